@@ -1,0 +1,1 @@
+"""A real-time disruption alarm for tokamaks."""

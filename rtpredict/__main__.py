@@ -1,0 +1,3 @@
+from rtpredict.cli.main import main
+
+main()

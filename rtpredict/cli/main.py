@@ -1,0 +1,22 @@
+"""The entry point: finds the commands, and turns errors into one line and an exit status."""
+
+import importlib
+import logging
+import pkgutil
+import sys
+
+import rtpredict.cli
+from rtpredict.cli.app import app
+from rtpredict.spec.errors import InputError, RunError
+
+
+def main() -> None:
+    logging.basicConfig(format="rtpredict: %(message)s")
+    logging.getLogger("rtpredict").setLevel(logging.INFO)
+    for module in pkgutil.iter_modules(rtpredict.cli.__path__, "rtpredict.cli."):
+        importlib.import_module(module.name)
+    try:
+        app(prog_name="rtpredict")
+    except (InputError, RunError, OSError) as error:
+        print(f"rtpredict: error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""Plasma physics, with no state and no I/O."""

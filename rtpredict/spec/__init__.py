@@ -1,0 +1,1 @@
+"""Signals, frames, verdicts, shots, profiles, models and settings, as types."""

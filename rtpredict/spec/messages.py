@@ -1,0 +1,92 @@
+"""What goes over the three endpoints. docs/protocol.md defines each field."""
+
+from collections.abc import Mapping
+from typing import Any, Final, Literal, NotRequired, TypedDict
+
+from rtpredict.spec.setup import Outline
+
+PROTOCOL_VERSION = 1
+
+State = Literal["idle", "ok", "warning", "invalid", "alarm"]
+# Lowest first. Arrays hold a state as its index here.
+STATES: Final[tuple[State, ...]] = ("idle", "ok", "warning", "invalid", "alarm")
+IDLE, OK, WARNING, INVALID, ALARM = range(len(STATES))
+
+WARNING_SCORE = 0.8
+LATCH_TIME = 5.0  # s that an alarm, and a shot, outlast their frames.
+STALE_TIME = 0.06  # s without a frame before an armed service is `invalid`.
+HEARTBEAT_INTERVAL = 0.03  # s. Longer than the longest period, so none falls between two frames.
+SILENCE_TIME = 0.08  # s without a word before a peer counts as gone.
+
+
+class Frame(TypedDict):
+    shot: int
+    seq: int
+    time: float
+    signals: Mapping[str, float | None]
+    armed: NotRequired[bool]
+    last: NotRequired[bool]
+
+
+class DetectorVerdict(TypedDict):
+    state: State
+    score: float | None
+    time_to_disruption: NotRequired[float | None]  # Only from a perceptron.
+
+
+class Alarm(TypedDict):
+    id: str
+    detector: str
+    model: str
+    first_crossing: float
+    time: float
+    mitigation_time: float
+    time_to_disruption: float | None
+    disruption_time: float | None
+    in_time: bool | None
+
+
+class Verdict(TypedDict):
+    v: int
+    instance: str
+    shot: int | None  # These three are of the last accepted frame, and nil before the first.
+    seq: int | None
+    time: float | None
+    heartbeat: bool
+    frame_age: float | None
+    armed: bool
+    state: State
+    reason: str | None
+    detectors: dict[str, DetectorVerdict]
+    alarm: Alarm | None
+    service: NotRequired[Outline]  # Only in a heartbeat.
+
+
+class Counters(TypedDict):
+    """Totals since the service started."""
+
+    accepted: int
+    ignored: int  # Well-formed frames that were out of place.
+    lost: int  # Gaps in `seq`.
+    malformed: int
+    oversized: int
+    missed_deadlines: int
+    shots: int  # Rises with each new shot, also one that is played again.
+
+
+class Detail(TypedDict):
+    """What the engine saw in the last accepted frame. NaN is missing."""
+
+    features: dict[str, float]  # Every signal as it was used, every feature and every trend.
+    ages: dict[str, float]  # s since the last plausible sample of each signal.
+    faults: dict[str, str]  # Why each missing signal is missing.
+    contributions: dict[str, dict[str, float]]  # By detector, then by input.
+
+
+class MonitorMessage(Verdict, Detail):
+    frame: bytes | None  # As it was received. Nil in a heartbeat.
+    counters: Counters
+    latency: float | None  # s from receiving the frame to sending its verdict.
+    listeners: int  # Live subscribers to the alarms endpoint.
+    message: int  # Counts these messages, so that a gap shows.
+    setup: NotRequired[dict[str, Any]]  # A `Setup`, in the first message to a new subscriber.

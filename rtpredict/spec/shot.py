@@ -1,0 +1,64 @@
+"""A whole shot as arrays: its frames, its label, and what the engine made of it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rtpredict.spec.messages import Frame
+
+Floats = NDArray[np.float64]
+
+UNSAID = -1  # In `Shot.armed`: the frame has no `armed` field.
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    """How a shot ended, in plasma time. `Label()` is a shot that is known not to disrupt."""
+
+    disruption_time: float | None = None
+    cause: str | None = None
+    precursor_start: float | None = None  # Of a density limit: the radiator forms.
+    precursor_end: float | None = None  # The radiator becomes unstable: Maris's event.
+
+
+@dataclass(frozen=True, slots=True)
+class Shot:
+    """One row a frame. Times rise by at most ten periods, so the engine accepts every frame."""
+
+    number: int
+    time: Floats  # s
+    armed: NDArray[np.int8]  # 1, 0 or UNSAID
+    signals: Mapping[str, Floats]  # NaN where a frame has no new sample.
+    label: Label | None = None  # None: nobody knows how it ended.
+    simulated: bool = False
+
+    def frames(self) -> Iterator[Frame]:
+        """The frames that a control system would have sent, with `last` on the final one."""
+        names = list(self.signals)
+        rows = np.column_stack([self.time, self.armed, *self.signals.values()])
+        for seq, row in enumerate(rows):
+            time, armed, *samples = row.tolist()
+            signals = {name: x for name, x in zip(names, samples, strict=True) if x == x}
+            frame: Frame = {"shot": self.number, "seq": seq, "time": time, "signals": signals}
+            if armed != UNSAID:
+                frame["armed"] = armed == 1
+            if seq == len(rows) - 1:
+                frame["last"] = True
+            yield frame
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """The verdicts of one shot, a row a frame, from `Engine.run` or from a live service."""
+
+    shot: int
+    time: Floats  # s
+    state: NDArray[np.int8]  # An index into `STATES`.
+    armed: NDArray[np.bool_]
+    scores: Mapping[str, Floats]  # By detector. NaN while it cannot evaluate.
+    time_to_disruption: Mapping[str, Floats]  # s, by perceptron.
+    features: Mapping[str, Floats]  # Empty unless they were asked for.
+    alarm_time: float | None  # Of the shot's first alarm.
+    alarm_detector: str | None

@@ -1,0 +1,52 @@
+"""The one table of signals, which serves the engine, the archive readers and the docs."""
+
+from typing import NamedTuple
+
+
+class Signal(NamedTuple):
+    """A sample outside `low`…`high` is missing.
+
+    The ranges take in every tokamak, and leave out the zeros of a failed fit and the usual
+    mistakes of unit: MA, MW, keV and 10²⁰ m⁻³.
+    """
+
+    unit: str
+    meaning: str
+    low: float
+    high: float
+    aliases: tuple[str, ...] = ()
+    signless: bool = False  # The sign is a convention of the machine, and is dropped.
+    max_age: float = 0.06  # s that the last sample is held: enough for a 20 Hz diagnostic.
+    cutoff: float | None = None  # Hz, of a first-order Butterworth low-pass filter.
+
+
+SIGNALS: dict[str, Signal] = {
+    "ip": Signal("A", "Plasma current", 1e3, 3e7, signless=True),
+    "bt": Signal("T", "Toroidal field", 0.02, 30, signless=True),
+    "a_minor": Signal("m", "Minor radius", 0.02, 5),
+    "r_major": Signal("m", "Major radius", 0.1, 15),
+    "kappa": Signal("1", "Elongation", 0.5, 4),
+    "q95": Signal("1", "Safety factor at 95% of the flux", 0.5, 100, signless=True),
+    "li": Signal("1", "Internal inductance", 0.1, 10),
+    "beta_n": Signal("1", "Normalised beta, in % m T/MA", 1e-3, 20),
+    "n_e": Signal("m^-3", "Line-averaged electron density", 1e17, 5e21),
+    # An ohmic power from the loop voltage dips through zero, so this is held for longer.
+    "p_input": Signal("W", "Ohmic plus auxiliary heating power", 1e3, 2e9, max_age=0.1),
+    "p_rad": Signal("W", "Radiated power", 100, 1e11),
+    "wmhd": Signal("J", "Stored energy", 100, 2e9),
+    "locked_mode": Signal(
+        "", "Locked-mode amplitude, in the machine's unit", 0, 1e30, signless=True
+    ),
+    "n_edge": Signal(
+        "m^-3", "Electron density over ρ = 0.85 to 0.95", 1e17, 5e21, max_age=0.1, cutoff=8
+    ),
+    "t_edge": Signal(
+        "eV", "Electron temperature over ρ = 0.85 to 0.95", 5, 3e4, max_age=0.1, cutoff=6
+    ),
+}
+
+FURTHER_SIGNAL = Signal("", "A further signal that a model names", -1e30, 1e30)
+
+
+def signal(name: str) -> Signal:
+    return SIGNALS.get(name, FURTHER_SIGNAL)
