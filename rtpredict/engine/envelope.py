@@ -1,0 +1,79 @@
+"""Checks a decoded frame, and writes it into the engine's one live row."""
+
+import struct
+from math import nan
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from rtpredict.engine.layout import Rows
+from rtpredict.spec.shot import UNSAID
+
+MAX_TIME = 1e6  # s either side of zero: eleven days.
+_ENVELOPE = struct.Struct("qqdb?")  # layout.ENVELOPE
+
+
+class MalformedFrame(ValueError):
+    """The message is no frame. The engine is as it was."""
+
+
+def _number(value: object) -> float:
+    """NaN for anything but a number."""
+    return float(value) if isinstance(value, Real) and not isinstance(value, bool) else nan
+
+
+def _integer(value: Any, field: str) -> int:
+    if not _number(value).is_integer():
+        raise MalformedFrame(f"`{field}` must be a whole number")
+    return int(value)
+
+
+def _flag(value: object, field: str, absent: int) -> int:
+    if value is None:
+        return absent
+    if not isinstance(value, Real | np.bool_) or value not in (0, 1):
+        raise MalformedFrame(f"`{field}` must be true or false")
+    return int(bool(value))
+
+
+class RowWriter:
+    def __init__(self, rows: Rows, signals: list[str]) -> None:
+        self._signals = signals
+        self._missing = [nan] * len(signals)
+        self._envelope = rows.envelopes.view(np.uint8).data
+        self._samples = rows.samples.data
+        self._pack_samples = struct.Struct(f"{len(signals)}d").pack_into
+
+    def write(self, frame: Any) -> tuple[int, int, float]:
+        """Returns the frame's shot, seq and time. The usual types take no function call."""
+        try:
+            shot, seq, time = frame["shot"], frame["seq"], frame["time"]
+            sample_of = frame["signals"].get
+            armed, last = frame.get("armed"), frame.get("last", False)
+        except (KeyError, TypeError, AttributeError):
+            raise MalformedFrame(
+                "a frame is a map of `shot`, `seq`, `time` and a map of `signals`"
+            ) from None
+        if type(shot) is not int:
+            shot = _integer(shot, "shot")
+        if type(seq) is not int:
+            seq = _integer(seq, "seq")
+        if type(time) is not float:
+            time = _number(time)
+        if not -MAX_TIME <= time <= MAX_TIME:
+            raise MalformedFrame(f"`time` must be a number of seconds within ±{MAX_TIME:g}")
+        if type(armed) is not bool:
+            armed = _flag(armed, "armed", UNSAID)
+        if type(last) is not bool:
+            last = _flag(last, "last", False)
+        try:
+            _ENVELOPE.pack_into(self._envelope, 0, shot, seq, time, armed, last)
+        except struct.error:
+            raise MalformedFrame("`shot` and `seq` must fit in a signed 64-bit integer") from None
+        samples = [
+            sample if type(sample) is float else _number(sample)
+            for sample in map(sample_of, self._signals, self._missing)
+        ]
+        self._pack_samples(self._samples, 0, *samples)
+        return shot, seq, time
