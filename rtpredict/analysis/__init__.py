@@ -1,0 +1,1 @@
+"""Scoring, training and studies. Only the modules that fit models load SciPy or scikit-learn."""

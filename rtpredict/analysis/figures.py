@@ -1,0 +1,195 @@
+"""Scores over shots, each with its bootstrap interval and the never-alarm baseline.
+
+Each statistic takes `weights`, with a row a shot and a column a resample, and gives a value a
+column. The first column is all ones, which gives the score itself.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rtpredict.analysis.rule import OUTCOMES, SLACK, Outcome
+from rtpredict.analysis.timeline import Flags, Tally
+from rtpredict.spec.shot import Floats
+
+Weights = NDArray[np.float32]
+
+RESAMPLES = 1000
+ROUNDING = 1e-6  # So that 5% of 20 shots is one shot.
+
+TITLES = {
+    "failure_rate": "Failure rate (Windsor)",
+    "early_rate": "Early, of all shots",
+    "late_rate": "Late or missed, of all shots",
+    "false_alarm_share": "False alarms, of all shots",
+    "true_positive_rate": "Disruptions caught in time",
+    "false_alarm_rate": "Quiet shots with an alarm",
+    "auc": "AUC, alarms in time",
+    "tpr_at_5_fpr": "Caught in time at 5% false alarms",
+    "auc_30ms": "AUC, over 30 ms ahead (Maris)",
+    "tnr_at_95_tpr": "True negatives at 95% caught (Maris)",
+    "median_warning_time": "Median warning time, s",
+    "output_residual": "Output residual (Windsor)",
+    "time_residual": "Time residual (Windsor)",
+    "time_error": "Mean error of the predicted time, s",
+}
+
+
+class Figure(NamedTuple):
+    """A score and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    never_alarm: float | None = None  # The score of a predictor that never alarms.
+
+
+class Curve(NamedTuple):
+    x: Floats
+    y: Floats
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """How one detector did, or the alarm as a whole. A figure that has no shots is absent."""
+
+    counts: dict[Outcome, int]
+    figures: dict[str, Figure]  # Keys of `TITLES`.
+    roc: Curve  # Share of quiet shots with an alarm; share of disruptions caught in time.
+    warning_curve: Curve  # A warning time, s; share of disruptions with at least that much.
+    tally: Tally  # A row a scored shot.
+
+
+def resampled(shots: int, resamples: int = RESAMPLES) -> Weights:
+    """How often each shot is drawn. The seed is fixed, so the same shots give the same interval."""
+    random = np.random.default_rng(0)
+    weights = np.ones((resamples + 1, shots), np.float32)
+    for row in weights[1:] if shots else ():
+        row[:] = np.bincount(random.integers(shots, size=shots), minlength=shots)
+    return np.ascontiguousarray(weights.T)
+
+
+def figure(values: NDArray[Any], never_alarm: float | None = None) -> Figure | None:
+    if not np.isfinite(values[0]):
+        return None
+    ordered = np.sort(values[np.isfinite(values)])
+    tail = round(0.025 * (len(ordered) - 1))
+    return Figure(float(values[0]), float(ordered[tail]), float(ordered[-1 - tail]), never_alarm)
+
+
+def ratio(above: NDArray[Any], below: NDArray[Any], weights: Weights) -> Floats:
+    """One sum over shots divided by another."""
+    sums = (np.array([above, below], np.float32) @ weights).astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        shares: Floats = sums[0] / sums[1]
+    return shares
+
+
+class Ranking:
+    """Some shots in rising order of a value, under each resample."""
+
+    def __init__(self, values: Floats, chosen: Flags, weights: Weights) -> None:
+        rows = np.flatnonzero(chosen)
+        self.rows = rows[np.argsort(values[rows])]
+        self.values = values[self.rows]
+        self._running = np.zeros((len(rows) + 1, weights.shape[1]), np.float32)
+        for index, row in enumerate(self.rows):  # Several times faster than `cumsum` down columns.
+            np.add(self._running[index], weights[row], out=self._running[index + 1])
+        total = self._running[-1].astype(np.float64)
+        self.total = np.where(total > 0, total, np.nan)
+
+    def quantile(self, share: float) -> Floats:
+        """The lowest value with at least that share of the shots at or below it."""
+        short = np.count_nonzero(self._running[1:] < (share - ROUNDING) * self.total, axis=0)
+        return np.where(self.total > 0, np.append(self.values, np.nan)[short], np.nan)
+
+    def share_up_to(self, limits: Floats, *, inclusive: bool) -> Floats:
+        """`limits` has a value a resample."""
+        ends = self.values.searchsorted(limits, "right" if inclusive else "left")
+        shares: Floats = self._running[ends, np.arange(len(ends))] / self.total
+        return np.where(np.isnan(limits), np.nan, shares)
+
+    def chance_below(self, other: "Ranking", weights: Weights) -> Floats:
+        """That one of these shots ranks below one of the other's, with a tie as a half: the AUC."""
+        pairs = sum(
+            np.einsum(
+                "sr,sr->r",
+                self._running[self.values.searchsorted(other.values, side)],
+                weights[other.rows],
+                dtype=np.float64,
+            )
+            for side in ("left", "right")
+        )
+        chance: Floats = pairs / (2 * self.total * other.total)
+        return chance
+
+
+def _ranked(tally: Tally, disrupts: Flags, weights: Weights) -> dict[str, tuple[Floats, float]]:
+    """The figures that hold for no one threshold, each with its baseline."""
+    quiet = Ranking(tally["peak_in_time"], ~disrupts, weights)
+    in_time = Ranking(tally["peak_in_time"], disrupts, weights)
+    ahead = Ranking(tally["peak_30ms"], disrupts, weights)
+    uncaught = in_time.share_up_to(quiet.quantile(0.95), inclusive=True)
+    catches_95 = ahead.quantile(0.05 + 2 * ROUNDING)
+    return {
+        "auc": (quiet.chance_below(in_time, weights), 0.5),
+        "tpr_at_5_fpr": (1 - uncaught, 0.0),
+        "auc_30ms": (quiet.chance_below(ahead, weights), 0.5),
+        "tnr_at_95_tpr": (quiet.share_up_to(catches_95, inclusive=False), 0.0),
+    }
+
+
+def _share_above(values: Floats, limits: Floats) -> Floats:
+    above = len(values) - np.sort(values).searchsorted(limits, "right")
+    return above / max(len(values), 1)
+
+
+def scorecard(tally: Tally, outcomes: Sequence[Outcome], weights: Weights) -> Scorecard:
+    disrupts, every = np.isfinite(tally["event_time"]), np.ones(len(tally))
+    outcome = np.array(outcomes, str)
+    late, false = outcome == "late", outcome == "false_alarm"
+    warning = tally["event_time"] - tally["alarm_time"]
+    warned = disrupts & (warning >= -SLACK)
+    disruptive_share = float(disrupts.sum() / max(len(tally), 1))
+    found: dict[str, tuple[Floats, float | None]] = {
+        "failure_rate": (ratio(outcome != "good", every, weights), disruptive_share),
+        "early_rate": (ratio(outcome == "early", every, weights), 0.0),
+        "late_rate": (ratio(late, every, weights), disruptive_share),
+        "false_alarm_share": (ratio(false, every, weights), 0.0),
+        "true_positive_rate": (ratio(disrupts & ~late, disrupts, weights), 0.0),
+        "false_alarm_rate": (ratio(false, ~disrupts, weights), 0.0),
+        **_ranked(tally, disrupts, weights),
+        "median_warning_time": (Ranking(warning, warned, weights).quantile(0.5), None),
+        "output_residual": (np.sqrt(ratio(tally["output_error"], tally["seen"], weights)), None),
+        "time_residual": (
+            ratio(tally["relative_time_error"], tally["seen_in_window"], weights),
+            None,
+        ),
+        "time_error": (ratio(tally["time_error"], tally["seen_in_window"], weights), None),
+    }
+    peaks = tally["peak_in_time"]
+    limits = np.append(np.unique(peaks)[::-1], -1.0)
+    times = np.unique(np.round(warning[warned], 6))
+    return Scorecard(
+        counts={name: int(np.sum(outcome == name)) for name in OUTCOMES},
+        figures={name: known for name, values in found.items() if (known := figure(*values))},
+        roc=Curve(_share_above(peaks[~disrupts], limits), _share_above(peaks[disrupts], limits)),
+        warning_curve=Curve(
+            times, _share_above(np.where(warned, warning, -1.0)[disrupts], times - SLACK)
+        ),
+        tally=tally,
+    )
+
+
+def failures(tally: Tally, levels: Floats) -> dict[str, Floats]:
+    """Windsor's three failures, as shares of all shots, with the threshold at each level."""
+    disrupts = np.isfinite(tally["event_time"])
+    share = disrupts.mean()
+    return {
+        "early": share * _share_above(tally["peak_early"][disrupts], levels),
+        "late": share * (1 - _share_above(tally["peak_in_time"][disrupts], levels)),
+        "false_alarm": (1 - share) * _share_above(tally["peak_in_time"][~disrupts], levels),
+    }

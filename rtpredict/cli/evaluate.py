@@ -1,0 +1,64 @@
+"""`rtpredict evaluate`."""
+
+import logging
+from typing import Annotated, Literal
+
+import typer
+
+from rtpredict.cli import archives, options
+from rtpredict.cli.app import app
+
+Event = Annotated[
+    Literal["disruption", "precursor"],
+    typer.Option(help="Measure warnings to the disruption, or to the end of a labelled precursor."),
+]
+
+
+@app.command()
+def evaluate(
+    context: typer.Context,
+    archive: archives.Archives,
+    machine: options.Machine = None,
+    model: options.Model = None,
+    advise: options.Advise = None,
+    threshold: options.Threshold = None,
+    mitigation_time: options.MitigationTime = None,
+    config: options.Config = None,
+    shot: archives.Shots = None,
+    cause: archives.Causes = None,
+    labels: archives.Labels = None,
+    column: archives.Columns = None,
+    event: Event = "disruption",
+    false_alarm_rate: Annotated[
+        float,
+        typer.Option(metavar="SHARE", help="Find the thresholds that give this on quiet shots."),
+    ] = 0.05,
+    as_json: options.Json = False,
+    trace: options.TraceFile = None,
+    report: options.ReportFile = None,
+) -> None:
+    """Score models on an archive, with the service's own engine."""
+    from rtpredict.analysis.running import run_shots
+    from rtpredict.cli.results import present
+    from rtpredict.spec.files import refuse_overwrite
+    from rtpredict.spec.setup import require_signals
+
+    setup = options.settings_from(context).setup()
+    outline = setup.outline()
+    opened = archives.archive_from(context, setup.machine)
+    require_signals(outline, opened.signals, opened)
+    for output in (trace, report):
+        refuse_overwrite(output, *opened.paths)
+    for caution in setup.cautions():
+        logging.getLogger(__name__).warning(caution)
+    features = bool(trace or report)
+    present(
+        run_shots(setup, opened.shots(setup.machine.period), features=features),
+        outline,
+        setup,
+        as_json=as_json,
+        trace_file=trace,
+        report_file=report,
+        event=event,
+        false_alarm_target=false_alarm_rate,
+    )

@@ -1,0 +1,154 @@
+"""Scores as `evaluate` and `replay` print them."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rtpredict.analysis.evaluation import Evaluation, ShotResult
+    from rtpredict.analysis.figures import Figure
+    from rtpredict.analysis.scoring import Run
+    from rtpredict.spec.setup import Outline, Setup
+    from rtpredict.spec.shot import Trace
+
+MAX_LISTED = 20  # Shots in a table or a list. `--json` has them all.
+REPORTED_RUNS = 60
+WARNING_TIMES = (0.01, 0.03, 0.1, 0.3, 1.0)  # s
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    """Columns as wide as their text, with users' control characters left out."""
+    cells = [["".join(filter(str.isprintable, str(cell))) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def with_interval(figure: "Figure | None", form: str = ".3f") -> str:
+    return f"{figure.value:{form}} [{figure.low:{form}}, {figure.high:{form}}]" if figure else "-"
+
+
+def _seconds(time: float | None) -> str:
+    return "-" if time is None else f"{time:.3f}"
+
+
+def _shots(results: "Sequence[ShotResult]") -> str:
+    rows = [
+        [
+            result.shot,
+            result.outcome,
+            *map(_seconds, (result.alarm_time, result.disruption_time, result.warning_time)),
+            result.detector or "-",
+            result.cause or "-",
+        ]
+        for result in results
+    ]
+    heads = ["Shot", "Outcome", "Alarm, s", "Disruption, s", "Warning, s", "Detector", "Cause"]
+    return table([heads, *rows])
+
+
+def _figures(evaluation: "Evaluation") -> str:
+    from rtpredict.analysis.figures import TITLES
+
+    cards = evaluation.detectors
+    if len(cards) > 1:
+        cards = {"The alarm": evaluation.overall, **cards}
+    rows: list[list[object]] = [["Score [95% interval]", *cards, "Never alarm"]]
+    for name, title in TITLES.items():
+        figures = [card.figures.get(name) for card in cards.values()]
+        if any(figures):
+            baseline = next(filter(None, figures)).never_alarm
+            rows.append([title, *map(with_interval, figures), _seconds(baseline)])
+    if thresholds := evaluation.thresholds:
+        title = f"Threshold for {evaluation.false_alarm_target * 100:g}% false alarms"
+        rows.append([title, *(with_interval(thresholds.get(name), ".4g") for name in cards), "-"])
+    return table(rows)
+
+
+def _causes(evaluation: "Evaluation") -> str:
+    rows = [
+        [cause, *result.counts.values(), with_interval(rate), _seconds(rate.never_alarm)]
+        for cause, result in evaluation.causes.items()
+        for rate in [result.failure_rate]
+    ]
+    heads = ["Cause", "Good", "Early", "Late", "False alarm", "Failure rate", "Never alarm"]
+    return table([heads, *rows])
+
+
+def remarks(evaluation: "Evaluation") -> str:
+    from rtpredict.analysis.rule import REMARKS
+
+    lines = []
+    for name, numbers in evaluation.remarks.items():
+        if numbers:
+            listed = ", ".join(map(str, numbers[:MAX_LISTED]))
+            more = f" and {len(numbers) - MAX_LISTED} more" if len(numbers) > MAX_LISTED else ""
+            lines.append(f"{len(numbers)} {REMARKS[name]}: {listed}{more}")
+    return "\n".join(lines)
+
+
+def describe(evaluation: "Evaluation") -> str:
+    summary = evaluation.summary()
+    heading = (
+        "{shots} {kind}shots on {machine}, {frames} frames. Scored {scored}: {disruptive} "
+        "disruptive and {quiet} quiet. Left out {left_out}, of which {unlabelled} have no label. "
+        "Blind on {blind}.\nMeasured against {event}. An alarm is good {soonest:g} to {earliest:g} "
+        "ms ahead.\n{good} good, {early} early, {late} late ({missed} with no alarm), "
+        "{false_alarm} false alarms."
+    ).format(
+        **summary,
+        kind="simulated " if evaluation.simulated else "",
+        soonest=evaluation.rule.mitigation_time * 1e3,
+        earliest=evaluation.rule.prediction_time * 1e3,
+    )
+    parts = [heading]
+    if len(evaluation.shots) <= MAX_LISTED:
+        parts.append(_shots(evaluation.shots))
+    if summary["scored"]:
+        parts.append(_figures(evaluation))
+    if summary["disruptive"]:
+        curve = evaluation.overall.warning_curve
+        shares = [
+            f"{t * 1e3:g} ms {curve.y[curve.x >= t].max(initial=0):.0%}" for t in WARNING_TIMES
+        ]
+        parts.append(f"Disruptions with a warning of at least: {', '.join(shares)}")
+    if evaluation.causes:
+        parts.append(_causes(evaluation))
+    return "\n\n".join(filter(None, [*parts, remarks(evaluation)]))
+
+
+def _written(runs: "Iterable[Run]", write: "Callable[[Trace], None]") -> "Iterator[Run]":
+    for run in runs:
+        write(run[1])
+        yield run
+
+
+def present(
+    runs: "Iterable[Run]",
+    outline: "Outline",
+    setup: "Setup | None",
+    *,
+    as_json: bool,
+    trace_file: Path | None,
+    report_file: Path | None,
+    **scoring: Any,
+) -> "Evaluation":
+    """Score the runs, write the files and print. `scoring` goes to `score_shots`."""
+    from rtpredict.analysis.scoring import score_shots
+    from rtpredict.archive import trace_writer
+    from rtpredict.spec.files import refuse_overwrite, replacing
+
+    with ExitStack() as files:  # Opened first, so that a bad path fails before the long work.
+        if trace_file:
+            refuse_overwrite(report_file, trace_file)
+            runs = _written(runs, files.enter_context(trace_writer(trace_file)))
+        draft = report_file and files.enter_context(replacing(report_file))
+        keep = REPORTED_RUNS if draft else 0
+        evaluation = score_shots(runs, outline, setup, keep_runs=keep, **scoring)
+        if draft:
+            from rtpredict.report import write_evaluation_report
+
+            write_evaluation_report(draft, evaluation)
+    print(json.dumps(evaluation.as_json(), allow_nan=False) if as_json else describe(evaluation))
+    return evaluation
