@@ -98,9 +98,9 @@ class Discharge:
             warmth
         ) + _RADIATOR[cause] * growth * plasma["p_input"] * np.minimum(3 * warmth, 1.0)
         plasma["n_edge"] = flat_top["n_edge"] * density
-        # Impurities radiate from the core, and so flatten the temperature profile.
-        edge = warmth * np.sqrt(impurities) * (1 - _EDGE_COOLING[cause] * np.sqrt(growth))
-        plasma["t_edge"] = flat_top["t_edge"] * edge
+        # Impurities radiate from the core, which cools while the edge stays warm.
+        edge = warmth ** (1 / impurities) * (1 - _EDGE_COOLING[cause] * np.sqrt(growth))
+        plasma["t_edge"] = flat_top["t_edge"] * edge * (1 - 0.8 * quench)
         # An error field penetrates more easily at low density, and is amplified before it does.
         locking = draws.locking_margin * error_field * ramp / np.sqrt(density)
         # An island widens at a steady rate, and its field goes as the square of its width.

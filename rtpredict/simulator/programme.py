@@ -83,7 +83,7 @@ def _settle(reference: Reference, threat: Value, draws: SimpleNamespace) -> tupl
     factor = factor * np.where(threat == BETA, 1.5, 1.0)  # High beta needs good confinement.
     edge_temperature = typical["t_edge"] / temperature(typical) * draws.edge_temperature
     # Radiation cools the edge too, so those shots start further from the density limit.
-    density_margin = draws.density_margin * np.where(threat == RADIATION, 0.3, 1.0)
+    density_margin = draws.density_margin * np.where(threat == RADIATION, 0.5, 1.0)
     density = typical["n_e"] * draws.n_e * fixed["ip"] / typical["ip"]
     power = typical["p_input"] * draws.p_input
     for _ in range(40):

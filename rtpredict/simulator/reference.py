@@ -1,4 +1,4 @@
-"""A machine's typical plasma: its profile's values, and the simulator's proportions for the rest."""
+"""A machine's typical plasma: its profile's values, filled out with the simulator's own."""
 
 from dataclasses import dataclass
 from typing import get_args
@@ -46,16 +46,14 @@ def assumed(machine: Machine) -> list[str]:
 
 
 def _typical(machine: Machine) -> Plasma:
-    known = {**machine.typical, **machine.constants}
-    plasma = Plasma(known.items())
-    radius = plasma.setdefault(
-        "a_minor", known.get("r_major", MINOR_RADIUS * ASPECT_RATIO) / ASPECT_RATIO
-    )
+    plasma = Plasma([*machine.typical.items(), *machine.constants.items()])
+    radius = plasma.get("a_minor", plasma.get("r_major", 0) / ASPECT_RATIO or MINOR_RADIUS)
+    plasma["a_minor"] = radius
     plasma.setdefault("r_major", radius * ASPECT_RATIO)
     plasma.setdefault("kappa", ELONGATION)
     unit = Plasma(plasma, ip=1.0, bt=1.0, n_e=1.0)
     amperes_per_tesla = unit["q_cyl"] * Q95_OVER_Q_CYL / Q95
-    plasma.setdefault("bt", known["ip"] / amperes_per_tesla if "ip" in known else FIELD)
+    plasma.setdefault("bt", plasma["ip"] / amperes_per_tesla if "ip" in plasma else FIELD)
     plasma.setdefault("ip", plasma["bt"] * amperes_per_tesla)
     plasma.setdefault("n_e", GREENWALD_FRACTION * plasma["ip"] / unit["greenwald_fraction"])
     plasma.setdefault("p_input", POWER_OVER_RADIUS * radius)
