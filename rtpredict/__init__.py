@@ -1,1 +1,41 @@
-"""A real-time disruption alarm for tokamaks."""
+"""A real-time disruption alarm for tokamaks.
+
+The public API is loaded on first use, so that a client does not wait for Numba.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rtpredict.engine import Engine
+    from rtpredict.physics.edge import edge_average
+    from rtpredict.spec.errors import InputError, RunError
+    from rtpredict.spec.messages import Alarm, Frame, Verdict
+    from rtpredict.wire import FramePublisher, VerdictReceiver
+
+__all__ = [
+    "Alarm",
+    "Engine",
+    "Frame",
+    "FramePublisher",
+    "InputError",
+    "RunError",
+    "Verdict",
+    "VerdictReceiver",
+    "edge_average",
+]
+
+_HOMES = {
+    "engine": ["Engine"],
+    "physics.edge": ["edge_average"],
+    "spec.errors": ["InputError", "RunError"],
+    "spec.messages": ["Alarm", "Frame", "Verdict"],
+    "wire": ["FramePublisher", "VerdictReceiver"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"rtpredict.{home}"), name)
+    raise AttributeError(f"module 'rtpredict' has no attribute {name!r}")

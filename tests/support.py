@@ -1,8 +1,11 @@
 """What tests in several folders share."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 RTPREDICT = [sys.executable, "-m", "rtpredict"]
 
@@ -24,3 +27,79 @@ def wait_until(condition, what="the condition", timeout=60):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.005)
     return result
+
+
+# Steady plasmas from the table of check values: far below the collisionality limit, and far above.
+QUIET = {
+    "a_minor": 0.6,
+    "r_major": 1.67,
+    "kappa": 1.8,
+    "ip": 1e6,
+    "bt": 2.0,
+    "n_edge": 2e19,
+    "t_edge": 200.0,
+    "n_e": 3e19,
+    "q95": 4.0,
+    "li": 1.0,
+    "beta_n": 1.5,
+    "p_input": 4e6,
+    "p_rad": 1e6,
+    "wmhd": 4e5,
+    "locked_mode": 0.0,
+}
+DOOMED = QUIET | {"n_edge": 4e19, "t_edge": 60.0, "n_e": 2e20}
+
+
+def frame(seq, signals=QUIET, **fields):
+    """An armed frame of shot 1, at 10 ms."""
+    return {"shot": 1, "seq": seq, "time": seq / 100, "armed": True, "signals": signals} | fields
+
+
+class Process:
+    """A child process, whose output goes to a file in `folder`. A context manager."""
+
+    def __init__(self, folder, command, **options):
+        descriptor, name = tempfile.mkstemp(".log", dir=folder)
+        self._log = Path(name)
+        options = {"stdout": descriptor, "stderr": descriptor} | options
+        self.popen = subprocess.Popen(list(map(str, command)), **options)
+        os.close(descriptor)
+
+    def output(self):
+        return self._log.read_text()
+
+    def wait_for(self, text, times=1):
+        def said():
+            alive, output = self.popen.poll() is None, self.output()
+            assert alive or output.count(text) >= times, f"ended without {text!r}:\n{output}"
+            return output.count(text) >= times
+
+        wait_until(said, repr(text), timeout=120 if "ready" in text else 30)
+        return self
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.popen.kill()
+        self.popen.wait()
+        print(self.output())  # Shown if the test fails.
+
+
+def serve(folder, *arguments, prefix=(), **options):
+    """A real service that is ready. The `runtime` fixture keeps its endpoints private."""
+    arguments = arguments or ("--machine", "diii-d", "--model", "collisionality")
+    process = Process(folder, [*prefix, *RTPREDICT, "serve", *arguments], **options)
+    try:
+        return process.wait_for("ready on")
+    except BaseException:
+        process.__exit__()
+        raise
+
+
+def next_verdict(receiver, wanted=lambda verdict: not verdict["heartbeat"]):
+    """The first message that is `wanted`: by default, the verdict of a frame."""
+    deadline = time.monotonic() + 30
+    while not ((verdict := receiver.receive()) and wanted(verdict)):
+        assert time.monotonic() < deadline, f"gave up waiting, at {verdict}"
+    return verdict

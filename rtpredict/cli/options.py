@@ -1,7 +1,7 @@
 """The flags that several commands share, each named for its field of `Settings`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Option
@@ -43,6 +43,11 @@ Plain = Annotated[
     Option(metavar="frames|alarms|monitor", help="Use no keys on this endpoint. Repeatable."),
 ]
 
+Event = Annotated[
+    Literal["disruption", "precursor"],
+    Option(help="Measure warnings to the disruption, or to the end of a labelled precursor."),
+]
+Parent = Annotated[int | None, Option(hidden=True, help="End when this process does.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 TraceFile = Annotated[
     Path | None, Option("--trace", metavar="FILE", help="Write a row a frame, as CSV or Parquet.")

@@ -1,7 +1,6 @@
 """Frame in, verdict out, with no I/O. `kernel.py` is the path of one frame."""
 
 from rtpredict.engine.engine import Engine
-from rtpredict.engine.envelope import MalformedFrame
 from rtpredict.engine.sustained import sustained_scores
 
-__all__ = ["Engine", "MalformedFrame", "sustained_scores"]
+__all__ = ["Engine", "sustained_scores"]

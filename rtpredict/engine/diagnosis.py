@@ -36,15 +36,15 @@ class Diagnosis:
                 continue
             if not isnan(rejected):
                 faults[name] = (
-                    f"is implausible: {rejected:.3g} is outside {known.low:g} to "
+                    f"implausible: {rejected:.3g} is outside {known.low:g} to "
                     + f"{known.high:g} {known.unit}".removesuffix(" 1").rstrip()
                 )
             elif isnan(time):
-                faults[name] = "is missing"
+                faults[name] = "missing"
             elif count == 0:
-                faults[name] = f"is stale: no sample for over {known.max_age * 1e3:.0f} ms"
+                faults[name] = f"stale: no sample for over {known.max_age * 1e3:.0f} ms"
             else:
-                faults[name] = f"has {count} of the {MIN_SAMPLES} samples that it needs"
+                faults[name] = f"{count} of {MIN_SAMPLES} samples so far"
         return faults
 
     def reason(self, blind: Iterable[str]) -> str:
@@ -53,12 +53,15 @@ class Diagnosis:
         faults = self._faults(values)
         reasons = []
         for detector in blind:
-            causes = [f"{name} {faults[name]}" for name in self._needs[detector] if name in faults]
+            sharing: dict[str, list[str]] = {}
+            for name in self._needs[detector]:
+                if name in faults:
+                    sharing.setdefault(faults[name], []).append(name)
             inputs = self._inputs[detector]
             causes = (
-                causes
-                or [f"{name} has too few samples" for name in inputs if not isfinite(values[name])]
-                or [f"{name} is not positive" for name in inputs if values[name] <= 0]
+                [f"{', '.join(names)} ({fault})" for fault, names in sharing.items()]
+                or [f"{name} (too few samples)" for name in inputs if not isfinite(values[name])]
+                or [f"{name} (not positive)" for name in inputs if values[name] <= 0]
                 or ["its output overflows"]
             )
             reasons.append(f"{detector} cannot evaluate: {', '.join(causes)}")

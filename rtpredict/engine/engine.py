@@ -68,7 +68,7 @@ class Engine:
         self._diagnosis = Diagnosis(setup, self._core, self._slots)
         self._offline = assemble(setup, self._slots)  # So that `run` leaves a live shot alone.
         self._alarms = 0
-        self._verdict: Verdict = {
+        self.verdict: Verdict = {  # Of the last accepted frame.
             "v": messages.PROTOCOL_VERSION,
             "instance": self.instance,
             "shot": None,
@@ -121,14 +121,14 @@ class Engine:
         if raised:
             alarm = self._alarm(raiser, time, detectors)
         elif state == messages.ALARM:
-            alarm = self._verdict["alarm"]
+            alarm = self.verdict["alarm"]
         elif state == messages.INVALID:
             reason = self._diagnosis.reason(
                 detector.name
                 for detector in self.setup.detectors
                 if not detector.advisory and detectors[detector.name]["score"] is None
             )
-        self._verdict = {
+        self.verdict = {
             "v": messages.PROTOCOL_VERSION,
             "instance": self.instance,
             "shot": shot,
@@ -142,7 +142,7 @@ class Engine:
             "detectors": detectors,
             "alarm": alarm,
         }
-        return self._verdict
+        return self.verdict
 
     def _alarm(self, index: int, time: float, detectors: dict[str, DetectorVerdict]) -> Alarm:
         self._alarms += 1
@@ -174,7 +174,7 @@ class Engine:
 
         At `LATCH_TIME` that ends the shot. A `fault` makes any state short of an alarm `invalid`.
         """
-        last = self._verdict
+        last = self.verdict
         beat = last.copy()
         beat["heartbeat"], beat["service"] = True, self._outline
         if last["shot"] is not None:
@@ -182,6 +182,7 @@ class Engine:
         if silence >= messages.LATCH_TIME:
             self._memory["live"] = False
             beat["alarm"] = None
+        beat["live"] = self.live
         beat["armed"] = last["armed"] and not self._memory["ended"]
         if beat["armed"] and silence >= messages.STALE_TIME:
             fault = fault or "frames have stopped"
@@ -211,7 +212,7 @@ class Engine:
 
     def detail(self) -> Detail:
         """What lay behind the last verdict."""
-        time = self._verdict["time"]
+        time = self.verdict["time"]
         scores = self._evaluations["score"].tolist()
         return self._diagnosis.detail(nan if time is None else time, scores, _attribution())
 

@@ -8,14 +8,11 @@ from typing import Any
 import numpy as np
 
 from rtpredict.engine.layout import Rows
+from rtpredict.spec.errors import MalformedFrame
 from rtpredict.spec.shot import UNSAID
 
 MAX_TIME = 1e6  # s either side of zero: eleven days.
 _ENVELOPE = struct.Struct("qqdb?")  # layout.ENVELOPE
-
-
-class MalformedFrame(ValueError):
-    """The message is no frame. The engine is as it was."""
 
 
 def _number(value: object) -> float:

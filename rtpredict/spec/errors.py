@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The input was right but the job could not be done. Exit status 1."""
+
+
+class MalformedFrame(InputError):
+    """A message is no frame. The engine that was given it is as it was."""

@@ -59,7 +59,8 @@ class Verdict(TypedDict):
     reason: str | None
     detectors: dict[str, DetectorVerdict]
     alarm: Alarm | None
-    service: NotRequired[Outline]  # Only in a heartbeat.
+    live: NotRequired[bool]  # Whether a shot is under way. Like `service`, only in a heartbeat.
+    service: NotRequired[Outline]
 
 
 class Counters(TypedDict):

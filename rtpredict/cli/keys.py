@@ -1,0 +1,21 @@
+"""`rtpredict keys`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from rtpredict.cli.app import app
+
+
+@app.command()
+def keys(
+    names: Annotated[
+        list[Path], Argument(metavar="NAME...", help="Such as keys/service. Folders are made.")
+    ],
+) -> None:
+    """Make CURVE key pairs: NAME.key to hand out, and NAME.key_secret to keep."""
+    from rtpredict.wire.keys import make_key_pair
+
+    for name in names:
+        print(*make_key_pair(name))

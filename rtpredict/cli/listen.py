@@ -1,0 +1,65 @@
+"""`rtpredict listen`."""
+
+import json
+import signal
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rtpredict.cli import options
+from rtpredict.cli.app import app
+
+if TYPE_CHECKING:
+    from rtpredict.spec.messages import Alarm, Verdict
+
+
+def _alarm_in_words(alarm: "Alarm") -> str:
+    words = f"ALARM from {alarm['detector']}, asserted at {alarm['time']:.3f} s"
+    if alarm["time_to_disruption"] is None:
+        return words
+    in_time = "in time" if alarm["in_time"] else "TOO LATE"
+    return (
+        f"{words}; disruption in {alarm['time_to_disruption'] * 1e3:.0f} ms, {in_time} for "
+        f"mitigation in {alarm['mitigation_time'] * 1e3:.0f} ms"
+    )
+
+
+def _in_words(verdict: "Verdict | None", alarm: "Alarm | None") -> str:
+    if verdict is None:
+        return "SILENT: no word from the service" + ("; the alarm stands" if alarm else "")
+    where = (
+        "no frame yet"
+        if verdict["time"] is None
+        else f"shot {verdict['shot']} at {verdict['time']:.3f} s"
+    )
+    what = _alarm_in_words(alarm) if alarm else verdict["state"]
+    return f"{where}: {what}" + (f": {verdict['reason']}" if verdict["reason"] else "")
+
+
+@app.command()
+def listen(
+    context: typer.Context,
+    alarms: options.Alarms = None,
+    config: options.Config = None,
+    key: options.Key = None,
+    service_key: options.ServiceKey = None,
+    plain: options.Plain = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print each change as a verdict on a line of JSON.")
+    ] = False,
+) -> None:
+    """Be a mitigation endpoint: show each change of state, and report a silent service."""
+    from rtpredict.playback.changes import changes
+    from rtpredict.wire import VerdictReceiver
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    settings = options.settings_from(context)
+    with suppress(KeyboardInterrupt), VerdictReceiver.from_settings(settings) as receiver:
+        for verdict in changes(receiver):
+            if as_json:
+                print(
+                    json.dumps(verdict or {"state": "silent", "alarm": receiver.alarm}), flush=True
+                )
+            else:
+                print(_in_words(verdict, receiver.alarm), flush=True)

@@ -1,0 +1,1 @@
+"""Replay, the demo, and starting a service for them."""

@@ -1,0 +1,26 @@
+"""A service's stream of verdicts, cut down to what a person wants to see."""
+
+from collections.abc import Iterator
+
+from rtpredict.spec.messages import Verdict
+from rtpredict.wire import VerdictReceiver
+
+CONNECT_TIME = 0.5  # s allowed for the first handshake before that counts as silence.
+
+
+def changes(receiver: VerdictReceiver) -> Iterator[Verdict | None]:
+    """Each verdict with a new service, shot, state, reason or alarm, and None as silence begins."""
+    shown: object = ()
+    verdict = receiver.receive(CONNECT_TIME)
+    while True:
+        news = verdict and [
+            verdict["instance"],
+            verdict["shot"],
+            verdict["state"],
+            verdict["reason"],
+            verdict["alarm"],
+        ]
+        if news != shown:
+            shown = news
+            yield verdict
+        verdict = receiver.receive()

@@ -1,0 +1,90 @@
+"""Other rtpredict commands as child processes, which end when their parent does."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from rtpredict.spec.errors import InputError, RunError
+from rtpredict.spec.settings import ROLES, Settings
+
+
+@contextmanager
+def child(
+    arguments: list[str], stderr: BinaryIO | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    # -P keeps a folder named rtpredict in the working directory from standing in for the package.
+    command = [sys.executable, "-P", "-m", "rtpredict", *arguments, f"--parent={os.getpid()}"]
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=stderr
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(2)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+def _serve_arguments(settings: Settings) -> list[str]:
+    arguments = ["serve", f"--machine={settings.machine}"]
+    arguments += [f"--{role}={getattr(settings, role)}" for role in ROLES]
+    arguments += [f"--plain={role}" for role in settings.plain]
+    arguments += [f"--model={model}" for model in settings.model]
+    arguments += [f"--advise={model}" for model in settings.advise]
+    arguments += [f"--threshold={name}={value!r}" for name, value in settings.threshold.items()]
+    if settings.mitigation_time:
+        arguments.append(f"--mitigation-time={settings.mitigation_time!r}")
+    return arguments
+
+
+class OwnService(NamedTuple):
+    settings: Settings
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def ready(self) -> Settings:
+        """Wait until it says so, and return the settings by which to reach it.
+
+        A heartbeat would not do: on a given endpoint it might be another service's.
+        """
+        while b"serve: ready on" not in self.log.read_bytes():
+            try:
+                status = self.process.wait(0.01)
+            except subprocess.TimeoutExpired:
+                continue
+            message = self.log.read_text().strip().removeprefix("rtpredict: error: ")
+            raise (InputError if status == 2 else RunError)(message or "the service did not start")
+        return self.settings
+
+
+@contextmanager
+def own_service(settings: Settings) -> Iterator[OwnService]:
+    """Start a service with these models.
+
+    An endpoint that is not given is private to this run, so that a replay cannot reach a real
+    mitigation system by default.
+    """
+    if settings.key:
+        raise InputError(
+            "key: a service that replay starts takes no keys; leave out --machine and --model to "
+            "play into a running one"
+        )
+    with tempfile.TemporaryDirectory(prefix="rtpredict-") as folder:
+        private: dict[str, str] = {
+            role: getattr(settings, role) or f"ipc://{folder}/{role}" for role in ROLES
+        }
+        settings, log = settings.model_copy(update=private), Path(folder, "log")
+        with log.open("wb") as stderr, child(_serve_arguments(settings), stderr) as process:
+            try:
+                yield OwnService(settings, process, log)
+            except RunError as error:
+                if not process.poll() or b"serve: ready on" not in log.read_bytes():
+                    raise
+                raise RunError(f"{error}. Its log:\n{log.read_text()}") from None

@@ -1,0 +1,185 @@
+"""Plays shots into a service, and gathers its verdicts into traces."""
+
+import logging
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from math import inf, nan
+from time import monotonic, sleep
+from typing import Self
+
+import numpy as np
+
+from rtpredict.spec.errors import InputError, RunError
+from rtpredict.spec.messages import SILENCE_TIME, STALE_TIME, STATES, Alarm, Verdict
+from rtpredict.spec.settings import Settings
+from rtpredict.spec.shot import Shot, Trace
+from rtpredict.wire import FramePublisher, MonitorReceiver, VerdictReceiver
+
+log = logging.getLogger(__name__)
+
+WINDOW = 256  # Frames in flight: enough to keep both ends busy, and well within every queue.
+PATIENCE = 5.0  # s without an answer before the replay fails.
+
+
+@dataclass
+class Played:
+    """One shot's verdicts, as they come in."""
+
+    shot: Shot
+    verdicts: list[Verdict] = field(default_factory=list)
+    features: list[dict[str, float]] = field(default_factory=list)
+    latencies: list[float] = field(default_factory=list)  # s from frame sent to verdict received.
+
+    def alarm(self) -> Alarm | None:
+        return next((verdict["alarm"] for verdict in self.verdicts if verdict["alarm"]), None)
+
+    def trace(self) -> Trace:
+        alarm, first = self.alarm(), self.verdicts[0]["detectors"]
+        own = {name: [verdict["detectors"][name] for verdict in self.verdicts] for name in first}
+        values = np.array([list(row.values()) for row in self.features])
+        return Trace(
+            shot=self.shot.number,
+            time=self.shot.time,
+            state=np.array([STATES.index(verdict["state"]) for verdict in self.verdicts], np.int8),
+            armed=np.array([verdict["armed"] for verdict in self.verdicts]),
+            scores={name: np.array([row["score"] for row in own[name]], float) for name in own},
+            time_to_disruption={
+                name: np.array([row["time_to_disruption"] for row in own[name]], float)
+                for name in own
+                if "time_to_disruption" in first[name]
+            },
+            features=dict(zip(self.features[0], values.T, strict=True)) if self.features else {},
+            alarm_time=alarm["time"] if alarm else None,
+            alarm_detector=alarm["detector"] if alarm else None,
+        )
+
+
+class Player:
+    """Both clients, connected to one service. With `features`, its monitor endpoint too."""
+
+    def __init__(self, settings: Settings, *, features: bool = False) -> None:
+        with ExitStack() as stack:
+            self._receiver = stack.enter_context(VerdictReceiver.from_settings(settings))
+            self._publisher = stack.enter_context(FramePublisher.from_settings(settings))
+            self._monitor = None
+            if features:
+                self._monitor = stack.enter_context(MonitorReceiver.from_settings(settings))
+            beat = self._first_heartbeat()
+            self.outline = beat["service"]
+            self._publisher.wait_for_service(PATIENCE)
+            if self._monitor:
+                message = self._monitor.receive(PATIENCE)
+                if message is None or message["instance"] != beat["instance"]:
+                    raise RunError(
+                        f"the features come from the service's monitor endpoint, which is not "
+                        f"{self._monitor.endpoint}; give --monitor"
+                    )
+            self._close = stack.pop_all().close
+        # Each frame that awaits its verdict: its shot, its seq, and when it was sent.
+        self._in_flight: deque[tuple[Played, int, float]] = deque()
+        self._finished: deque[Played] = deque()
+        self._late = False
+        self.lost = 0  # Frames that got no verdict.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close()
+
+    def _first_heartbeat(self) -> Verdict:
+        """Wait until the service has no shot under way, as after a replay that was cut short."""
+        deadline = monotonic() + 2 * PATIENCE
+        while verdict := self._receiver.receive(PATIENCE):
+            if verdict["heartbeat"] and not verdict["live"]:
+                return verdict
+            if monotonic() > deadline:
+                raise RunError("the service is taking frames from another publisher; stop that")
+        cause = self._receiver.refusal or "start `rtpredict serve`, or give --machine and --model"
+        raise RunError(f"no service answers on {self._receiver.endpoint}: {cause}")
+
+    def play(self, shots: Iterable[Shot], speed: float = 1.0) -> Iterator[Played]:
+        """Yield each shot once it is answered. `speed` is a multiple of real time, or infinite."""
+        slowest = self.outline["period"] / (0.5 * STALE_TIME)
+        if not speed >= slowest:
+            raise InputError(
+                f"--speed: give at least {slowest:.2g}, or frames would count as stopped"
+            )
+        for shot in shots:
+            played, start = Played(shot), nan
+            for frame in shot.frames():
+                if speed < inf:
+                    # On an absolute schedule, so that no delay adds up.
+                    start = start if frame["seq"] else monotonic() - frame["time"] / speed
+                    self._collect_until(start + frame["time"] / speed)
+                if len(self._in_flight) >= WINDOW:
+                    self._collect_down_to(WINDOW // 2)
+                self._in_flight.append((played, frame["seq"], monotonic()))
+                self._publisher.send(frame)
+            if speed < inf:
+                self._collect_down_to(0)
+            yield from self._take_finished()
+        self._collect_down_to(0)
+        yield from self._take_finished()
+
+    def _take_finished(self) -> Iterator[Played]:
+        while self._finished:
+            played = self._finished.popleft()
+            while self._monitor and len(played.features) < len(played.verdicts):
+                message = self._monitor.receive(PATIENCE)
+                if message and message["heartbeat"]:
+                    continue
+                if not message or message["seq"] != len(played.features):
+                    raise RunError(f"shot {played.shot.number}: a monitor message was lost")
+                played.features.append(message["features"])
+            yield played
+
+    def _collect_until(self, due: float) -> None:
+        # A wait on the socket is rounded up to a millisecond, so the rest is slept.
+        while self._in_flight and (left := due - monotonic() - 0.001) > 0:
+            self._collect(left)
+        sleep(max(due - monotonic(), 0))
+
+    def _collect_down_to(self, count: int) -> None:
+        while len(self._in_flight) > count:
+            self._collect(SILENCE_TIME)
+
+    def _collect(self, timeout: float) -> None:
+        verdict = self._receiver.receive(timeout)
+        played, seq, sent_at = self._in_flight[0]
+        if verdict is None or verdict["heartbeat"]:
+            waited, number = monotonic() - sent_at, played.shot.number
+            if waited > PATIENCE:
+                raise RunError(f"shot {number}: the service did not answer frame {seq}")
+            if waited > STALE_TIME and not self._late:
+                self._late = True
+                log.warning("shot %d: the service has not answered frame %d", number, seq)
+            return
+        self._late = False
+        if verdict["seq"] != seq or verdict["shot"] != played.shot.number:
+            self._skip_to(verdict)
+        self._file(verdict)
+
+    def _skip_to(self, verdict: Verdict) -> None:
+        """Frames before this one went unanswered, as in a restart. They stand as `invalid`."""
+        awaited = [(played.shot.number, seq) for played, seq, _ in self._in_flight]
+        if (verdict["shot"], verdict["seq"]) not in awaited:
+            raise RunError("the service is taking frames from another publisher; stop that")
+        stand_in = verdict.copy()
+        stand_in["state"], stand_in["alarm"] = "invalid", None
+        stand_in["detectors"] = {
+            name: dict.fromkeys(own)  # type: ignore[misc]
+            for name, own in verdict["detectors"].items()
+        }
+        while awaited.pop(0) != (verdict["shot"], verdict["seq"]):
+            self.lost += 1
+            self._file(stand_in)
+
+    def _file(self, verdict: Verdict) -> None:
+        played, seq, sent_at = self._in_flight.popleft()
+        played.latencies.append(monotonic() - sent_at)
+        played.verdicts.append(verdict)
+        if seq == len(played.shot.time) - 1:
+            self._finished.append(played)

@@ -1,0 +1,90 @@
+"""The real-time loop: answer each frame first, and do everything else between frames."""
+
+from collections.abc import Callable
+from time import monotonic
+
+from rtpredict.service.reporter import Reporter
+from rtpredict.service.responder import Responder
+from rtpredict.service.waiting import Waiter
+from rtpredict.spec.errors import MalformedFrame
+from rtpredict.spec.messages import HEARTBEAT_INTERVAL, STALE_TIME
+from rtpredict.wire.link import RCVMORE, Link
+
+CHORE_INTERVAL = 0.01  # s, during a shot. Between shots, chores go with the heartbeats.
+CHORE_DELAY = 0.0005  # s after a verdict, in which it has the processors to itself.
+
+
+class Loop:
+    def __init__(
+        self,
+        frames: Link,
+        alarms: Link,
+        responder: Responder,
+        waiter: Waiter,
+        reporter: Reporter,
+        tend: Callable[[float], None],
+    ) -> None:
+        self.stopping = False
+        self._frames = frames.socket
+        self._alarms = alarms.socket
+        self._responder = responder
+        self._waiter = waiter
+        self._reporter = reporter
+        self._tend = tend
+        self._accepted_at = self._published_at = self._chores_at = monotonic()
+        self._next_chores = 0.0
+        self._wait = waiter.asleep
+
+    def run(self) -> None:
+        """Until `stopping` is set. An unexpected exception is published, and ends the loop."""
+        try:
+            while not self.stopping:
+                if self._wait(self._next_chores):
+                    self._answer()
+                if (now := monotonic()) >= self._next_chores:
+                    self._chores(now)
+            self._reporter.flush()
+        except Exception as error:
+            fault = f"the service failed: {type(error).__name__}"
+            verdict = self._responder.engine.heartbeat(monotonic() - self._accepted_at, fault)
+            self._alarms.send(self._responder.pack(verdict))
+            raise
+
+    def _answer(self) -> None:
+        self._reporter.flush()  # In a backlog, the last frame's report is still to be made.
+        received_at = monotonic()
+        message = self._frames.recv()
+        try:
+            if self._frames.get(RCVMORE):
+                while self._frames.get(RCVMORE):
+                    self._frames.recv()
+                raise MalformedFrame("it has more than one part")
+            reply = self._responder.answer(message)
+        except MalformedFrame as error:
+            self._reporter.dropped(error)
+            return
+        if reply is None:
+            return
+        self._alarms.send(reply)
+        now = self._accepted_at = self._published_at = monotonic()
+        self._reporter.answered(message, received_at, now)
+        # A flood must not put the chores off for ever.
+        self._next_chores = min(now, self._chores_at + 3 * CHORE_INTERVAL) + CHORE_DELAY
+
+    def _chores(self, now: float) -> None:
+        self._reporter.flush()
+        engine, silence = self._responder.engine, now - self._accepted_at
+        beat = None
+        if now >= self._published_at + HEARTBEAT_INTERVAL:
+            beat = engine.heartbeat(silence)
+            self._alarms.send(self._responder.pack(beat))
+            self._published_at = now
+        self._tend(now)
+        if beat:
+            self._reporter.report(beat)
+        self._chores_at = now
+        self._next_chores = self._published_at + HEARTBEAT_INTERVAL
+        self._wait = self._waiter.asleep
+        if engine.live and silence < STALE_TIME:
+            self._next_chores = min(self._next_chores, now + CHORE_INTERVAL)
+            self._wait = self._waiter.warm

@@ -1,0 +1,59 @@
+"""Core pinning, real-time priority and locked memory. What cannot be had stops the start."""
+
+import ctypes
+import os
+import sys
+from contextlib import suppress
+
+from rtpredict.spec.errors import InputError
+
+_MCL_CURRENT_AND_FUTURE = 3
+
+
+def pin(cpus: list[int]) -> None:
+    """Threads that start later inherit this."""
+    if not cpus:
+        return
+    _require_linux("cpus")
+    before = os.sched_getaffinity(0)
+    with suppress(OSError):
+        os.sched_setaffinity(0, cpus)
+    if missing := set(cpus) - os.sched_getaffinity(0):
+        raise InputError(f"cpus: CPU {min(missing)} is not available; choose from {sorted(before)}")
+
+
+def prioritise(priority: int) -> None:
+    """Threads that start later inherit this. libzmq's own option would abort on a refusal."""
+    _require_linux("realtime_priority")
+    try:
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(priority))
+    except OSError as error:
+        raise InputError(
+            f"realtime_priority: {error.strerror}; set LimitRTPRIO={priority} in the unit, or "
+            f"`ulimit -r {priority}`, or leave the setting out"
+        ) from None
+
+
+def lock_memory() -> None:
+    _require_linux("lock_memory")
+    if ctypes.CDLL(None, use_errno=True).mlockall(_MCL_CURRENT_AND_FUTURE):
+        raise InputError(
+            f"lock_memory: {os.strerror(ctypes.get_errno())}; set LimitMEMLOCK=infinity in the "
+            "unit, or `ulimit -l unlimited`, or leave the setting out"
+        )
+
+
+def may_spin() -> bool:
+    """Spinning needs a second core for libzmq's I/O thread.
+
+    At real-time priority it would also meet the kernel's throttle, which stops such a thread for
+    50 ms in every second.
+    """
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    realtime = sys.platform == "linux" and os.sched_getscheduler(0) in (os.SCHED_FIFO, os.SCHED_RR)
+    return cores > 1 and not realtime
+
+
+def _require_linux(setting: str) -> None:
+    if sys.platform != "linux":
+        raise InputError(f"{setting}: this needs Linux; leave the setting out")

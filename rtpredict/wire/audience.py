@@ -1,0 +1,37 @@
+"""Who is subscribed to a publishing link, and whether they are still reading."""
+
+from rtpredict.spec.messages import SILENCE_TIME
+from rtpredict.wire.link import MAX_AT_ONCE, Link, readable
+
+# A receiver shows that it is reading by subscribing again and again to this, plus a name of its
+# own. No message starts so. Unlike a short ZMTP timeout, it finds a stall without cutting the link.
+PRESENCE = b"alive:"
+
+
+class Audience:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.size = 0  # Subscribers that are not known to have stalled.
+        self.newcomer = False  # Set by each subscription, for the owner to clear.
+        self._subscriptions = 0
+        self._last_heard: dict[bytes, float] = {}
+
+    def tend(self, now: float) -> None:
+        socket = self.link.socket
+        for _ in range(MAX_AT_ONCE):
+            if not readable(socket):
+                break
+            notice = socket.recv()
+            if notice == b"\x01":
+                self._subscriptions += 1
+                self.newcomer = True
+            elif notice == b"\x00":
+                self._subscriptions = max(self._subscriptions - 1, 0)
+            elif notice.startswith(b"\x01" + PRESENCE):
+                self._last_heard[notice[1:]] = now
+            elif notice.startswith(b"\x00" + PRESENCE):
+                self._last_heard.pop(notice[1:], None)
+        self.link.tend(now)
+        stalled = sum(now - heard > SILENCE_TIME for heard in self._last_heard.values())
+        # A peer that subscribed twice leaves with one notice, so connections cap the count.
+        self.size = max(min(self._subscriptions, self.link.peers) - stalled, 0)

@@ -1,0 +1,153 @@
+"""One socket on one endpoint, which notices lost peers and never gives up on them."""
+
+import logging
+import struct
+from contextlib import ExitStack, suppress
+from math import inf
+from typing import Any
+
+import zmq
+
+from rtpredict.spec.errors import InputError
+from rtpredict.spec.settings import Role, Settings
+from rtpredict.wire import endpoints, keys
+
+log = logging.getLogger(__name__)
+
+Context = zmq.Context[zmq.Socket[bytes]]
+# As plain integers: arithmetic on pyzmq's enums takes longer than the calls that they go to.
+EVENTS, POLLIN, RCVMORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.RCVMORE)
+
+MAX_TRANSPORT_BYTES = 2**20  # A larger message is never buffered: libzmq drops the connection.
+RETRY_GRACE = 0.005  # s in which libzmq announces its own retry, if it is going to make one.
+REFUSAL_PAUSE = 0.25  # s between attempts at a handshake that was refused.
+MAX_AT_ONCE = 64  # Notices read in one go, so that a storm of them cannot hold up a frame.
+
+_OPTIONS: dict[int, Any] = {
+    zmq.LINGER: 100,  # ms for last words. Without a limit, closing can hang.
+    zmq.RECONNECT_IVL: 20,
+    zmq.CONNECT_TIMEOUT: 1000,
+    zmq.HANDSHAKE_IVL: 2000,
+    # A dead link is found in about a second. A shorter freeze must keep its backlog.
+    zmq.HEARTBEAT_IVL: 250,
+    zmq.HEARTBEAT_TIMEOUT: 1000,
+    zmq.MAXMSGSIZE: MAX_TRANSPORT_BYTES,
+}
+_REFUSALS = {
+    int(zmq.EVENT_HANDSHAKE_FAILED_AUTH): "the client's key is not among those allowed",
+    int(
+        zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+    ): "only one end uses keys, or the service's key is wrong",
+    int(
+        zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+    ): "the peer hung up; do both ends have the right keys?",
+}
+_CONNECTED, _DISCONNECTED = int(zmq.EVENT_HANDSHAKE_SUCCEEDED), int(zmq.EVENT_DISCONNECTED)
+_RETRIED = int(zmq.EVENT_CONNECT_RETRIED)
+
+
+def readable(socket: zmq.Socket[bytes]) -> bool:
+    events: Any = socket.get(EVENTS)
+    return bool(events & POLLIN)
+
+
+def _curve_options(settings: Settings, role: Role, serving: bool) -> dict[int, Any]:
+    if not endpoints.uses_keys(settings, role):
+        return {}
+    assert settings.key is not None
+    public, secret = keys.secret_key(settings.key)
+    if serving:
+        # Only a CURVE server checks keys, so the service is the server even where it connects.
+        return {zmq.CURVE_SERVER: 1, zmq.CURVE_SECRETKEY: secret, zmq.ZAP_DOMAIN: role.encode()}
+    if settings.service_key is None:
+        raise InputError("service_key: a client with a key needs the service's; give --service-key")
+    return {
+        zmq.CURVE_PUBLICKEY: public,
+        zmq.CURVE_SECRETKEY: secret,
+        zmq.CURVE_SERVERKEY: keys.public_key(settings.service_key),
+    }
+
+
+class Link:
+    """The end that publishes binds, and the end that subscribes connects.
+
+    `serving` says whether this is the service's end. Call `tend` every few tens of ms.
+    """
+
+    def __init__(
+        self, context: Context, settings: Settings, role: Role, *, serving: bool, queue: int
+    ) -> None:
+        self.role = role
+        self.address = endpoints.address(settings, role)
+        self.peers = 0
+        self.cut_off = 0  # Connections that libzmq ended for a message over its limit.
+        self.refusal: str | None = None  # Why the last handshake failed.
+        self._binds = serving != (role == "frames")
+        self._redial_at = inf
+        self._handshake_failed = False
+        options = _OPTIONS | _curve_options(settings, role, serving)
+        options[zmq.IPV6] = "[" in self.address
+        options[zmq.SNDHWM if self._binds else zmq.RCVHWM] = queue
+        if self._binds:
+            options[zmq.XPUB_VERBOSER] = 1
+        else:
+            options |= {zmq.SUBSCRIBE: b"", zmq.LINGER: 0}
+        if not serving:
+            options[zmq.MAXMSGSIZE] = 16 * MAX_TRANSPORT_BYTES  # A set-up holds its models.
+        with ExitStack() as stack:
+            self.socket = stack.enter_context(context.socket(zmq.XPUB if self._binds else zmq.SUB))
+            for option, value in options.items():
+                self.socket.set(option, value)
+            self._notices = stack.enter_context(context.socket(zmq.PAIR))
+            self._notices.set(zmq.RCVHWM, 0)  # A full queue of notices would block the I/O thread.
+            notices = f"inproc://notices-{id(self)}"
+            self.socket.monitor(notices, sum(_REFUSALS) | _CONNECTED | _DISCONNECTED | _RETRIED)
+            self._notices.connect(notices)
+            stack.callback(self.socket.disable_monitor)
+            try:
+                if self._binds:
+                    stack.enter_context(endpoints.claim(self.address, role))
+                    self.socket.bind(self.address)
+                else:
+                    self.socket.connect(self.address)
+            except zmq.ZMQError as error:
+                raise InputError(
+                    f"{role}: cannot use {self.address}: {error.strerror}; give another --{role}"
+                ) from None
+            self.close = stack.pop_all().close
+
+    def tend(self, now: float) -> None:
+        """Read what libzmq has to say of the link, and reconnect where it would not."""
+        for _ in range(MAX_AT_ONCE):
+            if not readable(self._notices):
+                break
+            (event,) = struct.unpack_from("H", self._notices.recv_multipart()[0])
+            self._note(event, now)
+        else:
+            return
+        # Disconnecting discards what is queued, so that is read first.
+        if now >= self._redial_at and not readable(self.socket):
+            if self.refusal is None:
+                self.cut_off += 1
+                log.warning("%s: a message was too large to receive; reconnecting", self.role)
+            self._redial_at = inf
+            with suppress(zmq.ZMQError):
+                self.socket.disconnect(self.address)
+            self.socket.connect(self.address)
+
+    def _note(self, event: int, now: float) -> None:
+        if event == _CONNECTED:
+            self.peers += 1
+            self.refusal = None
+        elif event in _REFUSALS:
+            if self.refusal != _REFUSALS[event]:
+                log.warning("%s: a handshake failed: %s", self.role, _REFUSALS[event])
+            self.refusal, self._handshake_failed = _REFUSALS[event], True
+        elif event == _RETRIED:
+            self._redial_at = inf
+        elif event == _DISCONNECTED:
+            if not self._handshake_failed:
+                self.peers = max(self.peers - 1, 0)
+            if not self._binds:
+                self._redial_at = now + (REFUSAL_PAUSE if self._handshake_failed else RETRY_GRACE)
+            self._handshake_failed = False
