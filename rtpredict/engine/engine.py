@@ -174,19 +174,21 @@ class Engine:
 
         At `LATCH_TIME` that ends the shot. A `fault` makes any state short of an alarm `invalid`.
         """
+        if silence >= messages.LATCH_TIME:
+            self._memory["live"] = False
+            self.verdict = self.verdict.copy()
+            self.verdict["alarm"] = None
         last = self.verdict
         beat = last.copy()
         beat["heartbeat"], beat["service"] = True, self._outline
         if last["shot"] is not None:
             beat["frame_age"] = silence
-        if silence >= messages.LATCH_TIME:
-            self._memory["live"] = False
-            beat["alarm"] = None
         beat["live"] = self.live
         beat["armed"] = last["armed"] and not self._memory["ended"]
-        if beat["armed"] and silence >= messages.STALE_TIME:
+        stopped = not self.live or silence >= messages.STALE_TIME
+        if beat["armed"] and stopped:
             fault = fault or "frames have stopped"
-        if fault or self._memory["ended"] or silence >= messages.STALE_TIME:
+        if fault or stopped:
             state: messages.State = "invalid" if fault else "idle"
             beat["state"], beat["reason"] = "alarm" if beat["alarm"] else state, fault
             beat["detectors"] = self._unevaluated(state)

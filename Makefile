@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The measured shots that the MAST models are fitted to: see docs/models.md.
+MAST ?= ../shared/data/mast.parquet
+
+.PHONY: demo test lint bench soak models install clean
+
+demo: $(VENV)/installed
+	@$(BIN)/rtpredict demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m bench.latency
+	$(BIN)/python -m bench.commands
+
+soak: install
+	$(BIN)/python -m bench.soak
+
+install: $(VENV)/installed-dev
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+clean:
+	rm -rf $(VENV) build dist
+
+include models.mk

@@ -1,0 +1,77 @@
+"""`rtpredict demo`."""
+
+import signal
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from rtpredict.cli.app import app
+
+if TYPE_CHECKING:
+    from rtpredict.playback.player import Played
+
+ROW = "{:<6}{:<20}{:<16}{:>11}{:>9}{:>10}"
+REPORTED_SHOTS = 60
+
+
+def _milliseconds(seconds: float | None) -> str:
+    return "-" if seconds is None else f"{seconds * 1e3:.0f} ms"
+
+
+def _row(kind: str, played: "Played") -> str:
+    alarm, label = played.alarm(), played.shot.label
+    end = label.disruption_time if label else None
+    warning = _milliseconds(end - alarm["time"] if alarm and end is not None else None)
+    if bool(alarm) != (end is not None):
+        warning = "false" if alarm else "missed"
+    return ROW.format(
+        played.shot.number,
+        kind,
+        alarm["detector"] if alarm else "no alarm",
+        _milliseconds(alarm["time_to_disruption"] if alarm else None),
+        warning,
+        f"{median(played.latencies) * 1e6:.0f} µs",
+    )
+
+
+@app.command()
+def demo(
+    live: Annotated[
+        bool, Option("--live", help="Serve the operator's page, and keep playing until Ctrl-C.")
+    ] = False,
+    port: Annotated[int, Option(metavar="N", help="Of that page. 0 picks a free one.")] = 0,
+    report: Annotated[Path, Option(metavar="FILE.html", help="Where the report goes.")] = Path(
+        "rtpredict-demo.html"
+    ),
+) -> None:
+    """Play simulated shots through a real service, at the real cadence."""
+    from rtpredict.analysis.scoring import score_shots
+    from rtpredict.playback import demo as playback
+    from rtpredict.spec.files import replacing
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    recent: deque[Played] = deque(maxlen=REPORTED_SHOTS)
+    with replacing(report) as draft:
+        print("Simulated shots, through a real service and real sockets, a frame every 10 ms.\n")
+        print(ROW.format("", "", "", "Warning:", "", "Median"))
+        print(ROW.format("Shot", "Cause", "Alarm from", "predicted", "true", "latency"), flush=True)
+        with suppress(KeyboardInterrupt), playback.demo(port if live else None) as shots:
+            for kind, played in shots:
+                print(_row(kind, played), flush=True)
+                recent.append(played)
+        if not recent:
+            raise typer.Abort
+        from rtpredict.report import write_evaluation_report
+
+        setup = playback.SETTINGS.setup()
+        runs = [(played.shot, played.trace()) for played in recent]
+        write_evaluation_report(
+            draft, score_shots(runs, setup.outline(), setup, keep_runs=len(runs))
+        )
+    print("\nA boundary predicts no time. Latency is the round trip, as the Python client sees it.")
+    print(f"None of this shows skill on a real machine. Report: {report}")

@@ -1,0 +1,72 @@
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rtpredict import InputError
+from rtpredict.spec.settings import Settings, load_settings
+from rtpredict.wire.keys import make_key_pair
+from tests.support import Process, serve
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("c")
+    for library in ("-lmsgpackc", "-lmsgpack-c") if shutil.which("cc") else ():
+        probe = ["cc", "-xc", "-", "-o", folder / "probe", "-lzmq", library]
+        source = b"#include <zmq.h>\n#include <msgpack.h>\nint main(void) {}"
+        if not subprocess.run(probe, input=source, capture_output=True).returncode:
+            break
+    else:
+        pytest.skip("needs a C compiler, libzmq3-dev and libmsgpack-dev")
+    for name in ("publisher", "receiver"):
+        flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-o", folder / name]
+        subprocess.run(["cc", *flags, DEPLOY / f"{name}.c", "-lzmq", library], check=True)
+    return folder
+
+
+@pytest.mark.parametrize("curve", [False, True])
+def test_an_alarm_goes_from_the_c_publisher_to_the_c_receiver(programs, runtime, curve):
+    arguments, feed, watch = ["--machine", "diii-d", "--model", "collisionality"], [], []
+    if curve:
+        service, control, mitigation = (make_key_pair(runtime / name) for name in "abc")
+        arguments += ["--key", service[1], "--feed-keys", control[0], "--watch-keys", mitigation[0]]
+        feed, watch = [control[1], service[0]], [mitigation[1], service[0]]
+    folder = f"ipc://{runtime}/rtpredict"
+    with (
+        Process(runtime, [programs / "receiver", f"{folder}/alarms", *watch]) as receiver,
+        serve(runtime, *arguments) as running,
+    ):
+        receiver.wait_for("idle")
+        subprocess.run([programs / "publisher", f"{folder}/frames", *feed], check=True, timeout=60)
+        receiver.wait_for("alarm\n")
+        running.popen.kill()
+        receiver.wait_for("alarm\nsilent")
+        said = receiver.output()
+    assert said.index("ok") < said.index("warning") < said.index("MITIGATE: collisionality")
+    assert said.count("MITIGATE") == 1
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
+@pytest.mark.parametrize("unit", sorted(DEPLOY.glob("*.service")), ids=lambda path: path.name)
+def test_systemd_accepts_the_unit(unit, tmp_path):
+    for each in DEPLOY.glob("*.service"):  # It checks that the program is there.
+        installed = each.read_text().replace("/opt/rtpredict/bin", str(Path(sys.executable).parent))
+        (tmp_path / each.name).write_text(installed)
+    done = subprocess.run(["systemd-analyze", "verify", tmp_path / unit.name], capture_output=True)
+    assert (done.returncode, b"rtpredict" in done.stdout + done.stderr) == (0, False), done
+
+
+def test_the_settings_file_shows_every_setting_of_the_service_and_chooses_no_machine(tmp_path):
+    with pytest.raises(InputError, match="no machine"):
+        load_settings(DEPLOY / "rtpredict.toml").setup()
+    text, shown = re.subn(r"(?m)^#(?=\w)", "", (DEPLOY / "rtpredict.toml").read_text())
+    (tmp_path / "all.toml").write_text(text)
+    settings = load_settings(tmp_path / "all.toml")
+    assert shown == len(set(Settings.model_fields) - {"service_key"})
+    assert [each.advisory for each in settings.setup().detectors] == [False, True]

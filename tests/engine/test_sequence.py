@@ -1,0 +1,219 @@
+"""Which frames are accepted, and when the engine arms."""
+
+import math
+from contextlib import suppress
+
+import msgpack
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+
+from rtpredict.spec.errors import MalformedFrame
+from rtpredict.wire import decode_frame
+from tests.engine import rigs
+from tests.engine.rigs import play
+from tests.support import DOOMED, QUIET, frame
+
+anything = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**63), 2**64 - 1)
+    | st.floats()
+    | st.text()
+    | st.binary(),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.text() | st.integers(0, 9), inner, max_size=3)
+    ),
+    max_leaves=6,
+)
+
+
+class WholeEngine(RuleBasedStateMachine):
+    """The engine beside the protocol's tables, written out plainly. Time is in periods."""
+
+    def __init__(self):
+        super().__init__()
+        self.engine = rigs.engine(limit=rigs.boundary("x"))
+        self.live = self.armed = False
+        self.shot, self.tick, self.armed_tick = 1, 0, 0
+        self.strays, self.alarm = [], None
+        self.accepted = self.ignored = self.shots = 0
+
+    def place(self, shot, tick):
+        def follows(earlier):
+            return shot == earlier[0] and 0 < tick - earlier[1] <= 10
+
+        if not self.live or (shot != self.shot and not self.armed):
+            return "new"
+        if follows((self.shot, self.tick)):
+            return "next"
+        self.strays = [
+            *(self.strays if self.strays and follows(self.strays[-1]) else []),
+            (shot, tick),
+        ]
+        if len(self.strays) < 3:
+            return None
+        return "next" if shot == self.shot and tick > self.tick else "new"
+
+    def send(self, shot, tick, x, armed, last=False):
+        sent = frame(tick, {"x": x}, shot=shot, armed=armed, last=last)
+        verdict, place = self.engine.step(sent), self.place(shot, tick)
+        assert (verdict is None) == (place is None)
+        if verdict is None:
+            self.ignored += 1
+            return
+        if place == "new":
+            self.shots += 1
+            self.armed, self.alarm = False, None
+            assert verdict["detectors"]["limit"]["score"] is None
+        self.accepted += 1
+        self.live, self.shot, self.tick, self.strays = not last, shot, tick, []
+        self.armed = self.armed if armed is None else armed
+        self.armed_tick = tick if self.armed else self.armed_tick
+        if tick - self.armed_tick >= 500:
+            self.alarm = None
+        score = verdict["detectors"]["limit"]["score"]
+        if verdict["alarm"] and not self.alarm:
+            assert self.armed and score > 1 and verdict["alarm"]["time"] == sent["time"]
+            self.alarm = verdict["alarm"]
+        assert (verdict["alarm"], verdict["armed"]) == (self.alarm, self.armed)
+        quiet = "invalid" if score is None else "warning" if score >= 0.8 else "ok"
+        assert verdict["state"] == ("alarm" if self.alarm else quiet if self.armed else "idle")
+
+    @rule(
+        count=st.integers(1, 6),
+        x=st.sampled_from([0.5, 2.0, 2.0, None]),
+        armed=st.sampled_from([True, True, False, None]),
+        last=st.sampled_from([False, False, False, True]),
+    )
+    def in_order(self, count, x, armed, last):
+        for index in range(count):
+            self.send(self.shot, self.tick + 1, x, armed, last and index == count - 1)
+
+    @rule(
+        other=st.booleans(),
+        jump=st.sampled_from([-300, -1, 0, 10, 11, 40, 900]),
+        gaps=st.lists(st.sampled_from([1, 1, 10, 11, 0]), max_size=3),
+        armed=st.sampled_from([True, False, None]),
+    )
+    def out_of_order(self, other, jump, gaps, armed):
+        shot = self.shot + other
+        for tick in self.tick + jump + np.cumsum([0, *gaps]):
+            self.send(shot, int(tick), 2.0, armed)
+
+    @rule(junk=anything)
+    def no_frame(self, junk):
+        with pytest.raises(MalformedFrame):
+            self.engine.step(junk)
+
+    @rule(silence=st.sampled_from([0.03, 0.07, 4.9, 5.0]))
+    def quiet_spell(self, silence):
+        stopped = self.armed and self.engine.verdict["time"] is not None and self.live
+        beat = self.engine.heartbeat(silence)
+        if silence >= 5:
+            self.live, self.alarm = False, None
+        assert beat["alarm"] == self.alarm
+        if stopped and silence > 0.06 and not self.alarm:
+            assert beat["state"] == "invalid"
+
+    @invariant()
+    def totals_agree(self):
+        accepted, ignored, _, shots = self.engine.totals()
+        assert (accepted, ignored, shots) == (self.accepted, self.ignored, self.shots)
+
+
+TestWholeEngine = WholeEngine.TestCase
+TestWholeEngine.settings = settings(max_examples=100, stateful_step_count=30)
+
+
+def mutated(data):
+    message = bytearray(msgpack.packb(frame(4)))
+    for _ in range(data.draw(st.integers(1, 3))):
+        message[data.draw(st.integers(0, len(message) - 1))] = data.draw(st.integers(0, 255))
+    return bytes(message[: data.draw(st.none() | st.integers(0, len(message)))])
+
+
+@settings(max_examples=400)
+@given(st.data(), st.booleans())
+def test_no_one_message_asserts_clears_or_shuts_out_good_frames(data, latched):
+    rig = rigs.papers()
+    alarm = play(rig, [DOOMED if latched else QUIET] * 4)[-1]["alarm"]
+    field = data.draw(st.sampled_from(["shot", "seq", "signals", "armed", "other", "raw", "bytes"]))
+    if field == "raw":
+        message = data.draw(st.binary())
+    elif field == "bytes":
+        message = mutated(data)
+    else:
+        message = msgpack.packb(frame(4) | {field: data.draw(anything)})
+    with suppress(MalformedFrame):
+        rig.step(decode_frame(message))
+    after = [rig.step(frame(seq)) for seq in range(5, 20)]
+    assert after[-1]["alarm"] == alarm
+    assert after[-1]["state"] == ("alarm" if latched else "ok")
+    assert all(after) or field == "bytes"  # Which may have made a later frame that is in place.
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"time": bad} for bad in (math.nan, math.inf, 1e300, -2e6, None, "0.1", True, [0.1])]
+    + [{"shot": bad} for bad in (1.5, None, "1", True, 2**63, math.nan, math.inf)]
+    + [{"seq": None}, {"armed": "false"}, {"armed": 2}, {"last": "no"}, {"signals": [1]}],
+)
+def test_a_bad_envelope_is_refused_and_starts_no_shot(change):
+    rig = rigs.papers()
+    with pytest.raises(MalformedFrame, match=next(iter(change))):
+        rig.step(frame(0) | change)
+    assert rig.totals() == (0, 0, 0, 0)
+
+
+def test_any_number_is_a_number_and_unknown_keys_are_ignored():
+    plain = play(rigs.papers(), [QUIET] * 3)[-1]["detectors"]
+    odd = QUIET | {
+        "ip": 1_000_000,
+        "bt": np.float32(2),
+        "t_edge": np.int64(200),
+        7: "x",
+        "note": [],
+    }
+    verdict = play(rigs.papers(), [odd] * 3, shot=1.0, armed=1, site={"a": 1})[-1]
+    assert (verdict["detectors"], verdict["shot"]) == (plain, 1)
+
+
+def test_gaps_in_seq_are_counted_as_lost():
+    rig = rigs.papers()
+    for seq in (10, 11, 14, 15, 40, 41, 42):
+        rig.step(frame(seq))
+    assert rig.totals() == (5, 2, 2 + 24, 1)
+
+
+def armed_flags(currents):
+    return [v["armed"] for v in play(rigs.engine(), [{"ip": ip} for ip in currents], armed=None)]
+
+
+@pytest.mark.parametrize("ramp_frames", [10, 100, 300])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_it_arms_once_the_current_has_levelled_off(ramp_frames, sign):
+    currents = np.minimum(np.arange(ramp_frames + 30) / ramp_frames, 1) * 1e6 * sign
+    noise = 1 + np.random.default_rng(0).normal(0, 0.002, len(currents))
+    armed = armed_flags((currents * noise).tolist())
+    assert 0.98 * ramp_frames <= armed.index(True) <= ramp_frames + 8
+    assert all(armed[armed.index(True) :])
+
+
+def test_it_stays_armed_until_two_successive_samples_are_below_the_minimum():
+    after = [5e5, 1e5, 0.0, 1e5, None, 1e9, 0.0, None, 0.0, 1e6]
+    assert armed_flags([1e6] * 10 + after)[9:] == [True] * 9 + [False] * 2
+
+
+def test_one_sample_of_current_does_not_arm_it():
+    assert not any(armed_flags([1e4] * 20 + [1e6] + [1e4] * 20))
+
+
+def test_a_frame_that_says_nothing_keeps_the_arming():
+    rig = rigs.engine()
+    said = [True, None, False, None]
+    found = [rig.step(frame(seq, {}, armed=armed))["armed"] for seq, armed in enumerate(said)]
+    assert found == [True, True, False, False]

@@ -1,0 +1,168 @@
+"""The service as a Linux process: systemd, scheduling, read-only folders and the kernel cache."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+import rtpredict as package
+from rtpredict.service.deadlines import Deadlines
+from tests.support import DOOMED, RTPREDICT, Process, frame, rtpredict, serve
+
+MODELS = ("--machine", "diii-d", "--model", "collisionality")
+
+
+def works(*command):
+    return shutil.which(command[0]) and not subprocess.run(command, capture_output=True).returncode
+
+
+@pytest.mark.parametrize("abstract", [False, True])
+def test_systemd_hears_ready_then_a_watchdog_fed_by_the_loop(runtime, abstract):
+    path = f"@{runtime}" if abstract else f"{runtime}/notify"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(path.replace("@", "\0"))
+        systemd.settimeout(120)
+        environment = os.environ | {"NOTIFY_SOCKET": path, "WATCHDOG_USEC": "200000"}
+        with Process(runtime, [*RTPREDICT, "serve", *MODELS], env=environment) as service:
+            assert [systemd.recv(64) for _ in range(4)] == [b"READY=1"] + [b"WATCHDOG=1"] * 3
+            service.popen.terminate()
+            while systemd.recv(64) != b"STOPPING=1":
+                pass
+            assert service.popen.wait(10) == 0
+
+
+def test_pinned_to_one_core_it_answers(start):
+    cpu = max(os.sched_getaffinity(0))
+    rig = start(*MODELS, "--cpus", cpu)
+    assert rig.exchange([frame(seq, DOOMED) for seq in range(20)])[-1]["alarm"]
+    assert os.sched_getaffinity(rig.service.popen.pid) == {cpu}
+
+
+@pytest.mark.skipif(
+    not works("chrt", "-f", "51", "true"), reason="real-time priority is not allowed"
+)
+def test_at_real_time_priority_the_io_thread_is_above_a_loop_that_sleeps(start):
+    rig = start(*MODELS, "--realtime-priority", 50, "--lock-memory", "--cpus", 0)
+    process = psutil.Process(rig.service.popen.pid)
+    priorities = {
+        Path(f"/proc/{process.pid}/task/{each.id}/comm").read_text().strip(): os.sched_getparam(
+            each.id
+        )[0]
+        for each in process.threads()
+    }
+    assert (os.sched_getparam(process.pid)[0], priorities["ZMQbg/IO/0"]) == (50, 51)
+    assert "VmLck:\t       0 kB" not in Path(f"/proc/{process.pid}/status").read_text()
+    before = process.num_ctx_switches().voluntary
+    for seq in range(20):
+        rig.exchange([frame(seq)])
+        rig.receiver.receive(0.01)
+    assert process.num_ctx_switches().voluntary - before >= 20
+
+
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        (["--cpus", "0", "--cpus", "4000"], "CPU 4000 is not available; choose from"),
+        (["--realtime-priority", "50"], "LimitRTPRIO=51"),
+        (["--lock-memory"], "LimitMEMLOCK=infinity"),
+    ],
+)
+def test_what_cannot_be_had_stops_the_start_with_the_remedy(runtime, flags, remedy):
+    limits = ["prlimit", "--rtprio=0", "--memlock=0"]
+    if os.geteuid() == 0:
+        limits += ["setpriv", "--bounding-set=-sys_nice,-ipc_lock"]
+    if not works(*limits, "true"):
+        pytest.skip("needs prlimit and setpriv")
+    with Process(runtime, [*limits, *RTPREDICT, "serve", *MODELS, *flags]) as service:
+        assert service.popen.wait(120) == 2
+        assert remedy in service.output()
+
+
+@pytest.mark.skipif(not works("unshare", "-m", "true"), reason="needs a mount namespace")
+def test_it_starts_where_nothing_can_be_written_and_compiles_before_it_is_ready(start, runtime):
+    home = runtime / "home"
+    home.mkdir()
+    script = 'for d in "$0" "$HOME"; do mount --bind -o ro "$d" "$d" || exit; done; cd /; exec "$@"'
+    prefix = ["unshare", "-m", "sh", "-c", script, Path(package.__file__).parent]
+    environment = {"HOME": str(home), "XDG_RUNTIME_DIR": str(runtime), "PATH": os.environ["PATH"]}
+    rig = start(
+        prefix=prefix, env=environment | {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}
+    )
+    assert rig.exchange([frame(seq, DOOMED) for seq in range(4)])[-1]["alarm"]
+    assert "[cache]" not in rig.service.output()
+
+
+def test_nothing_compiles_on_a_second_start_or_after_ready(start, runtime):
+    with serve(runtime):
+        pass
+    rig = start(env=os.environ | {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"})
+    rig.exchange([frame(seq, DOOMED) for seq in range(4)])
+    rig.counted(accepted=4)
+    before, after = rig.service.output().split("ready on")
+    assert "data loaded" in before
+    assert "saved" not in before
+    assert "[cache]" not in after
+
+
+SCORE = """
+from rtpredict import Engine
+from tests.support import frame
+engine = Engine.load("diii-d", "collisionality")
+print([engine.step(frame(seq)) for seq in range(3)][-1]["detectors"]["collisionality"]["score"])
+"""
+
+
+def score(folder=None, **environment):
+    root = Path(package.__file__).parents[1]
+    environment = os.environ | {"PYTHONPATH": str(root)} | environment
+    return float(
+        subprocess.check_output([sys.executable, "-c", SCORE], cwd=folder, env=environment)
+    )
+
+
+def test_an_edit_to_a_formula_never_runs_a_stale_kernel(tmp_path):
+    original = score()
+    for folder in ("rtpredict", "models"):  # With the cache, and the times that make it valid.
+        shutil.copytree(Path(package.__file__).parents[1] / folder, tmp_path / folder)
+    assert score(tmp_path) == original
+    formulas = tmp_path / "rtpredict/physics/formulas.py"
+    formulas.write_text(
+        formulas.read_text().replace("return rate * q_cyl", "return 2 * rate * q_cyl")
+    )
+    assert score(tmp_path) == pytest.approx(2 * original)
+
+
+def test_the_engine_runs_without_compiling():
+    assert score(NUMBA_DISABLE_JIT="1") == pytest.approx(0.2319, abs=5e-5)
+
+
+def test_deadlines_count_a_backlog_but_not_drift_or_a_fast_replay():
+    def missed(arrivals):
+        deadlines = Deadlines(0.01)
+        for seq, arrival in enumerate(arrivals):
+            deadlines.note(1, seq / 100, arrival)
+        return deadlines.missed
+
+    assert missed(seq * 0.0101 for seq in range(1000)) == 0
+    assert missed(seq * 1e-5 for seq in range(1000)) == 0
+    assert missed(0.405 if 10 <= seq <= 40 else seq / 100 for seq in range(100)) == 30
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "no machine: give --machine"),
+        (["--machine", "aug"], "give at least one with --model"),
+        ([*MODELS, "--threshold", "collisionality"], "write NAME=VALUE"),
+        ([*MODELS, "--alarms", "ipc://a", "--monitor", "ipc://a"], "three different endpoints"),
+        ([*MODELS, "--alarms", "ipc:///no/such/folder"], "alarms: cannot bind"),
+    ],
+)
+def test_wrong_usage_is_one_line_and_status_2(runtime, arguments, message):
+    (line,) = rtpredict("serve", *arguments, status=2, cwd=runtime).stderr.splitlines()
+    assert message in line
