@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 SUFFIX = ".rtrec"
 VERSION = 1
-MAX_STEP = 10  # Periods that the engine allows from one frame to the next.
+MAX_STEP = 10.049  # Periods that the engine allows between frames, with its slack for jitter.
 MAX_FILLERS = 1_000_000  # Empty frames that may bridge the breaks in one shot.
 
 _FRAME = {
@@ -61,7 +61,7 @@ class Recording:
             if type(name) is str and type(sample) in (float, int) and isfinite(sample)
         }
         armed, alarm = frame.get("armed"), message["alarm"]
-        row = [VERSION, missed, message["shot"], message["seq"], message["time"]]
+        row: list[Any] = [VERSION, missed, message["shot"], message["seq"], message["time"]]
         row += [None if armed is None else int(armed), int(bool(frame.get("last")))]
         row += [samples.pop(name, None) for name in SIGNALS]
         row += [json.dumps(samples) if samples else None, message["state"], message["reason"]]
@@ -158,8 +158,8 @@ def _bridged(time: Floats, period: float, path: Path) -> Floats:
 
     The new ones are over five periods from their neighbours, so the two-step rule pairs none.
     """
-    steps = np.diff(time) / (MAX_STEP * period) - 1e-9
-    if not (np.isfinite(time).all() and (steps > -1e-9).all()) or (
+    steps = np.diff(time) / (MAX_STEP * period)
+    if not (np.isfinite(time).all() and (steps > 0).all()) or (
         steps[steps > 1].sum() > MAX_FILLERS
     ):
         raise InputError(f"{path}: time: it must rise, and without breaks of many hours")

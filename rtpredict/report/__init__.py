@@ -1,0 +1,29 @@
+"""Every plot, and the reports. The live page shares the view of one shot with them.
+
+The writers load Bokeh only when they are called, so the monitor starts without it.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rtpredict.spec.files import replacing
+
+if TYPE_CHECKING:
+    from rtpredict.analysis.evaluation import Evaluation
+    from rtpredict.analysis.study import Study
+
+
+def write_evaluation_report(path: str | Path, evaluation: "Evaluation") -> None:
+    """One self-contained HTML page. It has traces for the shots in `evaluation.runs`."""
+    from rtpredict.report.documents import evaluation_page
+
+    with replacing(Path(path)) as draft:
+        draft.write_text(evaluation_page(evaluation), encoding="utf-8")
+
+
+def write_study_report(path: str | Path, study: "Study") -> None:
+    """One self-contained HTML page."""
+    from rtpredict.report.documents import study_page
+
+    with replacing(Path(path)) as draft:
+        draft.write_text(study_page(study), encoding="utf-8")
