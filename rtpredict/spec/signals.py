@@ -14,34 +14,81 @@ class Signal(NamedTuple):
     meaning: str
     low: float
     high: float
-    aliases: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()  # Names in archives. Of two in one file, the earlier wins.
     signless: bool = False  # The sign is a convention of the machine, and is dropped.
     max_age: float = 0.06  # s that the last sample is held: enough for a 20 Hz diagnostic.
     cutoff: float | None = None  # Hz, of a first-order Butterworth low-pass filter.
 
 
 SIGNALS: dict[str, Signal] = {
-    "ip": Signal("A", "Plasma current", 1e3, 3e7, signless=True),
-    "bt": Signal("T", "Toroidal field", 0.02, 30, signless=True),
-    "a_minor": Signal("m", "Minor radius", 0.02, 5),
-    "r_major": Signal("m", "Major radius", 0.1, 15),
-    "kappa": Signal("1", "Elongation", 0.5, 4),
+    "ip": Signal(
+        "A", "Plasma current", 1e3, 3e7, signless=True, aliases=("plasma_current", "ipl", "ipla")
+    ),
+    "bt": Signal(
+        "T",
+        "Toroidal field",
+        0.02,
+        30,
+        signless=True,
+        aliases=("btor", "b0", "toroidal_b_field", "toroidal_field", "bvac_rmag"),
+    ),
+    "a_minor": Signal("m", "Minor radius", 0.02, 5, aliases=("minor_radius", "amin")),
+    "r_major": Signal(
+        "m", "Major radius", 0.1, 15, aliases=("geometric_axis_r", "major_radius", "rgeo", "r0")
+    ),
+    "kappa": Signal("1", "Elongation", 0.5, 4, aliases=("elongation",)),
     "q95": Signal("1", "Safety factor at 95% of the flux", 0.5, 100, signless=True),
-    "li": Signal("1", "Internal inductance", 0.1, 10),
-    "beta_n": Signal("1", "Normalised beta, in % m T/MA", 1e-3, 20),
-    "n_e": Signal("m^-3", "Line-averaged electron density", 1e17, 5e21),
+    "li": Signal("1", "Internal inductance", 0.1, 10, aliases=("li_3", "internal_inductance")),
+    "beta_n": Signal(
+        "1",
+        "Normalised beta, in % m T/MA",
+        1e-3,
+        20,
+        aliases=("beta_tor_norm", "beta_tor_normal", "beta_normal", "beta_tor_norm_mhd"),
+    ),
+    "n_e": Signal(
+        "m^-3",
+        "Line-averaged electron density",
+        1e17,
+        5e21,
+        aliases=("line_average_n_e", "ne_bar", "density"),
+    ),
     # An ohmic power from the loop voltage dips through zero, so this is held for longer.
-    "p_input": Signal("W", "Ohmic plus auxiliary heating power", 1e3, 2e9, max_age=0.1),
-    "p_rad": Signal("W", "Radiated power", 100, 1e11),
-    "wmhd": Signal("J", "Stored energy", 100, 2e9),
+    "p_input": Signal(
+        "W",
+        "Ohmic plus auxiliary heating power",
+        1e3,
+        2e9,
+        max_age=0.1,
+        aliases=("p_in", "p_heat", "p_tot"),
+    ),
+    "p_rad": Signal("W", "Radiated power", 100, 1e11, aliases=("power_radiated", "radiated_power")),
+    "wmhd": Signal("J", "Stored energy", 100, 2e9, aliases=("energy_mhd", "stored_energy")),
     "locked_mode": Signal(
-        "", "Locked-mode amplitude, in the machine's unit", 0, 1e30, signless=True
+        "",
+        "Locked-mode amplitude, in the machine's unit",
+        0,
+        1e30,
+        signless=True,
+        aliases=("n_equal_1_mode", "n_equal_1_normalized"),
     ),
     "n_edge": Signal(
-        "m^-3", "Electron density over ρ = 0.85 to 0.95", 1e17, 5e21, max_age=0.1, cutoff=8
+        "m^-3",
+        "Electron density over ρ = 0.85 to 0.95",
+        1e17,
+        5e21,
+        max_age=0.1,
+        cutoff=8,
+        aliases=("ne_edge", "edge_density"),
     ),
     "t_edge": Signal(
-        "eV", "Electron temperature over ρ = 0.85 to 0.95", 5, 3e4, max_age=0.1, cutoff=6
+        "eV",
+        "Electron temperature over ρ = 0.85 to 0.95",
+        5,
+        3e4,
+        max_age=0.1,
+        cutoff=6,
+        aliases=("te_edge", "edge_temperature"),
     ),
 }
 
