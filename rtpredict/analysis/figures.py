@@ -22,6 +22,7 @@ ROUNDING = 1e-6  # So that 5% of 20 shots is one shot.
 
 TITLES = {
     "failure_rate": "Failure rate (Windsor)",
+    "best_failure_rate": "Failure rate, best threshold in hindsight",
     "early_rate": "Early, of all shots",
     "late_rate": "Late or missed, of all shots",
     "false_alarm_share": "False alarms, of all shots",
@@ -112,17 +113,14 @@ class Ranking:
         shares: Floats = self._running[ends, np.arange(len(ends))] / self.total
         return np.where(np.isnan(limits), np.nan, shares)
 
+    def below(self, limits: Floats, *, inclusive: bool = False) -> Weights:
+        """How many shots rank below each limit: a row a limit, a column a resample."""
+        return self._running[self.values.searchsorted(limits, "right" if inclusive else "left")]
+
     def chance_below(self, other: "Ranking", weights: Weights) -> Floats:
         """That one of these shots ranks below one of the other's, with a tie as a half: the AUC."""
-        pairs = sum(
-            np.einsum(
-                "sr,sr->r",
-                self._running[self.values.searchsorted(other.values, side)],
-                weights[other.rows],
-                dtype=np.float64,
-            )
-            for side in ("left", "right")
-        )
+        twice = self.below(other.values) + self.below(other.values, inclusive=True)
+        pairs = np.einsum("sr,sr->r", twice, weights[other.rows], dtype=np.float64)
         chance: Floats = pairs / (2 * self.total * other.total)
         return chance
 
@@ -134,7 +132,12 @@ def _ranked(tally: Tally, disrupts: Flags, weights: Weights) -> dict[str, tuple[
     ahead = Ranking(tally["peak_30ms"], disrupts, weights)
     uncaught = in_time.share_up_to(quiet.quantile(0.95), inclusive=True)
     catches_95 = ahead.quantile(0.05 + 2 * ROUNDING)
+    # The best threshold is just below the peak of a disruption, or above every shot's.
+    limits = np.append(np.unique(in_time.values[in_time.values > 0]), np.inf)
+    loud = Ranking(tally["peak_early"], np.ones(len(tally), bool), weights)
+    spared = (loud.below(limits) - in_time.below(limits)).max(axis=0)
     return {
+        "best_failure_rate": (1 - spared / loud.total, float(disrupts.sum() / max(len(tally), 1))),
         "auc": (quiet.chance_below(in_time, weights), 0.5),
         "tpr_at_5_fpr": (1 - uncaught, 0.0),
         "auc_30ms": (quiet.chance_below(ahead, weights), 0.5),

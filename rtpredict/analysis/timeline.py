@@ -58,6 +58,11 @@ class Timeline:
     def spread(self, by_shot: NDArray[Any]) -> NDArray[Any]:
         return np.repeat(by_shot, self.lengths)
 
+    def groups(self, count: int) -> NDArray[np.intp]:
+        """A group for each frame. Runs of neighbouring shots stay together."""
+        shots = len(self.starts)
+        return self.spread(np.arange(shots) * min(4 * count, shots) // shots % count)
+
     def total(self, by_frame: NDArray[Any]) -> Floats:
         return np.add.reduceat(by_frame, self.starts, dtype=np.float64)
 

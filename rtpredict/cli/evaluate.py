@@ -1,17 +1,12 @@
 """`rtpredict evaluate`."""
 
 import logging
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from rtpredict.cli import archives, options
 from rtpredict.cli.app import app
-
-Event = Annotated[
-    Literal["disruption", "precursor"],
-    typer.Option(help="Measure warnings to the disruption, or to the end of a labelled precursor."),
-]
 
 
 @app.command()
@@ -28,7 +23,7 @@ def evaluate(
     cause: archives.Causes = None,
     labels: archives.Labels = None,
     column: archives.Columns = None,
-    event: Event = "disruption",
+    event: options.Event = "disruption",
     false_alarm_rate: Annotated[
         float,
         typer.Option(metavar="SHARE", help="Find the thresholds that give this on quiet shots."),

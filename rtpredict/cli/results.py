@@ -33,6 +33,10 @@ def _seconds(time: float | None) -> str:
     return "-" if time is None else f"{time:.3f}"
 
 
+def baseline(figure: "Figure | None") -> str:
+    return _seconds(figure and figure.never_alarm)
+
+
 def _shots(results: "Sequence[ShotResult]") -> str:
     rows = [
         [
@@ -58,8 +62,9 @@ def _figures(evaluation: "Evaluation") -> str:
     for name, title in TITLES.items():
         figures = [card.figures.get(name) for card in cards.values()]
         if any(figures):
-            baseline = next(filter(None, figures)).never_alarm
-            rows.append([title, *map(with_interval, figures), _seconds(baseline)])
+            rows.append(
+                [title, *map(with_interval, figures), baseline(next(filter(None, figures)))]
+            )
     if thresholds := evaluation.thresholds:
         title = f"Threshold for {evaluation.false_alarm_target * 100:g}% false alarms"
         rows.append([title, *(with_interval(thresholds.get(name), ".4g") for name in cards), "-"])
@@ -68,7 +73,7 @@ def _figures(evaluation: "Evaluation") -> str:
 
 def _causes(evaluation: "Evaluation") -> str:
     rows = [
-        [cause, *result.counts.values(), with_interval(rate), _seconds(rate.never_alarm)]
+        [cause, *result.counts.values(), with_interval(rate), baseline(rate)]
         for cause, result in evaluation.causes.items()
         for rate in [result.failure_rate]
     ]

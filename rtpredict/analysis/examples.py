@@ -1,0 +1,147 @@
+"""Shots with the features that the engine gives them, ready to be fitted to."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rtpredict.analysis.rule import SLACK, Event, Rule, Standing
+from rtpredict.analysis.running import run_shots
+from rtpredict.analysis.timeline import Flags, Timeline
+from rtpredict.archive import Archive
+from rtpredict.spec.errors import InputError
+from rtpredict.spec.machine import Machine
+from rtpredict.spec.model import Origin
+from rtpredict.spec.quantities import PARAMETERS, ingredients, signals_behind
+from rtpredict.spec.setup import Setup
+from rtpredict.spec.shot import Floats, Shot
+
+
+class Example(NamedTuple):
+    shot: Shot
+    armed: Flags
+    standing: Standing
+    values: Floats  # A row a frame, a column a name.
+
+
+@dataclass(frozen=True)
+class Examples:
+    machine: Machine
+    rule: Rule
+    names: tuple[str, ...]
+    shots: list[Example]
+
+    @property
+    def simulated(self) -> bool:
+        return any(example.shot.simulated for example in self.shots)
+
+    def having(self, shots: Iterable[Example]) -> "Examples":
+        return Examples(self.machine, self.rule, self.names, list(shots))
+
+    def scored(self) -> "Examples":
+        """Those that a score would count, which are also those to learn from."""
+        kept = [example for example in self.shots if not example.standing.left_out]
+        if not any(example.standing.event for example in kept):
+            raise InputError(
+                f"none of the {len(self.shots)} training shots disrupts while armed; add some "
+                "that do, or give their times with --labels"
+            )
+        return self.having(kept)
+
+    def timeline(self) -> Timeline:
+        shots, armed, standings, _ = zip(*self.shots, strict=True)
+        return Timeline([shot.time for shot in shots], armed, standings, self.rule)
+
+    def columns(self, names: Sequence[str]) -> Floats:
+        """A row for each frame of the timeline. NaN is missing."""
+        values = np.concatenate([example.values for example in self.shots])
+        return values[:, [self.names.index(name) for name in names]]
+
+    def precursor_frames(self, line: Timeline) -> tuple[Flags, Flags]:
+        """The frames to classify, and which of all frames are in a precursor.
+
+        That is Maris's phase where it is labelled, and else the prediction time before the event.
+        """
+        labels = [example.shot.label for example in self.shots]
+        starts, ends = np.array(
+            [
+                (label.precursor_start, label.precursor_end) if label else (None, None)
+                for label in labels
+            ],
+            float,
+        ).T
+        begun = line.time >= line.spread(starts) - SLACK
+        unstable = np.where(line.spread(np.isnan(starts)), ~line.early, begun)
+        return line.watched & ~(line.time > line.spread(ends) + SLACK), unstable
+
+    def origin(self, seed: int | None) -> Origin:
+        kind = "simulated" if self.simulated else "measured"
+        return Origin(
+            source=f"{len(self.shots)} {kind} shots of {self.machine.name}",
+            simulated=self.simulated,
+            seed=seed,
+            shots=[example.shot.number for example in self.shots],
+        )
+
+
+def prepare(
+    shots: Iterable[Shot], machine: Machine, names: Iterable[str], event: Event = "disruption"
+) -> Examples:
+    """Run the engine over the shots, and keep the named quantities."""
+    setup = Setup(machine=machine)
+    rule, kept = Rule.of(setup.outline(), event), tuple(dict.fromkeys(names))
+    examples = [
+        Example(
+            shot,
+            trace.armed.copy(),
+            rule.standing(shot, trace.armed),
+            np.column_stack([trace.features[name] for name in kept]),
+        )
+        for shot, trace in run_shots(setup, shots, features=True, extra=kept)
+    ]
+    if not any(example.armed.any() for example in examples):
+        raise InputError(
+            "no shot is ever armed: give the archive a `flattop` column, or lower "
+            f"arming.min_current in the profile from {machine.arming.min_current:g} A"
+        )
+    return Examples(machine, rule, kept, examples)
+
+
+def _lacking(archive: Archive, machine: Machine, names: Iterable[str]) -> list[str]:
+    there = {*archive.signals, *machine.constants}
+    return [signal for signal in signals_behind(names) if signal not in there]
+
+
+def can_give(archive: Archive, machine: Machine, names: Iterable[str]) -> bool:
+    return not _lacking(archive, machine, names)
+
+
+def read_shots(archive: Archive, machine: Machine, names: Iterable[str]) -> Iterator[Shot]:
+    """With only the signals behind these quantities, and the current, which arms the engine."""
+    wanted = [name for name in signals_behind(["ip", *names]) if name in archive.signals]
+    return archive.shots(machine.period, wanted)
+
+
+def read_examples(
+    archive: Archive,
+    machine: Machine,
+    needed: Sequence[str],
+    helpful: Sequence[str] = (),
+    event: Event = "disruption",
+) -> Examples:
+    """An archive that lacks a `needed` quantity is refused before any shot is read."""
+    if lacks := _lacking(archive, machine, needed):
+        needy = [name for name in needed if not can_give(archive, machine, [name])]
+        raise InputError(
+            f"{archive} lacks {', '.join(lacks)}, needed for {', '.join(needy)}: map its columns "
+            "with --column, or do without those inputs"
+        )
+    for part in ingredients(needed):
+        if part in PARAMETERS and machine.parameters()[part] is None:
+            raise InputError(
+                f"the profile of {machine.name} lacks {PARAMETERS[part]}, which these inputs "
+                "need; make one with `rtpredict calibrate`"
+            )
+    names = [*needed, *helpful]
+    return prepare(read_shots(archive, machine, names), machine, names, event)

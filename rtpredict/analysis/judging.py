@@ -1,0 +1,74 @@
+"""The traces and the score of one fitted predictor on some examples."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from math import isnan
+
+import numpy as np
+
+from rtpredict.analysis.evaluation import Evaluation
+from rtpredict.analysis.examples import Examples
+from rtpredict.analysis.scoring import score_shots
+from rtpredict.spec.model import Model
+from rtpredict.spec.setup import Setup, place
+from rtpredict.spec.shot import Floats, Trace
+
+NAME = "model"  # Of the one detector in these traces.
+
+
+class Rival(ABC):
+    """A predictor that the engine cannot run. Its features and two-step rule are the engine's."""
+
+    @abstractmethod
+    def scores(self, examples: Examples) -> Floats:
+        """For each frame of the timeline: 1 at the threshold, and NaN where it is blind."""
+
+
+def traces_from(examples: Examples, scores: Floats) -> list[Trace]:
+    """Enough of a trace to be scored, from a score for each frame of the timeline."""
+    line = examples.timeline()
+    alarms = line.tally(line.levels(scores))["alarm_time"].tolist()
+    return [
+        Trace(
+            shot=example.shot.number,
+            time=example.shot.time,
+            state=np.zeros(len(own), np.int8),
+            armed=example.armed,
+            scores={NAME: own},
+            time_to_disruption={},
+            features={},
+            alarm_time=None if isnan(alarm) else alarm,
+            alarm_detector=None if isnan(alarm) else NAME,
+        )
+        for example, own, alarm in zip(
+            examples.shots, np.split(scores, line.starts[1:]), alarms, strict=True
+        )
+    ]
+
+
+def traces(fitted: Model | Rival, examples: Examples) -> list[Trace]:
+    from rtpredict.engine import Engine  # So Numba loads while the archive is being read.
+
+    if isinstance(fitted, Rival):
+        return traces_from(examples, fitted.scores(examples))
+    machine = examples.machine
+    engine = Engine(Setup(machine=machine, detectors=[place(NAME, fitted, machine)]))
+    return [engine.run(example.shot) for example in examples.shots]
+
+
+def judge(
+    examples: Examples, found: Sequence[Trace], time_constant: float | None = None
+) -> Evaluation:
+    """`found` has a trace for each of the examples."""
+    outline = Setup(machine=examples.machine).outline()
+    outline["detectors"][NAME] = {
+        "kind": "perceptron" if time_constant else "boundary",
+        "advisory": False,
+        "signals": [],
+    }
+    return score_shots(
+        zip([example.shot for example in examples.shots], found, strict=True),
+        outline,
+        event=examples.rule.event,
+        time_constants={NAME: time_constant} if time_constant else None,
+    )

@@ -1,0 +1,182 @@
+"""The papers' scans and comparisons, each on held-out shots.
+
+Fits run through joblib, so `joblib.parallel_config` decides where.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits, power_law
+from rtpredict.analysis.calibration import rounded
+from rtpredict.analysis.examples import Examples
+from rtpredict.analysis.judging import NAME, judge, traces, traces_from
+from rtpredict.analysis.perceptron import PerceptronRecipe
+from rtpredict.analysis.study import Row, Study
+from rtpredict.analysis.validation import Folds, HeldOut, OtherShots, Recipe, Split
+from rtpredict.spec.errors import InputError
+from rtpredict.spec.model import Boundary, Perceptron, load_model
+
+FAILURES = ("failure_rate", "early_rate", "late_rate", "false_alarm_share")
+RESIDUALS = ("output_residual", "time_residual")
+SKILL = ("auc", "auc_30ms", "failure_rate", "best_failure_rate")
+MARIS = ("auc_30ms", "tnr_at_95_tpr")
+SCALINGS = {
+    "Greenwald": "greenwald",
+    "Edge Greenwald": "edge-greenwald",
+    "Stroth": "stroth",
+    "Giacomin": "giacomin",
+}
+
+
+def _detail(held: HeldOut) -> str:
+    """What was fitted. Of several folds: the middle threshold, or the first fold's power law."""
+    if not held.models:
+        return ""
+    if isinstance(held.models[0], Boundary):
+        return power_law(held.models[0])
+    return f"threshold {np.median([found.threshold for found in held.placed()]) * 1e3:.3g} ms"
+
+
+def _study(
+    title: str, key: str, shown: Sequence[str], rows: list[Row], examples: Examples, split: Split
+) -> Study:
+    first, kind = rows[-1].evaluation, "simulated " if examples.simulated else ""
+    description = (
+        f"{len(examples.shots)} {kind}shots of {examples.machine.name}, {split}. Measured against "
+        f"{first.event}. An alarm is good {first.rule.mitigation_time * 1e3:g} to "
+        f"{first.rule.prediction_time * 1e3:g} ms ahead."
+    )
+    return Study(title, description, key, tuple(shown), rows)
+
+
+def _rows(recipes: Mapping[Any, Recipe], examples: Examples, split: Split) -> list[Row]:
+    found = split.hold_out(list(recipes.values()), examples)
+    return [
+        Row(key, held.evaluation(), _detail(held)) for key, held in zip(recipes, found, strict=True)
+    ]
+
+
+def held_out(recipe: PerceptronRecipe, examples: Examples, split: Split) -> Study:
+    """Windsor, table 1, runs 1 and 4."""
+    rows = _rows({"Perceptron": recipe}, examples, split)
+    shown = (*FAILURES, "best_failure_rate", *RESIDUALS, "time_error", "auc", "auc_30ms")
+    return _study(str(recipe), "Predictor", shown, rows, examples, split)
+
+
+def hidden_units(
+    recipe: PerceptronRecipe, examples: Examples, split: Split, values: Sequence[float] = ()
+) -> Study:
+    """Windsor, figures 3c and 6c."""
+    if any(value != int(value) for value in values):
+        raise InputError("--values: give whole numbers of hidden units")
+    counts = [int(value) for value in values or (0, 2, 4, 6, 8, 10)]
+    recipes = {count: replace(recipe, hidden=(count,) if count else ()) for count in counts}
+    rows = _rows(recipes, examples, split)
+    shown = ("failure_rate", "auc", *RESIDUALS)
+    return _study("Hidden-unit scan", "Hidden units", shown, rows, examples, split)
+
+
+def f_factor(
+    recipe: PerceptronRecipe, examples: Examples, split: Split, values: Sequence[float] = ()
+) -> Study:
+    """Windsor, section 3."""
+    recipes = {value: replace(recipe, f_factor=value) for value in values or (1, 2, 4, 8, 16)}
+    rows = _rows(recipes, examples, split)
+    return _study("Scan of F", "F", ("failure_rate", "auc", *RESIDUALS), rows, examples, split)
+
+
+def saliency(recipe: PerceptronRecipe, examples: Examples, split: Split) -> Study:
+    """Windsor, table 2."""
+    recipes = {"(none)": recipe} | {
+        name: replace(recipe, inputs=tuple(other for other in recipe.inputs if other != name))
+        for name in recipe.inputs
+    }
+    rows = _rows(recipes, examples, split)
+    return _study("Saliency", "Input left out", (*FAILURES, "auc"), rows, examples, split)
+
+
+def threshold(
+    recipe: PerceptronRecipe, examples: Examples, split: Split, values: Sequence[float] = ()
+) -> Study:
+    """Windsor, figures 3b and 6d. The values are in seconds."""
+    if any(value <= 0 for value in values):
+        raise InputError("--values: give thresholds above 0, in seconds")
+    (held,) = split.hold_out([recipe], examples)
+    chosen = float(np.median([detector.threshold for detector in held.placed()]))
+    predicted = np.concatenate([trace.time_to_disruption[NAME] for trace in held.traces])
+    rows = []
+    for value in values or [rounded(chosen * 2 ** (step / 4), 3) for step in range(-6, 5)]:
+        scores = value / np.maximum(predicted, 1e-12)  # Above 1 just where the engine's would be.
+        rows.append(Row(value, judge(held.examples, traces_from(held.examples, scores))))
+    return _study("Threshold scan", "Threshold, s", FAILURES, rows, examples, split)
+
+
+def transfer(
+    recipe: PerceptronRecipe, examples: Examples, split: OtherShots, folds: Folds
+) -> Study:
+    """Windsor, table 4, beside the score at home."""
+    rows = _rows({f"{examples.machine.name}, {folds}": recipe}, examples, folds)
+    rows += _rows({split.test.machine.name: recipe}, examples, split)
+    shown = (*FAILURES, "best_failure_rate", *RESIDUALS)
+    return _study("Transfer", "Tested on", shown, rows, examples, split)
+
+
+def time_ratio(
+    recipe: PerceptronRecipe, examples: Examples, split: OtherShots, values: Sequence[float] = ()
+) -> Study:
+    """Windsor, figures 5 and 8: the ratio scales τ̄, the time constant and the threshold."""
+    home, away = examples.machine, split.test.machine
+    if home.name == away.name or any(value <= 0 for value in values):
+        raise InputError("a time-ratio scan needs another --test-machine, and ratios above 0")
+    (held,) = split.hold_out([recipe], examples)
+    (model,) = held.models
+    assert isinstance(model, Perceptron)
+    expected = held.placed()[0].threshold / model.threshold
+    tau = home.typical.get("tau_e", model.time_constant * recipe.f_factor)
+    rows = []
+    for ratio in values or [rounded(expected * 2 ** (step / 2), 3) for step in range(-4, 5)]:
+        # The service scales a model's times by the square of the minor radius.
+        typical = {"tau_e": ratio * tau, "a_minor": model.minor_radius * ratio**0.5}
+        machine = away.model_copy(update={"typical": away.typical | typical})
+        test = replace(split.test, machine=machine)
+        rows.append(Row(ratio, HeldOut(test, traces(model, test), [model]).evaluation()))
+    title = f"Time-ratio scan. The minor radii give {expected:.3g}"
+    shown = ("failure_rate", "best_failure_rate", "time_residual")
+    return _study(title, "Time ratio", shown, rows, examples, split)
+
+
+def forest(recipe: PerceptronRecipe, examples: Examples, split: Split) -> Study:
+    """The perceptron beside a forest of 100 trees on the same inputs."""
+    from rtpredict.analysis.rivals import RivalRecipe
+
+    rival = RivalRecipe("forest", recipe.inputs, "windsor", recipe.seed)
+    rows = _rows({"Perceptron": recipe, "Random forest": rival}, examples, split)
+    return _study(f"{recipe}, and a forest", "Predictor", SKILL, rows, examples, split)
+
+
+def scalings() -> dict[str, ScalingRecipe]:
+    """Those that Maris compares with."""
+    models = {title: load_model(name) for title, name in SCALINGS.items()}
+    return {title: ScalingRecipe(m) for title, m in models.items() if isinstance(m, Boundary)}
+
+
+def boundaries(recipe: BoundaryRecipe, examples: Examples, split: Split, seed: int = 0) -> Study:
+    """Maris, tables 3, 5, 6, 11 and 12, with each scaling whose quantities `examples` has."""
+    from rtpredict.analysis.rivals import RivalRecipe
+
+    examples = density_limits(examples)
+    if isinstance(split, OtherShots):
+        split = OtherShots(density_limits(split.test))
+    recipes: dict[str, Recipe] = {
+        "Neural network": RivalRecipe("network", recipe.quantities, "maris", seed),
+        "Random forest": RivalRecipe("forest", recipe.quantities, "maris", seed),
+        "Linear SVM": replace(recipe, method="svm"),
+        "Regression": replace(recipe, method="regression"),
+        **{name: s for name, s in scalings().items() if {*s.quantities} <= {*examples.names}},
+    }
+    rows = _rows(recipes, examples, split)
+    title = f"Density-limit predictors on {', '.join(recipe.quantities)}"
+    return _study(title, "Predictor", MARIS, rows, examples, split)

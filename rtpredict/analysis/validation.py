@@ -1,0 +1,134 @@
+"""Scores on shots that a model has not seen. Splits are by shot, never by frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from joblib import Parallel, delayed
+from tqdm import tqdm
+
+from rtpredict.analysis.evaluation import Evaluation
+from rtpredict.analysis.examples import Example, Examples
+from rtpredict.analysis.judging import NAME, Rival, judge, traces
+from rtpredict.spec.errors import InputError
+from rtpredict.spec.model import Model
+from rtpredict.spec.setup import Detector, place
+from rtpredict.spec.shot import Trace
+
+MAX_TASKS = 16  # For one recipe. Each task carries a copy of the shots.
+
+
+class Recipe(Protocol):
+    def fit(self, examples: Examples) -> Model | Rival: ...
+
+
+class HeldOut(NamedTuple):
+    """What one recipe made of shots that it had not seen."""
+
+    examples: Examples
+    traces: list[Trace]  # One for each of those.
+    models: list[Model]  # One a fold, unless the engine cannot run them.
+
+    def placed(self) -> list[Detector]:
+        """The models as they ran on these shots' machine."""
+        return [place(NAME, model, self.examples.machine) for model in self.models]
+
+    def evaluation(self) -> Evaluation:
+        constants = [found.time_constant for found in self.placed() if found.time_constant]
+        return judge(self.examples, self.traces, float(np.median(constants)) if constants else None)
+
+
+def _hold_out(
+    recipe: Recipe, examples: Examples, folds: Sequence[int], chosen: Sequence[int]
+) -> tuple[list[Trace], list[Model]]:
+    """`folds` has the fold of each shot. Each of the `chosen` ones is held out in turn."""
+    found, models = [], []
+    placed = list(zip(examples.shots, folds, strict=True))
+    for fold in chosen:
+        fitted = recipe.fit(examples.having(shot for shot, own in placed if own != fold))
+        found += traces(fitted, examples.having(shot for shot, own in placed if own == fold))
+        if not isinstance(fitted, Rival):
+            models.append(fitted)
+    return found, models
+
+
+def _test(recipe: Recipe, examples: Examples, test: Examples) -> tuple[list[Trace], list[Model]]:
+    fitted = recipe.fit(examples)
+    return traces(fitted, test), [] if isinstance(fitted, Rival) else [fitted]
+
+
+def _in_parallel(tasks: Sequence[Any]) -> list[tuple[list[Trace], list[Model]]]:
+    """On the cores, or the cluster, that `joblib.parallel_config` names. Else on one core."""
+    results = Parallel(return_as="generator")(tasks)
+    return list(tqdm(results, "Fitting", total=len(tasks), leave=False, delay=1, disable=None))
+
+
+@dataclass(frozen=True)
+class Folds:
+    """By (shot // block) % count, since neighbouring shots are often near repeats."""
+
+    count: int | None = 5  # None leaves one shot out at a time.
+    block: int = 20
+
+    def __post_init__(self) -> None:
+        if self.block < 1 or (self.count is not None and self.count < 2):
+            raise InputError("a split needs at least 2 folds, and blocks of at least 1 shot")
+
+    def __str__(self) -> str:
+        if self.count is None:
+            return "leaving one shot out at a time"
+        return f"over {self.count} folds by (shot // {self.block}) % {self.count}"
+
+    def of(self, example: Example) -> int:
+        number = example.shot.number
+        return number if self.count is None else number // self.block % self.count
+
+    def hold_out(self, recipes: Sequence[Recipe], examples: Examples) -> list[HeldOut]:
+        """Every shot is judged by a model that was fitted without its fold."""
+        folds = [self.of(example) for example in examples.shots]
+        distinct = sorted(set(folds))
+        if len(distinct) < 2:
+            raise InputError(
+                "all these shots fall in one fold; add shots, or give a smaller --block"
+            )
+        # The profile's ranges may have come from these very shots, so each fold finds its own.
+        examples = replace(examples, machine=examples.machine.model_copy(update={"ranges": {}}))
+        shares = [distinct[start::MAX_TASKS] for start in range(min(len(distinct), MAX_TASKS))]
+        done = _in_parallel(
+            [
+                delayed(_hold_out)(recipe, examples, folds, share)
+                for recipe in recipes
+                for share in shares
+            ]
+        )
+        results = []
+        for start in range(0, len(done), len(shares)):
+            parts = done[start : start + len(shares)]
+            by_shot = {trace.shot: trace for found, _ in parts for trace in found}
+            ordered = [by_shot[example.shot.number] for example in examples.shots]
+            results.append(HeldOut(examples, ordered, [m for _, models in parts for m in models]))
+        return results
+
+
+@dataclass(frozen=True)
+class OtherShots:
+    """Train on all the shots, and test on these: another campaign's, or another machine's."""
+
+    test: Examples
+
+    def __str__(self) -> str:
+        return f"tested on {len(self.test.shots)} other shots, of {self.test.machine.name}"
+
+    def hold_out(self, recipes: Sequence[Recipe], examples: Examples) -> list[HeldOut]:
+        numbers = [{example.shot.number for example in own.shots} for own in (examples, self.test)]
+        if examples.machine.name == self.test.machine.name and (both := numbers[0] & numbers[1]):
+            raise InputError(
+                f"{len(both)} shots, such as {min(both)}, are both training and test shots; take "
+                "them out of one, or give --test-machine if they are another machine's"
+            )
+        done = _in_parallel([delayed(_test)(recipe, examples, self.test) for recipe in recipes])
+        return [HeldOut(self.test, found, models) for found, models in done]
+
+
+Split = Folds | OtherShots
