@@ -59,7 +59,7 @@ class Engine:
         self._steps = _steps()
 
         self._core = assemble(setup, self._slots)
-        self._blank = self._core.memory.copy()
+        self._totals = self._core.memory[["accepted", "ignored", "lost", "shots"]]
         self._memory = self._core.memory[0]
         self._row = empty_rows(self._core, len(self.signals), 1)
         self._row.evaluations["score"] = nan
@@ -204,13 +204,8 @@ class Engine:
 
     def totals(self) -> tuple[int, int, int, int]:
         """Frames accepted, ignored and lost, and shots started."""
-        memory = self._memory
-        return (
-            memory["accepted"].item(),
-            memory["ignored"].item(),
-            memory["lost"].item(),
-            memory["shots"].item(),
-        )
+        totals: tuple[int, int, int, int] = self._totals.item()
+        return totals
 
     def detail(self) -> Detail:
         """What lay behind the last verdict."""
@@ -226,7 +221,7 @@ class Engine:
         for index, name in enumerate(self.signals):
             if name in shot.signals:
                 rows.samples[index] = shot.signals[name]
-        self._offline.memory[:] = self._blank
+        self._offline.memory["live"] = False
         self._steps(self._offline, rows)
         outcomes, evaluations = rows.outcomes, rows.evaluations
         if not outcomes["accepted"].all():

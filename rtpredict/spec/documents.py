@@ -35,7 +35,7 @@ SpecT = TypeVar("SpecT", bound=Spec)
 
 
 def shipped_names(folder: Path) -> list[str]:
-    return sorted(path.stem for path in folder.glob("*.toml"))
+    return sorted(path.stem for path in folder.glob("[!.]*.toml"))
 
 
 def locate(name_or_path: str | Path, folder: Path, what: str) -> Path:

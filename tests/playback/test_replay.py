@@ -1,0 +1,132 @@
+import json
+import os
+import signal
+import subprocess
+
+import polars as pl
+import psutil
+import pytest
+
+from rtpredict import VerdictReceiver
+from rtpredict.archive import write_shots
+from rtpredict.simulator import simulate
+from tests.support import RTPREDICT, Process, next_verdict, rtpredict, serve, wait_until
+
+MODELS = [
+    "--machine",
+    "sim",
+    "--model",
+    "collisionality",
+    "--model",
+    "sim-perceptron",
+    "--advise",
+    "greenwald",
+]
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    path = tmp_path_factory.mktemp("replay") / "simulated.parquet"
+    write_shots(simulate("sim", 12, seed=3), path)
+    return path
+
+
+def outputs(folder, *arguments):
+    trace = folder / "trace.parquet"
+    printed = rtpredict(*arguments, "--json", "--trace", trace).stdout
+    return json.loads(printed), pl.read_parquet(trace)
+
+
+def test_replay_equals_evaluate_at_any_speed_and_into_any_service(archive, runtime):
+    expected, trace = outputs(runtime, "evaluate", archive, *MODELS)
+    assert {shot["alarm_time"] is None for shot in expected["shots"]} == {True, False}
+    assert {"shot", "time", "state", "greenwald.score", "nu_star", "tau_norm"} <= set(trace.columns)
+    printed, replayed = outputs(runtime, "replay", archive, *MODELS, "--speed", "max")
+    assert printed == expected
+    assert replayed.equals(trace)
+    with serve(runtime, *MODELS):
+        printed, replayed = outputs(runtime, "replay", archive, "--speed", 5, "--shot", "2-3")
+    assert [shot["outcome"] for shot in printed["shots"]] == [
+        s["outcome"] for s in expected["shots"][1:3]
+    ]
+    assert replayed.equals(trace.filter(pl.col("shot").is_between(2, 3)))
+
+
+def test_every_measured_shot_goes_through_the_sockets_as_through_evaluate(measured, runtime):
+    arguments = [measured / "mast.parquet", "--machine", "mast", "--model", "mast-perceptron"]
+    expected, trace = outputs(runtime, "evaluate", *arguments)
+    printed, replayed = outputs(runtime, "replay", *arguments, "--speed", "max")
+    assert len(printed["shots"]) == 562
+    assert printed == expected
+    assert replayed.equals(trace)
+
+
+def test_its_own_service_is_private_and_dies_with_a_killed_replay(archive, runtime):
+    with (
+        VerdictReceiver() as mitigation,
+        Process(runtime, [*RTPREDICT, "replay", archive, *MODELS]) as replay,
+    ):
+        (service,) = wait_until(psutil.Process(replay.popen.pid).children)
+        wait_until(lambda: len(service.net_connections("unix")) >= 4, "the service to be joined")
+        assert mitigation.receive(0.2) is None
+        replay.popen.kill()
+        wait_until(lambda: not service.is_running() or service.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_frozen_service_is_reported_and_loses_nothing(archive, runtime):
+    command = [*RTPREDICT, "replay", archive, "--shot", 1]
+    with (
+        serve(runtime, *MODELS) as service,
+        VerdictReceiver() as watcher,
+        Process(runtime, command) as replay,
+    ):
+        next_verdict(watcher)
+        service.popen.send_signal(signal.SIGSTOP)
+        replay.wait_for("the service has not answered")
+        service.popen.send_signal(signal.SIGCONT)
+        assert replay.popen.wait(60) == 0
+
+
+def test_it_plays_on_through_a_restart_and_fails_for_the_frames_that_were_lost(archive, runtime):
+    with (
+        VerdictReceiver() as watcher,
+        Process(runtime, [*RTPREDICT, "replay", archive, "--shot", "1-3"]) as replay,
+    ):
+        with serve(runtime, *MODELS):
+            first = next_verdict(watcher)
+        with serve(runtime, *MODELS):
+            next_verdict(
+                watcher, lambda v: v["instance"] != first["instance"] and not v["heartbeat"]
+            )
+            assert replay.popen.wait(60) == 1
+        assert "frames got no verdict" in replay.output()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--speed", "fast"], "give a multiple of real time"),
+        ([*MODELS, "--speed", "0.01"], "give at least 0.33"),
+        (["--machine", "mast", "--model", "mast-network"], "lacks signals: mast-network needs"),
+        ([*MODELS, "--alarms", "ipc:///no/such/folder"], "alarms: cannot bind"),
+    ],
+)
+def test_wrong_input_has_status_2(archive, runtime, flags, message):
+    last = rtpredict("replay", archive, *flags, status=2).stderr.splitlines()[-1]
+    assert message in last
+
+
+def test_the_demo_shows_each_shot_names_its_report_and_leaves_no_process(runtime):
+    with subprocess.Popen(
+        [*RTPREDICT, "demo"], cwd=runtime, stdout=-1, text=True, start_new_session=True
+    ) as demo:
+        lines = demo.communicate(timeout=120)[0].splitlines()
+    assert demo.returncode == 0
+    with pytest.raises(ProcessLookupError):
+        os.killpg(demo.pid, 0)
+    rows = {line.split()[1]: line for line in lines if line[:1].isdigit()}
+    assert "Simulated" in lines[0]
+    assert len(rows) == 6
+    assert all("no alarm" in rows[kind] for kind in ("stable", "near-miss"))
+    assert all(" ms" in row for kind, row in rows.items() if kind not in ("stable", "near-miss"))
+    assert (runtime / lines[-1].split()[-1]).stat().st_size > 10**5
