@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from rtpredict.analysis import thresholds
 from rtpredict.analysis.calibration import rounded
@@ -24,10 +25,11 @@ FEATURE_SETS = {
 REGRESSION_TIME = 0.05  # s before the event, over which the regression averages.
 
 
-def power_law(model: Boundary) -> str:
+def power_law(model: Boundary, multiple: float = 1.0) -> str:
     """Such as `nu_star limit = 3 beta_edge^-0.41`."""
+    assert model.prefactor is not None
     powers = [f"{name}^{exponent:.3g}" for name, exponent in model.exponents.items()]
-    return " ".join([model.quantity, "limit =", f"{model.prefactor:.3g}", *powers])
+    return " ".join([model.quantity, "limit =", f"{multiple * model.prefactor:.3g}", *powers])
 
 
 def density_limits(examples: Examples) -> Examples:
@@ -73,7 +75,10 @@ class BoundaryRecipe:
                     f"an SVM needs stable frames and precursor frames that have all of "
                     f"{', '.join(self.quantities)}; add shots, or choose other --features"
                 )
-            offset, powers = power_laws.by_svm(logs[usable], unstable[usable], len(examples.shots))
+            with threadpool_limits(1):
+                offset, powers = power_laws.by_svm(
+                    logs[usable], unstable[usable], len(examples.shots)
+                )
         else:
             last = usable & (line.lead <= REGRESSION_TIME + SLACK)
             counts = line.total(last)

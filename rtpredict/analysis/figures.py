@@ -6,6 +6,7 @@ column. The first column is all ones, which gives the score itself.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from rtpredict.analysis.rule import OUTCOMES, SLACK, Outcome
 from rtpredict.analysis.timeline import Flags, Tally
 from rtpredict.spec.shot import Floats
 
-Weights = NDArray[np.float32]
+Weights = NDArray[np.uint8]
 
 RESAMPLES = 1000
 ROUNDING = 1e-6  # So that 5% of 20 shots is one shot.
@@ -67,7 +68,7 @@ class Scorecard:
 def resampled(shots: int, resamples: int = RESAMPLES) -> Weights:
     """How often each shot is drawn. The seed is fixed, so the same shots give the same interval."""
     random = np.random.default_rng(0)
-    weights = np.ones((resamples + 1, shots), np.float32)
+    weights = np.ones((resamples + 1, shots), np.uint8)
     for row in weights[1:] if shots else ():
         row[:] = np.bincount(random.integers(shots, size=shots), minlength=shots)
     return np.ascontiguousarray(weights.T)
@@ -81,12 +82,19 @@ def figure(values: NDArray[Any], never_alarm: float | None = None) -> Figure | N
     return Figure(float(values[0]), float(ordered[tail]), float(ordered[-1 - tail]), never_alarm)
 
 
+def _summed(values: NDArray[Any], weights: Weights) -> Floats:
+    rows = np.flatnonzero(values)
+    # Not a matrix product: on a busy machine, its threads took thirty times as long.
+    sums: Floats = np.einsum("s,sr->r", values[rows].astype(np.float32), weights[rows]).astype(
+        float
+    )
+    return sums
+
+
 def ratio(above: NDArray[Any], below: NDArray[Any], weights: Weights) -> Floats:
     """One sum over shots divided by another."""
-    sums = (np.array([above, below], np.float32) @ weights).astype(np.float64)
     with np.errstate(invalid="ignore"):
-        shares: Floats = sums[0] / sums[1]
-    return shares
+        return _summed(above, weights) / _summed(below, weights)
 
 
 class Ranking:
@@ -96,15 +104,18 @@ class Ranking:
         rows = np.flatnonzero(chosen)
         self.rows = rows[np.argsort(values[rows])]
         self.values = values[self.rows]
-        self._running = np.zeros((len(rows) + 1, weights.shape[1]), np.float32)
-        for index, row in enumerate(self.rows):  # Several times faster than `cumsum` down columns.
-            np.add(self._running[index], weights[row], out=self._running[index + 1])
+        counter = np.int16 if 2 * len(values) < 2**15 else np.int32
+        self._running = np.zeros((len(rows) + 1, weights.shape[1]), counter)
+        self._running[1:] = weights[self.rows]
+        for before, row in pairwise(self._running):  # Several times faster than `cumsum`.
+            row += before
         total = self._running[-1].astype(np.float64)
         self.total = np.where(total > 0, total, np.nan)
 
     def quantile(self, share: float) -> Floats:
         """The lowest value with at least that share of the shots at or below it."""
-        short = np.count_nonzero(self._running[1:] < (share - ROUNDING) * self.total, axis=0)
+        needed = np.ceil((share - ROUNDING) * self._running[-1]).astype(self._running.dtype)
+        short = np.count_nonzero(self._running[1:] < needed, axis=0)
         return np.where(self.total > 0, np.append(self.values, np.nan)[short], np.nan)
 
     def share_up_to(self, limits: Floats, *, inclusive: bool) -> Floats:
@@ -113,7 +124,7 @@ class Ranking:
         shares: Floats = self._running[ends, np.arange(len(ends))] / self.total
         return np.where(np.isnan(limits), np.nan, shares)
 
-    def below(self, limits: Floats, *, inclusive: bool = False) -> Weights:
+    def below(self, limits: Floats, *, inclusive: bool = False) -> NDArray[Any]:
         """How many shots rank below each limit: a row a limit, a column a resample."""
         return self._running[self.values.searchsorted(limits, "right" if inclusive else "left")]
 

@@ -29,15 +29,18 @@ def by_svm(logs: Floats, unstable: Flags, shots: int) -> PowerLaw:
     """A linear SVM over frames, with backward elimination by BIC."""
     centre, spread = logs.mean(axis=0), np.maximum(logs.std(axis=0), CONSTANT)
     standard = (logs - centre) / spread
+    # In the likelihood the classes weigh the same. Precursors are a hundredth of the frames, and
+    # without this a few hundred shots are too few to keep a feature that does play a part.
+    balance = 0.5 / np.where(unstable, unstable.mean(), 1 - unstable.mean())
 
     def trial(kept: list[int]) -> tuple[float, list[int], Floats, float]:
         inputs = standard[:, [0, *kept]]
         svm = LinearSVC(C=1.0, dual=False, intercept_scaling=10).fit(inputs, unstable)
         # An SVM has no likelihood, so Platt's sigmoid gives it one.
         margins = svm.decision_function(inputs)[:, None]
-        platt = LogisticRegression(solver="newton-cholesky").fit(margins, unstable)
+        platt = LogisticRegression(solver="newton-cholesky").fit(margins, unstable, balance)
         logits = platt.decision_function(margins)
-        misfit = np.logaddexp(0, np.where(unstable, -logits, logits)).mean()
+        misfit = np.mean(balance * np.logaddexp(0, np.where(unstable, -logits, logits)))
         # Frames of a shot are not independent, so the shots count as the samples. Equation 5.
         bic = 2 * shots * misfit + (len(kept) + 1) * log(shots)
         return bic, kept, svm.coef_[0], svm.intercept_[0]

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from rtpredict.analysis import thresholds
 from rtpredict.analysis.boundary import logarithms
@@ -58,7 +59,10 @@ class RivalRecipe:
         else:
             network = MLPClassifier((32,), solver="lbfgs", alpha=0.1, random_state=self.seed)
             classifier = make_pipeline(StandardScaler(), network)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with (
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+            threadpool_limits(1),
+        ):
             return classifier.fit(inputs[rows], unstable[rows])
 
     def fit(self, examples: Examples) -> Rival:

@@ -32,11 +32,11 @@ SCALINGS = {
 
 
 def _detail(held: HeldOut) -> str:
-    """What was fitted. Of several folds: the middle threshold, or the first fold's power law."""
+    """What was fitted. Of several folds: the middle threshold, or the first fold's alarm limit."""
     if not held.models:
         return ""
     if isinstance(held.models[0], Boundary):
-        return power_law(held.models[0])
+        return power_law(held.models[0], held.models[0].threshold)
     return f"threshold {np.median([found.threshold for found in held.placed()]) * 1e3:.3g} ms"
 
 
