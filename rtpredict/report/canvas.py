@@ -34,9 +34,11 @@ def canvas(x_label: str, y_label: str, **options: Any) -> Any:
     plot.toolbar.logo, plot.toolbar.autohide = None, True
     for axis in plot.axis:
         if isinstance(axis, LogAxis):  # Bokeh's own ticks pile up on a range of under two decades.
-            axis.ticker = FixedTicker(ticks=_LOG_TICKS)
-            axis.formatter = PrintfTickFormatter(format="%g")
-            axis.major_label_policy = NoOverlap(min_distance=8)
+            axis.update(
+                ticker=FixedTicker(ticks=_LOG_TICKS),
+                formatter=PrintfTickFormatter(format="%g"),
+                major_label_policy=NoOverlap(min_distance=8),
+            )
     return plot
 
 

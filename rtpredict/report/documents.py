@@ -26,6 +26,21 @@ _TEMPLATES = Environment(loader=FileSystemLoader(WEB), autoescape=True, undefine
 _TEMPLATES.policies["json.dumps_kwargs"] = {"sort_keys": False, "separators": (",", ":")}
 
 
+def _explanation(engine: Engine, run: Run, row: int) -> list[dict[str, Any]] | None:
+    """None unless this engine gives the trace's own scores, which a held-out model's are not."""
+    shot, trace = run
+    verdict = None
+    for frame in islice(shot.frames(), row + 1 if row <= MAX_EXPLAINED_FRAME else 0):
+        frame["last"] = frame["seq"] == row  # So that the next shot starts from clean state.
+        verdict = engine.step(frame)
+    if verdict is None or any(
+        own["score"] != view.number(trace.scores[name][row])
+        for name, own in verdict["detectors"].items()
+    ):
+        return None
+    return view.explanation(engine.setup, verdict["detectors"], engine.detail())
+
+
 def _shot_view(evaluation: Evaluation, run: Run, engine: Engine | None) -> dict[str, Any]:
     shot, trace = run
     missing = np.full(len(trace.time), np.nan)
@@ -47,15 +62,8 @@ def _shot_view(evaluation: Evaluation, run: Run, engine: Engine | None) -> dict[
         watched = trace.armed & (trace.time <= standing.event_time)
         peaks = np.where(watched, np.nan_to_num(np.fmax.reduce(scores)), -1.0)
         title, row = "At the highest score", int(peaks.argmax())
-    moment = {"title": title, "time": trace.time[row], "detectors": None}
-    if engine and row <= MAX_EXPLAINED_FRAME:
-        for frame in islice(shot.frames(), row + 1):
-            frame["last"] = frame["seq"] == row  # So that the next shot starts from clean state.
-            verdict = engine.step(frame)
-        if verdict:
-            moment["detectors"] = view.explanation(
-                engine.setup, verdict["detectors"], engine.detail()
-            )
+    explained = engine and _explanation(engine, run, row)
+    moment = {"title": title, "time": trace.time[row], "detectors": explained}
     shown = np.union1d(view.thinned(track, TRACK_POINTS), [row])
     return {
         "track": view.track_columns(track[shown]),

@@ -14,7 +14,7 @@ from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine, Typical
 from rtpredict.spec.model import Boundary, load_model
 from rtpredict.spec.quantities import ingredients, trend
-from rtpredict.spec.signals import SIGNALS
+from rtpredict.spec.signals import SIGNALS, Signal
 
 # The proportions of `sim`. They describe no real machine.
 MINOR_RADIUS = 0.5  # m
@@ -28,6 +28,7 @@ CONFINEMENT_FACTOR = 1.5  # Over ITER89-P.
 EDGE_DENSITY = 0.5  # Of the line average.
 TYPICAL_SCORE = 0.25  # Of the typical plasma against the density limit.
 MIN_PACE = 0.05  # s. A faster programme would be over within a few frames.
+_CONFINEMENT_TIME = Signal("s", "Confinement time", 1e-3, 10)
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,16 @@ def _typical(machine: Machine) -> Plasma:
 
 
 def reference(machine: Machine, boundary: Boundary) -> Reference:
+    for name, value in machine.typical.items():
+        known = SIGNALS.get(name, _CONFINEMENT_TIME)
+        if not known.low <= value <= known.high:
+            raise InputError(
+                f"{machine.name}: typical.{name}: the simulator takes {known.low:g} to "
+                f"{known.high:g} {known.unit}, not {value:g}"
+            )
     typical = _typical(machine)
+    if typical["tau_e"] > _CONFINEMENT_TIME.high:
+        raise InputError(f"{machine.name}: too large to simulate; give typical.tau_e")
     usable = {*SIGNALS} - {"li", "locked_mode"}
     for name in ingredients(boundary.input_names):
         try:

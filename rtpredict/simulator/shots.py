@@ -19,7 +19,6 @@ from rtpredict.spec.signals import SIGNALS
 THOMSON_PERIOD = 0.02  # s, and never less than two frames.
 STEPS_PER_PACE = 20
 BATCH_FRAMES = 250_000  # Bounds memory.
-MAX_CONFINEMENT_TIME = 10.0  # s
 MAX_MISSES = 200  # Successive shots that do not go as planned.
 
 # Standard deviations, as parts of the value. The locked mode's is a part of full scale.
@@ -127,10 +126,4 @@ def simulate(
     limit = boundary if isinstance(boundary, Boundary) else load_model(boundary)
     if not isinstance(limit, Boundary) or limit.prefactor is None:
         raise InputError(f"{boundary}: the density limit must be a boundary with a prefactor")
-    setting = reference(profile, limit)
-    if setting.pace > MAX_CONFINEMENT_TIME:
-        raise InputError(
-            f"{profile.name}: typical.tau_e: the simulator takes at most "
-            f"{MAX_CONFINEMENT_TIME:g} s, not {setting.pace:.3g}"
-        )
-    return islice(_shots(setting, count, seed, kind, first), count)
+    return islice(_shots(reference(profile, limit), count, seed, kind, first), count)

@@ -85,11 +85,8 @@ class ShotView {
   static async embed(items, legend) {
     const view = new ShotView();
     view.legend = legend;
-    view.roots = [];
-    for (const item of Object.values(items)) {
-      const views = await Bokeh.embed.embed_item(item);
-      view.roots.push(...views.roots);
-    }
+    view.embedded = [];
+    for (const item of Object.values(items)) view.embedded.push(await Bokeh.embed.embed_item(item));
     byId("time-keys").replaceChildren(
       ...legend.detectors.map((detector) => key(detector.name, detector.colour)),
       key("alarm", "#e5484d", "┃"),
@@ -107,11 +104,11 @@ class ShotView {
   }
 
   remove() {
-    for (const root of this.roots) root.model.document.clear();
+    for (const views of this.embedded.splice(0)) views.clear();
   }
 
   model(name) {
-    return this.roots.map((root) => root.model.document.get_model_by_name(name)).find(Boolean);
+    return this.embedded.map((views) => views.roots[0].model.document.get_model_by_name(name)).find(Boolean);
   }
 
   // `shot` has a track, a moment, and the times of its alarm and its event, if any.

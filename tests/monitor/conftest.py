@@ -1,0 +1,1 @@
+from tests.monitor.rigs import browser, page  # noqa: F401

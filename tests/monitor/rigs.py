@@ -1,0 +1,165 @@
+"""A network whose answers are plain to see, a real monitor, and a real browser."""
+
+import json
+import re
+import shutil
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from urllib.request import ProxyHandler, Request, build_opener
+
+import msgpack
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from rtpredict.engine import Engine
+from rtpredict.wire import FramePublisher
+from tests.support import QUIET, RTPREDICT, Process, frame, serve, wait_until
+
+MARKUP = "<img src=x onerror=window.hacked=1>$$x$$&amp;"
+LOCKED = QUIET | {"locked_mode": 0.9}
+FAULT = re.compile(r"Security Policy|Error: (?!Failed to fetch|signal timed out|The user aborted)")
+OFFLINE = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+
+
+def network(folder, name="net"):
+    """It fires on a locked mode, and pays no heed to its other inputs."""
+    path = folder / f"{name}.toml"
+    path.write_text("""
+        format_version = 1
+        kind = "perceptron"
+        description = "Weights set for tests."
+        machine = "sim"
+        minor_radius = 0.5
+        time_constant = 0.04
+        threshold = 0.1
+        inputs = { kappa = [1.4, 2.0], li_trend_500ms = [-50, 50], locked_mode = [0, 0.5] }
+        layers = [{ weights = [[0.0, 0.0, 3.0]], biases = [-6.0] }]
+        origin = { source = "None.", simulated = true }
+    """)
+    return path
+
+
+def messages(setup, frames):
+    """What the monitor endpoint carries for these frames, without a socket."""
+    engine = Engine(setup)
+    for number, each in enumerate(frames):
+        if verdict := engine.step(each):
+            accepted, ignored, lost, shots = engine.totals()
+            yield {
+                **verdict,
+                **engine.detail(),
+                "frame": msgpack.packb(each),
+                "counters": {
+                    "accepted": accepted,
+                    "ignored": ignored,
+                    "lost": lost,
+                    "shots": shots,
+                },
+                "latency": 2e-5,
+                "listeners": 0,
+                **({} if number else {"setup": setup.model_dump(mode="json")}),
+            }
+
+
+class Monitor(Process):
+    def __init__(self, folder, *arguments, **options):
+        super().__init__(folder, [*RTPREDICT, "monitor", "--port", 0, *arguments], **options)
+
+    @property
+    def url(self):
+        return re.search(r"http://\S+/", self.wait_for("the page is at").output())[0]
+
+    def get(self, path, **headers):
+        request = Request(self.url + path, headers=headers)
+        with build_opener(ProxyHandler({})).open(request, timeout=30) as response:
+            return response.read().decode()
+
+    def status(self):
+        return json.loads(self.get("status"))
+
+    def metrics(self):
+        return {
+            " ".join([sample.name, *sample.labels.values()]): sample.value
+            for family in text_string_to_metric_families(self.get("metrics"))
+            for sample in family.samples
+        }
+
+    def wait_for_frames(self, total):
+        wait_until(lambda: self.metrics().get("rtpredict_frames_total") == total, "the frames")
+
+
+@contextmanager
+def room(folder, *arguments, model="net", **options):
+    """A service, a monitor that has heard it, and a publisher that has reached it."""
+    models = ["--model", "collisionality", "--model", network(folder, model)]
+    with ExitStack() as stack:
+        monitor = stack.enter_context(Monitor(folder, *arguments, **options))
+        service = stack.enter_context(serve(folder, "--machine", "sim", *models))
+        publisher = stack.enter_context(FramePublisher())
+        publisher.wait_for_service()
+        yield service, monitor.wait_for("watching"), publisher
+
+
+class Feed(threading.Thread):
+    """Sends `signals` at about the real cadence until its block ends."""
+
+    def __init__(self, publisher, shot=1):
+        super().__init__()
+        self.signals, self.sent = QUIET, 0
+        self._publisher, self._shot, self._ending = publisher, shot, False
+
+    def run(self):
+        for seq in count():
+            last = self._ending
+            self._publisher.send(frame(seq, self.signals, shot=self._shot, last=last))
+            self.sent += 1
+            if last:
+                return
+            time.sleep(0.01)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._ending = True
+        self.join()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    executable = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not executable:
+        pytest.skip("there is no chromium on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable, args=OFFLINE)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that must have no script error, run no user's text, and ask nothing of other hosts."""
+    page = browser.new_page(viewport={"width": 1600, "height": 900})
+    errors, requests = [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda line: FAULT.search(line.text) and errors.append(line.text))
+    page.on("request", lambda request: requests.append(request.url))
+    yield page
+    assert not errors, errors
+    assert page.evaluate("window.hacked") is None
+    assert page.locator("img").count() == 0
+    assert all(url.startswith(("http://127.0.0.1:", "file:", "data:")) for url in requests)
+    page.close()
+
+
+def plotted(page, name, column):
+    """A column of one of the plots' named sources."""
+    return page.evaluate(
+        """([name, column]) => Array.from(Bokeh.documents
+            .map((each) => each.get_model_by_name(name)).findLast(Boolean).data[column])""",
+        [name, column],
+    )

@@ -1,0 +1,97 @@
+"""The live page, in a real browser against a real service."""
+
+import signal
+import threading
+
+import pytest
+
+from rtpredict.wire import VerdictReceiver
+from tests.monitor.rigs import MARKUP, Feed, plotted, room
+from tests.support import QUIET, serve, wait_until
+
+pytestmark = pytest.mark.usefixtures("runtime")
+
+
+def shows(page, selector, text):
+    page.locator(selector, has_text=text).first.wait_for()
+
+
+def test_an_operator_follows_two_shots_and_asks_why_one_fired(page, tmp_path):
+    with room(tmp_path, model=MARKUP) as (_, monitor, publisher):
+        page.goto(monitor.url)
+        shows(page, "#state", "IDLE")
+        shows(page, "#where", "SIMULATED")
+        shows(page, "#health .trouble", "Nobody is listening")
+        symbols = {page.get_attribute("#symbol", "d")}
+
+        with Feed(publisher, shot=41) as feed:
+            for signals, state, words in [
+                (QUIET, "OK", "nothing is listening for alarms"),
+                (QUIET | {"t_edge": 88.0}, "WARNING", "collisionality 0.8"),
+                (QUIET | {"t_edge": None}, "INVALID", "t_edge"),
+                (QUIET, "OK", "collisionality 0.23"),
+                (QUIET | {"locked_mode": 1.4}, "ALARM", "TOO LATE"),
+            ]:
+                feed.signals = signals
+                shows(page, "#state", state)
+                shows(page, "#detail", words)
+                symbols.add(page.get_attribute("#symbol", "d"))
+                if state == "INVALID":
+                    shows(page, "#signals tbody tr:first-child", "t_edge")
+                    shows(page, "#signals .bad", "stale")
+        assert len(symbols) == 5
+        shows(page, "#headline", MARKUP)
+        frames = feed.sent
+
+        with Feed(publisher, shot=42), VerdictReceiver() as receiver:
+            shows(page, "#shot-title", "Shot 42, in progress")
+            page.click("#shots button:text('41')")
+            shows(page, "#shot-title", "not live")
+            shows(page, "#state", "OK")  # The banner stays live.
+            shows(page, "#moment", "At the alarm")
+            shows(page, "#was-invalid", "t_edge")
+            shows(page, "#detectors tbody tr:first-child", "locked_mode")
+            assert page.locator("#detectors .caution").all_inner_texts() == ["1.40 ▲ out"]
+            assert plotted(page, "track", "time") == [seq / 100 for seq in range(frames)]
+            assert plotted(page, "path", "nu_star")[0] == pytest.approx(12.914, rel=1e-4)
+            assert (
+                len(plotted(page, "alarm", "time")) == len(plotted(page, "moment", "nu_star")) == 1
+            )
+            page.click("#follow")
+            shows(page, "#shot-title", "Shot 42, in progress")
+
+            done = threading.Event()
+            reader = threading.Thread(
+                target=wait_until, args=(lambda: receiver.receive() and done.is_set(),)
+            )
+            reader.start()
+            try:
+                shows(page, "#health", "1 subscribed")
+            finally:
+                done.set()
+                reader.join()
+
+
+def test_silence_shows_within_a_second_and_the_page_recovers(page, tmp_path):
+    def after(process, number):
+        """The banner, by the page's own clock, one second after a signal."""
+        shows(page, "#state", "OK")
+        process.popen.send_signal(number)
+        return page.evaluate(
+            "new Promise((done) => setTimeout(() => done(byId('state').textContent), 1000))"
+        )
+
+    with room(tmp_path) as (service, monitor, publisher), Feed(publisher):
+        page.goto(monitor.url)
+        shows(page, "#shot-title", "in progress")
+        assert after(monitor, signal.SIGSTOP) == "NO DATA"
+        monitor.popen.send_signal(signal.SIGCONT)
+        assert after(service, signal.SIGKILL) == "SILENT"
+        assert page.locator("#health", has_text="Listening").count() == 0
+        assert "OK" not in page.title()
+
+        with serve(tmp_path, "--machine", "sim", "--model", "greenwald"):
+            shows(page, "#time-keys", "greenwald")
+            shows(page, "#detectors", "greenwald")
+            assert page.locator("#time-plots > *").count() == 1
+            assert after(monitor, signal.SIGKILL) == "NO DATA"

@@ -1,0 +1,131 @@
+"""Reports, in a real browser."""
+
+from dataclasses import replace
+
+import pytest
+
+from rtpredict.analysis.scoring import score_shots
+from rtpredict.analysis.study import Row, Study
+from rtpredict.archive import write_shots
+from rtpredict.engine import Engine
+from rtpredict.report import write_evaluation_report, write_study_report
+from rtpredict.simulator import simulate
+from rtpredict.spec.setup import load_setup
+from tests.monitor.rigs import MARKUP, network, plotted
+from tests.support import rtpredict
+
+HOSTILE = f"</script><!--{MARKUP}"
+
+
+@pytest.fixture(scope="module")
+def shots():
+    return list(simulate("sim", 40, seed=4))
+
+
+def evaluated(setup, shots, *, known=True, keep=10):
+    engine = Engine(setup)
+    runs = [(shot, engine.run(shot, features=True)) for shot in shots]
+    return score_shots(runs, setup.outline(), setup if known else None, keep_runs=keep)
+
+
+def opened(page, path):
+    page.goto(path.as_uri())
+    page.wait_for_selector("body[data-ready]")
+    assert page.locator(".figures .plot > *").count() == page.locator(".figures h2").count()
+    return page.locator(".figures h2").all_inner_texts()
+
+
+def test_the_papers_figures_and_the_traces_with_failures_first(page, tmp_path, shots):
+    setup = load_setup("sim", ["collisionality", network(tmp_path, MARKUP)])
+    renamed = [
+        replace(shot, label=replace(shot.label, cause=HOSTILE))
+        if shot.label.cause == "radiative-collapse"
+        else shot
+        for shot in shots
+    ]
+    evaluation = evaluated(setup, renamed)
+    write_evaluation_report(tmp_path / "report.html", evaluation)
+    assert opened(page, tmp_path / "report.html") == [
+        f"Predicted against true time: {MARKUP}",
+        "Threshold scan: collisionality",
+        f"Threshold scan: {MARKUP}",
+        "ROC",
+        "Warning time",
+        "The ν*–β plane",
+    ]
+    assert "SIMULATED" in page.inner_text("h1")
+    assert HOSTILE in page.inner_text("#causes")
+    assert HOSTILE in page.inner_text("#rows")
+    counts = [int(text) for text in page.locator("#counts strong").all_inner_texts()]
+    assert counts[:4] == list(evaluation.overall.counts.values())
+    failures = sum(counts[1:4])
+    passed = [text == "good" for text in page.locator("#rows td:nth-child(2)").all_inner_texts()]
+    assert failures > 0
+    assert passed == [False] * failures + [True] * (40 - failures)
+
+    shot, trace = next(run for run in evaluation.runs if run[1].alarm_time)
+    page.click(f"#rows button:text-is('{shot.number}')")
+    assert plotted(page, "track", "time") == trace.time.tolist()
+    assert plotted(page, "alarm", "time") == [trace.alarm_time]
+    assert plotted(page, "event", "time") == [shot.label.disruption_time]
+    assert "locked_mode" in page.inner_text("#detectors")
+    page.fill("#filter", "locked-mode")
+    locked = sum(shot.label.cause == "locked-mode" for shot in shots)
+    assert page.locator("#rows tr").count() == locked
+
+
+@pytest.mark.parametrize("case", ["unlabelled", "quiet", "no set-up", "blind", "one frame"])
+def test_shots_that_allow_few_figures(page, tmp_path, shots, case):
+    few = {
+        "unlabelled": [replace(shot, label=None) for shot in shots[:3]],
+        "quiet": [shot for shot in shots if not shot.label.cause],
+        "no set-up": shots,
+        "blind": [replace(shot, signals={}) for shot in shots],
+        "one frame": [
+            replace(shots[0], time=shots[0].time[:1], armed=shots[0].armed[:1], signals={})
+        ],
+    }[case]
+    setup = load_setup("sim", [network(tmp_path)], advise=["collisionality"])
+    write_evaluation_report(tmp_path / "r.html", evaluated(setup, few, known=case != "no set-up"))
+    assert ("ROC" in opened(page, tmp_path / "r.html")) == (case in ("no set-up", "blind"))
+    assert page.locator("#rows tr").count() == len(few)
+    assert plotted(page, "track", "time")
+
+
+def test_thousands_of_shots_are_listed_a_page_at_a_time(page, tmp_path, shots):
+    many = [replace(shots[number % 40], number=number) for number in range(5000)]
+    setup = load_setup("sim", ["collisionality"])
+    write_evaluation_report(tmp_path / "r.html", evaluated(setup, many, keep=60))
+    assert (tmp_path / "r.html").stat().st_size < 4e6
+    opened(page, tmp_path / "r.html")
+    assert page.inner_text("#found") == "100 of 5000 shown"
+    page.fill("#filter", "4999")
+    assert page.locator("#rows tr").count() == 1
+
+
+@pytest.mark.parametrize("keys", [[0.5, 1.0, 2.0], ["plain", HOSTILE, "$$x$$"], ["alone"]])
+def test_a_study(page, tmp_path, shots, keys):
+    rows = [
+        Row(key, evaluated(load_setup("sim", ["collisionality"], thresholds=level), shots), HOSTILE)
+        for index, key in enumerate(keys)
+        for level in [{"collisionality": 0.5 * 2**index}]
+    ]
+    study = Study(HOSTILE, HOSTILE, HOSTILE, ("failure_rate", "auc", "time_residual"), rows)
+    write_study_report(tmp_path / "study.html", study)
+    titles = opened(page, tmp_path / "study.html")
+    assert "ROC" in titles
+    assert ("Failure rate (Windsor)" in titles) == (len(keys) > 1)
+    assert HOSTILE in page.inner_text("h1")
+    cells = page.locator("#study td:nth-child(2)").all_inner_texts()
+    assert [cell.split()[0] for cell in cells] == [
+        f"{row.evaluation.overall.figures['failure_rate'].value:.3f}" for row in rows
+    ]
+
+
+@pytest.mark.parametrize("command", [["evaluate"], ["replay", "--speed", "max"]])
+def test_the_commands_write_one(page, tmp_path, shots, command):
+    write_shots(shots[:8], tmp_path / "shots.parquet")
+    models = ["--machine", "sim", "--model", "collisionality"]
+    rtpredict(*command, tmp_path / "shots.parquet", *models, "--report", tmp_path / "r.html")
+    assert "The ν*–β plane" in opened(page, tmp_path / "r.html")
+    assert "against a limit of" in page.inner_text("#detectors")
