@@ -47,10 +47,10 @@ Columns = Annotated[
 ]
 
 
-def _span(text: str) -> range:
+def _choice(text: str) -> int | range:
     first, dash, last = text.partition("-")
     try:
-        return range(int(first), int(last if dash else first) + 1)
+        return range(int(first), int(last) + 1) if dash else int(first)
     except ValueError:
         raise InputError(f"--shot {text}: give a number, or a range such as 100-199") from None
 
@@ -63,7 +63,7 @@ def archive_from(context: typer.Context, machine: "Machine | None" = None) -> "A
     return open_archive(
         given["archive"],
         machine,
-        shots=[n for text in given.get("shot") or () for n in _span(text)],
+        shots=[_choice(text) for text in given.get("shot") or ()],
         causes=given.get("cause") or (),
         labels=given.get("labels"),
         columns=given.get("column") or (),

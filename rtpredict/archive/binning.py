@@ -1,0 +1,121 @@
+"""Samples into frames, for a batch of shots at once. Every format comes through here."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from rtpredict.archive.cells import Array
+from rtpredict.archive.heating import input_power
+from rtpredict.archive.names import HEATING
+from rtpredict.archive.rows import Block, Rows, in_order, run_starts
+from rtpredict.physics.edge import edge_averages
+from rtpredict.spec.errors import InputError
+
+
+class Frames(NamedTuple):
+    """The frames of several shots, end to end."""
+
+    shots: Array
+    bounds: Array  # The frames of shots[i] run from bounds[i] to bounds[i + 1].
+    time: Array
+    columns: Rows  # NaN where a frame has no new sample.
+
+
+def frame_of(time: Array, period: float) -> Array:
+    """The first multiple of the period that is not before a time, allowing for float32's error."""
+    frames: Array = np.ceil((time - 1e-6 - 1.2e-7 * np.abs(time)) / period).astype(np.int64)
+    return frames
+
+
+def _slices(rows: Rows) -> Rows:
+    """Thomson points as one edge value for each time."""
+    starts = run_starts(rows["shot"], rows["time"])
+    member = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(rows["time"])))
+    rho = rows.pop("rho")
+    for name in {"n_edge", "t_edge"} & rows.keys():
+        rows[name] = edge_averages(member, rho, rows[name])[member]
+    return rows
+
+
+def _refuse_rivals(source: str, name: str, shot: Array, time: Array, values: Array) -> None:
+    rivals = (time[1:] == time[:-1]) & (shot[1:] == shot[:-1]) & (values[1:] != values[:-1])
+    if rivals.any():
+        at = rivals.argmax()
+        raise InputError(
+            f"{source}: shot {shot[at]} has two values of {name} at {time[at]:g} s. Remove one; or "
+            "if the rows are of different shots or radii, name that column, as in "
+            "--column shot=COLUMN or --column rho=COLUMN"
+        )
+
+
+def _tables(blocks: Iterable[Block], shots: Array, names: set[str]) -> Iterable[tuple[str, Rows]]:
+    kinds: dict[int, list[Block]] = {}
+    for block in blocks:
+        kinds.setdefault(block.kind, []).append(block)
+    for parts in kinds.values():
+        pieces = [block.rows(shots, names | {"time", "rho"}) for block in parts]
+        shared = [name for name in pieces[0] if all(name in piece for piece in pieces)]
+        rows = pieces[0]
+        if len(pieces) > 1:
+            rows = in_order({n: np.concatenate([piece[n] for piece in pieces]) for n in shared})
+        sources = list(dict.fromkeys(block.source for block in parts))
+        source = " and ".join(sources) if len(sources) < 3 else f"{sources[0]} and others"
+        yield source, _slices(rows) if "rho" in rows else rows
+
+
+def bin_shots(
+    blocks: Iterable[Block], shots: Array, spans: Array, period: float, names: Collection[str]
+) -> Frames:
+    """Each frame takes the newest sample of each signal since the frame before.
+
+    `spans` has each shot's first and last time, so its frames do not depend on `names`.
+    """
+    first, last = frame_of(spans, period).T
+    counts = last - first + 1
+    bounds = np.concatenate([[0], np.cumsum(counts)])
+    shift = bounds[:-1] - first
+    total = bounds[-1]
+    time = np.round((np.arange(total) - np.repeat(shift, counts)) * period, 9)
+
+    wanted = {*names, *HEATING} if "p_input" in names else set(names)
+    columns: Rows = {}
+    supplied = {name: np.zeros(len(shots), bool) for name in ("p_input", "p_aux")}
+    for source, rows in _tables(blocks, shots, wanted):
+        shot, times = rows.pop("shot"), rows.pop("time")
+        starts = run_starts(shot)
+        members = np.searchsorted(shots, shot[starts])
+        place = frame_of(times, period) + np.repeat(
+            shift[members], np.diff(starts, append=len(shot))
+        )
+        one_to_one = len(place) == total and bool((place[1:] > place[:-1]).all())
+        repeats = not one_to_one and bool((times[1:] == times[:-1]).any())
+        for name, values in rows.items():
+            if name in supplied:
+                supplied[name][members] = True
+            if one_to_one:
+                columns[name] = values.astype(np.float64)
+                continue
+            there = ~np.isnan(values)
+            if repeats:
+                _refuse_rivals(source, name, shot[there], times[there], values[there])
+            if name not in columns:
+                columns[name] = np.full(total, np.nan)
+            columns[name][place[there]] = values[there]  # Of several for one frame, the last stays.
+
+    if "p_input" in names and "p_ohm" in columns:
+        parts = {name: columns[name] for name in HEATING if name in columns}
+        if "p_aux" in parts:  # It stands for all the auxiliary systems.
+            lumped = np.repeat(supplied["p_aux"], counts)
+            for name in parts.keys() - {"p_ohm", "p_aux"}:
+                parts[name] = np.where(lumped, np.nan, parts[name])
+        power = input_power(parts, np.repeat(bounds[:-1], counts), period)
+        if "p_input" in columns:
+            power = np.where(np.repeat(supplied["p_input"], counts), columns["p_input"], power)
+        columns["p_input"] = power
+    return Frames(
+        shots,
+        bounds,
+        time,
+        {n: columns[n] if n in columns else np.full(total, np.nan) for n in names},
+    )

@@ -1,0 +1,90 @@
+"""Cells as numbers. A cell is a number, a mark for a missing one, or an error: never a guess."""
+
+import re
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from rtpredict.archive.table import Piece
+
+Array = NDArray[Any]
+
+MISSING = {"", "-", "--", "na", "n/a", "<na>", "nan", "null", "none", "missing", "#n/a"}
+_TRUTH = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
+_PADDING = ' \t\xa0"'
+
+
+class Flaw(NamedTuple):
+    row: int
+    cell: str
+
+
+def _word(cell: str) -> float | None:
+    """What Polars does not parse, but has one meaning. Raises ValueError for the rest."""
+    word = cell.casefold().replace("−", "-")
+    if word in MISSING or re.fullmatch(r"#[a-z/0]+[!?]", word):  # A spreadsheet's #DIV/0!.
+        return None
+    if word in _TRUTH:
+        return _TRUTH[word]
+    if "_" in word:
+        raise ValueError(cell)
+    return float(word.replace("d", "e"))  # Fortran's 1.0D+06.
+
+
+def _parse(cells: pl.Series, decimal_comma: bool) -> pl.Series | int:
+    """The numbers, or the index of the first cell that is none."""
+    text = cells.str.strip_chars(_PADDING)
+    if decimal_comma:  # Swapped, so that a point, which may mark thousands, is refused.
+        text = text.str.replace_many([",", "."], [".", ","])
+    numbers = text.cast(pl.Float64, strict=False)
+    words = {}
+    for word in text.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True):
+        try:
+            words[word] = _word(word)
+        except ValueError:
+            return int((text == word).arg_true()[0])
+    if all(number is None for number in words.values()):
+        return numbers
+    return numbers.fill_null(text.replace_strict(words, default=None, return_dtype=pl.Float64))
+
+
+def numbers(
+    piece: Piece, positions: Collection[int], decimal_comma: bool
+) -> dict[int, Array | Flaw]:
+    """These columns as floats, with NaN for a missing sample, or each one's first bad cell."""
+    cells = piece.cells.get_columns()
+    texts = [at for at in positions if cells[at].dtype in (pl.String, pl.Categorical, pl.Enum)]
+    quick: dict[int, pl.Series] = {}
+    if texts and not decimal_comma:
+        cast = pl.nth(texts).cast(pl.String).cast(pl.Float64, strict=False)
+        quick = dict(zip(texts, piece.cells.select(cast), strict=True))
+    found: dict[int, Array | Flaw] = {}
+    for at in positions:
+        column = cells[at]
+        if at in quick and quick[at].null_count() == column.null_count():
+            column = quick[at]
+        elif at in texts:
+            parsed = _parse(column.cast(pl.String), decimal_comma)
+            if isinstance(parsed, int):
+                found[at] = Flaw(piece.first_row + parsed, column[parsed])
+                continue
+            column = parsed
+        elif column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+            column = column if column.dtype == pl.Float32 else column.cast(pl.Float64)
+        else:
+            found[at] = Flaw(piece.first_row, f"a {column.dtype.base_type()}")
+            continue
+        values = column.to_numpy()
+        infinite = np.isinf(values)
+        found[at] = np.where(infinite, np.nan, values) if infinite.any() else values
+    return found
+
+
+def words(piece: Piece, position: int) -> pl.Series:
+    """A column as text, with null for a missing cell."""
+    text = pl.nth(position).cast(pl.String).str.strip_chars(_PADDING)
+    present = ~text.str.to_lowercase().is_in(MISSING)
+    return piece.cells.select(pl.when(present).then(text)).to_series()

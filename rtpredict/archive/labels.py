@@ -1,0 +1,191 @@
+"""How each shot ended, from an archive's columns or from a shot list."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from rtpredict.archive import cells, files
+from rtpredict.archive.cells import Array
+from rtpredict.archive.columns import ColumnMap
+from rtpredict.archive.names import LABELS, key
+from rtpredict.archive.rows import Rows, take
+from rtpredict.spec.errors import InputError
+from rtpredict.spec.shot import Label
+
+DENSITY_LIMIT = "density_limit"
+TOLERANCE = 0.005  # s by which two statements of one time may differ, through rounding.
+
+_TIMES = ("disruption_time", "precursor_start", "precursor_end")
+_NO_CAUSE = {"clean", "stable", "no", "nodisruption", "nondisruptive", "nondisrupted"}
+# A statement is a row about one shot. `timed` says that its table gives times and has no column
+# `disrupted`, so that an empty time means that there was no event.
+_STATEMENT = pl.Schema(
+    {"shot": pl.Int64(), "cause": pl.String()}
+    | dict.fromkeys([*_TIMES, "phase", "disrupted", "timed"], pl.Float64())
+)
+
+
+def statements(rows: Rows, starts: Array) -> pl.DataFrame | None:
+    """The least and the greatest that each run of rows says of its shot."""
+    said = {name: rows[name] for name in (*_TIMES, "disrupted") if name in rows}
+    if "time" in rows and "time_until_disrupt" in rows:
+        said["disruption_time"] = np.round(rows["time"] + rows["time_until_disrupt"], 9)
+    if "time" in rows and "density_limit_phase" in rows:
+        said["phase"] = np.where(rows["density_limit_phase"] == 1, rows["time"], np.nan)
+    if not said:
+        return None
+    columns = {
+        name: np.concatenate([np.fmin.reduceat(each, starts), np.fmax.reduceat(each, starts)])
+        for name, each in said.items()
+    }
+    columns["timed"] = np.full(2 * len(starts), float("disrupted" not in said))
+    return pl.DataFrame(
+        {"shot": np.tile(rows["shot"][starts], 2)}
+        | {name: values.astype(float) for name, values in columns.items()},
+        nan_to_null=True,
+    )
+
+
+def causes(shot: Array, words: pl.Series) -> pl.DataFrame:
+    stated = pl.DataFrame({"shot": shot, "cause": words}, nan_to_null=True)
+    return stated.drop_nulls().unique().cast({"shot": pl.Int64})
+
+
+def read_list(path: Path, column_map: ColumnMap) -> list[pl.DataFrame]:
+    """The statements of a shot list."""
+    found = []
+    with files.blaming(path):
+        for table in files.read_shot_list(path, column_map):
+            base = {
+                role: reading
+                for each in column_map.plan(table).bases
+                for role, reading in each.items()
+                if role == "shot" or role in LABELS
+            }
+            if "shot" not in base or not base.keys() & {*_TIMES, "disrupted", "cause"}:
+                raise InputError(
+                    f"{path}: a shot list needs the columns shot and disruption_time, and it has "
+                    f"{', '.join(name for name, _ in table.headings)}; name them with --column, as "
+                    "in --column disruption_time=COLUMN"
+                )
+            for piece in table.pieces:
+                rows, _ = take(table, piece, base)
+                if "cause" in base:
+                    found.append(causes(rows["shot"], cells.words(piece, base["cause"].position)))
+                numbered = ~np.isnan(rows["shot"])
+                rows = {name: values[numbered] for name, values in rows.items()}
+                rows["shot"] = rows["shot"].astype(np.int64)
+                if (said := statements(rows, np.arange(numbered.sum()))) is not None:
+                    found.append(said)
+    return found
+
+
+def combine(own: list[pl.DataFrame], listed: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """A shot list replaces the archive's labels, but one of causes alone keeps their times."""
+    if any("timed" in said.columns for said in listed):
+        return listed
+    return [said for said in own if "cause" not in said.columns] + listed
+
+
+def settle(
+    said: list[pl.DataFrame], spans: pl.DataFrame, source: Callable[[int], object]
+) -> tuple[dict[int, Label], int]:
+    """The label of each shot that has one, and how many disrupt at a time that is not given.
+
+    `spans` has each shot's `start` and `end`.
+    """
+    every = pl.concat([pl.DataFrame(schema=_STATEMENT), *said], how="diagonal")
+    named = [cause for cause in every["cause"].unique().drop_nulls() if key(cause) not in _NO_CAUSE]
+    cause = pl.when(pl.col("cause").is_in(named)).then("cause")
+    middle = (pl.col("start") + pl.col("end")) / 2
+    shots = (
+        every.join(spans, on="shot")
+        # 0 and -1 are common marks for "none", but time may also count down to the disruption.
+        .with_columns(
+            cause, *(pl.when((pl.col(t) > 0) | (pl.col(t) > middle)).then(t) for t in _TIMES)
+        )
+        .group_by("shot")
+        .agg(
+            pl.col(*_TIMES, "phase", "cause").min(),
+            pl.col(*_TIMES, "phase", "cause").max().name.suffix("_max"),
+            pl.col("disrupted", "timed", "start", "end").max(),
+        )
+        .sort("shot")
+    )
+    _check(shots, source)
+    labels, untimed = {}, 0
+    for number, time, first, last, why, disrupted, timed in shots.select(
+        "shot",
+        "disruption_time",
+        pl.coalesce("precursor_start", "phase"),
+        pl.coalesce("precursor_end", "phase_max"),
+        pl.coalesce("cause", pl.when(pl.col("phase").is_not_null()).then(pl.lit(DENSITY_LIMIT))),
+        "disrupted",
+        "timed",
+    ).iter_rows():
+        if time is not None or last is not None or disrupted == 0:
+            labels[number] = Label(time, why, first, last)
+        elif disrupted or why or first is not None:
+            untimed += 1
+        elif timed:
+            labels[number] = Label()
+    return labels, untimed
+
+
+def _check(shots: pl.DataFrame, source: Callable[[int], object]) -> None:
+    def refuse(wrong: pl.Expr, message: str) -> None:
+        for row in shots.filter(wrong).head(1).iter_rows(named=True):
+            raise InputError(f"{source(row['shot'])}: shot {row['shot']}: {message.format(**row)}")
+
+    for name in _TIMES:
+        time = pl.col(name)
+        refuse(
+            pl.col(f"{name}_max") - time > TOLERANCE,
+            f"{name} is given as both {{{name}:g}} and {{{name}_max:g}} s; give a shot one"
+            + (
+                ". If it comes from time_until_disrupt, state that column's unit, or use --labels"
+                if name == "disruption_time"
+                else ""
+            ),
+        )
+        reach = pl.max_horizontal(pl.col("start").abs(), pl.col("end").abs(), 0.1)
+        for far, likely in (
+            (time > 20 * reach, "ms"),
+            (time.is_between(0, reach / 200, "none"), "s"),
+        ):
+            refuse(
+                far & (far.mean() > 0.5),
+                f"{name} is read as {{{name}:g}} s, but the shot runs from {{start:g}} to "
+                f"{{end:g}} s. Is it in {likely}? State its unit, as in --column '{name}=[{likely}]'",
+            )
+    refuse(
+        pl.col("cause") != pl.col("cause_max"),
+        "its cause is given as both {cause!r} and {cause_max!r}; give a shot one",
+    )
+    refuse(
+        (pl.col("disrupted") == 0) & pl.col("disruption_time").is_not_null(),
+        "it is marked as not disrupted, but has a disruption time; empty one of the two",
+    )
+    refuse(
+        pl.col("precursor_start") > pl.col("precursor_end"),
+        "precursor_start is after precursor_end; swap them",
+    )
+
+
+def with_cause(labels: Mapping[int, Label], wanted: list[str], source: object) -> set[int]:
+    """The shots with one of these causes, and those that end without an event."""
+    known = {key(label.cause): label.cause for label in labels.values() if label.cause}
+    for cause in wanted:
+        if key(cause) not in known:
+            choice = ", ".join(sorted(known.values()))
+            fix = f"choose from {choice}" if known else "give a shot list that has, with --labels"
+            raise InputError(f"--cause {cause}: no shot of {source} has that cause; {fix}")
+    keys = set(map(key, wanted))
+    return {
+        number
+        for number, label in labels.items()
+        if (label.disruption_time is None and label.precursor_end is None)
+        or key(label.cause or "") in keys
+    }

@@ -1,0 +1,108 @@
+"""`rtpredict inspect`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rtpredict.cli import archives, options
+from rtpredict.cli.app import app
+
+if TYPE_CHECKING:
+    from rtpredict.archive.inspection import Inspection
+
+LISTED_SHOTS = 20
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4g}"
+
+
+def _overview(found: "Inspection") -> list[str]:
+    frames = sum(shot.frames for shot in found.shots)
+    simulated = sum(shot.simulated for shot in found.shots)
+    count = f"{len(found.shots):,} shot{'s' * (len(found.shots) != 1)}"
+    count += f" ({simulated:,} simulated)" if simulated else ""
+    lines = [f"{found.archive}: {count}, {frames:,} frames of {found.period * 1e3:g} ms"]
+    if found.steps:
+        steps = dict.fromkeys(f"{step * 1e3:.3g}" for step in found.steps)
+        lines.append(f"Rows are usually {' to '.join(steps)} ms apart")
+    if not found.columns.keys() & {"armed", "time_domain"} and found.columns:
+        lines.append("No column gives the arming, so the engine arms by the current")
+    return lines
+
+
+def _signals(found: "Inspection") -> list[list[str]]:
+    frames = sum(shot.frames for shot in found.shots)
+    heads = "Signal|Unit|Taken from|Lowest|Highest|Rejected|Expired|Longest gap|Shots without"
+    return [heads.split("|")] + [
+        [
+            *(name, own.unit, ", ".join(own.taken_from), _number(own.low), _number(own.high)),
+            *(f"{own.rejected:,}", f"{own.expired / frames:.1%}"),
+            *(f"{own.longest_gap * 1e3:.0f} ms", f"{len(own.shots_without):,}"),
+        ]
+        for name, own in found.signals.items()
+    ]
+
+
+def _shots(found: "Inspection") -> list[list[str]]:
+    from rtpredict.archive.inspection import ending
+    from rtpredict.spec.shot import Label
+
+    rows = [["Shot", "From (s)", "To (s)", "Ending", "Disruption (s)", "Precursor (s)"]]
+    for shot in found.shots[:LISTED_SHOTS]:
+        label = shot.label or Label()
+        precursor = f"{_number(label.precursor_start)} to {_number(label.precursor_end)}"
+        rows.append(
+            [
+                *(str(shot.shot), _number(shot.start), _number(shot.end), ending(shot.label)),
+                *(_number(label.disruption_time), precursor.replace("- to -", "-")),
+            ]
+        )
+    return rows
+
+
+def _text(found: "Inspection") -> str:
+    from rtpredict.cli.results import table
+
+    hidden = len(found.shots) - LISTED_SHOTS
+    endings = ", ".join(f"{count:,} {how}" for how, count in found.endings().most_common())
+    models = [[name, obstacle or "can run"] for name, obstacle in found.models.items()]
+    sections = [
+        [[line] for line in _overview(found)],
+        _signals(found),
+        [[role, f"from {', '.join(taken)}"] for role, taken in found.columns.items()],
+        [["Note:", note] for note in found.notes],
+        [["Endings:", endings]],
+        _shots(found),
+        [[f"{hidden:,} more: choose some with --shot, or list all with --json"]] * (hidden > 0),
+        [["Model", "On this archive"], *models],
+        [["Fault:", fault] for fault in found.faults],
+    ]
+    return "\n\n".join(table(rows) for rows in sections if rows)
+
+
+@app.command()
+def inspect(
+    context: typer.Context,
+    archive: archives.Archives,
+    machine: options.Machine = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="X", help="A model's path, to try beside the shipped ones."),
+    ] = None,
+    shot: archives.Shots = None,
+    cause: archives.Causes = None,
+    labels: archives.Labels = None,
+    column: archives.Columns = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show what is read from an archive, and which models can run on it."""
+    import json
+    from dataclasses import asdict
+
+    from rtpredict.archive import inspection
+    from rtpredict.spec.machine import load_machine
+
+    profile = load_machine(machine) if machine else None
+    found = inspection.inspect(archives.archive_from(context, profile), profile, model or ())
+    print(json.dumps(asdict(found)) if as_json else _text(found))

@@ -1,0 +1,68 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from rtpredict.archive import trace_writer, write_shots, writing
+from rtpredict.engine import Engine
+from rtpredict.spec.errors import InputError
+from rtpredict.spec.machine import Machine
+from rtpredict.spec.shot import Label
+from tests.archive.samples import assert_same, read, saved, table
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(writing, "PART_ROWS", 50)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_shots_come_back_as_they_were_written(name, clean, tmp_path):
+    labels = [Label(0.3, "density-limit", 0.1, 0.29), Label(), None, Label(None, "x", 0.1, 0.2)]
+    armed = np.resize(np.array([1, 0, -1], np.int8), 30)
+    shots = [
+        replace(clean[0], number=number, label=label, armed=armed, simulated=number == 2)
+        for number, label in enumerate(labels)
+    ]
+    write_shots(iter(shots), tmp_path / name)
+    site = Machine(format_version=1, name="", source="", columns={"ip": {"unit": "MA"}})
+    back = read(tmp_path, site)
+    assert_same(back, shots, rtol=0)
+    assert [(s.label, s.simulated) for s in back] == [(s.label, s.simulated) for s in shots]
+
+
+def test_a_later_format_is_refused(tmp_path):
+    with pytest.raises(InputError, match="format_version is 2; upgrade"):
+        read(saved(tmp_path, table().with_columns(format_version=2)))
+
+
+def test_a_trace_has_a_row_a_frame_and_no_formula(clean, tmp_path):
+    engine = Engine.load("cmod", "greenwald")
+    traces = [engine.run(shot, features=True) for shot in clean * 2]
+    with trace_writer(tmp_path / "trace.csv") as write:
+        for trace in traces:
+            write(replace(trace, scores={"=1+1": trace.scores["greenwald"]}))
+    rows = pl.read_csv(tmp_path / "trace.csv")
+    assert rows["shot"].to_list() == ([11] * 30 + [12] * 30) * 2
+    assert rows["state"][0] == "idle"
+    assert rows["'=1+1.score"][0] is None
+    scores = np.concatenate([trace.scores["greenwald"] for trace in traces])
+    np.testing.assert_array_equal(rows["'=1+1.score"], scores)
+    np.testing.assert_array_equal(
+        rows["greenwald_fraction"][:30], traces[0].features["greenwald_fraction"]
+    )
+
+
+def test_a_failure_leaves_the_old_file_and_nothing_else(clean, tmp_path):
+    def failing():
+        yield from clean * 3
+        raise KeyboardInterrupt
+
+    path = saved(tmp_path, "old")
+    with pytest.raises(KeyboardInterrupt):
+        write_shots(failing(), path)
+    with pytest.raises(InputError, match=r"\.csv or \.parquet"):
+        write_shots(clean, tmp_path / "a.xlsx")
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_text() == "old"
