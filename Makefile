@@ -20,7 +20,8 @@ lint: install
 
 bench: install
 	$(BIN)/python -m bench.latency
-	$(BIN)/python -m bench.commands
+	$(BIN)/python -m bench.faults
+	$(BIN)/python -m bench.commands --mast $(MAST)
 
 soak: install
 	$(BIN)/python -m bench.soak

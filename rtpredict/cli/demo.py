@@ -1,6 +1,5 @@
 """`rtpredict demo`."""
 
-import signal
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
@@ -49,12 +48,11 @@ def demo(
         "rtpredict-demo.html"
     ),
 ) -> None:
-    """Play simulated shots through a real service, at the real cadence."""
+    """Play simulated shots through a real service process."""
     from rtpredict.analysis.scoring import score_shots
     from rtpredict.playback import demo as playback
     from rtpredict.spec.files import replacing
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     recent: deque[Played] = deque(maxlen=REPORTED_SHOTS)
     with replacing(report) as draft:
         print("Simulated shots, through a real service and real sockets, a frame every 10 ms.\n")

@@ -14,7 +14,7 @@ def keys(
         list[Path], Argument(metavar="NAME...", help="Such as keys/service. Folders are made.")
     ],
 ) -> None:
-    """Make CURVE key pairs: NAME.key to hand out, and NAME.key_secret to keep."""
+    """Make CURVE key pairs. Hand out NAME.key, and keep NAME.key_secret."""
     from rtpredict.wire.keys import make_key_pair
 
     for name in names:

@@ -1,7 +1,6 @@
 """`rtpredict listen`."""
 
 import json
-import signal
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,11 +48,10 @@ def listen(
         bool, typer.Option("--json", help="Print each change as a verdict on a line of JSON.")
     ] = False,
 ) -> None:
-    """Be a mitigation endpoint: show each change of state, and report a silent service."""
+    """Stand in for a mitigation system. Shows each change of state, and silence."""
     from rtpredict.playback.changes import changes
     from rtpredict.wire import VerdictReceiver
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     settings = options.settings_from(context)
     with suppress(KeyboardInterrupt), VerdictReceiver.from_settings(settings) as receiver:
         for verdict in changes(receiver):

@@ -3,6 +3,7 @@
 import importlib
 import logging
 import pkgutil
+import signal
 import sys
 
 import rtpredict.cli
@@ -11,6 +12,8 @@ from rtpredict.spec.errors import InputError, RunError
 
 
 def main() -> None:
+    # Like Ctrl-C, so that drafts, folders and child processes are cleared away.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.basicConfig(format="rtpredict: %(message)s")
     logging.getLogger("rtpredict").setLevel(logging.INFO)
     for module in pkgutil.iter_modules(rtpredict.cli.__path__, "rtpredict.cli."):

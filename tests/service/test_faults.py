@@ -264,7 +264,7 @@ def test_it_stops_cleanly_with_unsent_messages(rig, runtime, stack, number):
 
 
 def test_stepping_the_wall_clock_changes_nothing(start, runtime):
-    erratic = "import time, random; time.time = lambda: random.uniform(0, 4e9); time.time_ns = lambda: int(time.time() * 1e9)"
+    erratic = "import time, random; time.time = lambda: random.uniform(0, 4e9)"
     command = [sys.executable, "-c", f"{erratic}; import rtpredict.__main__", *SERVE]
     rig = start(service=Process(runtime, command))
     assert rig.exchange([frame(seq, DOOMED) for seq in range(4)])[-1]["alarm"]

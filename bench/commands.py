@@ -1,0 +1,220 @@
+"""Times each command and the Python API, on small and large inputs.
+
+python -m bench.commands [--mast FILE] [--only PART ...]
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import tempfile
+import time
+import timeit
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import polars as pl
+import psutil
+
+from bench.common import PAPERS, ROOT, RTPREDICT, publish, running
+from rtpredict import Engine, VerdictReceiver
+from rtpredict.analysis.running import run_shots
+from rtpredict.archive import open_archive
+from rtpredict.playback.children import own_service
+from rtpredict.playback.demo import SETTINGS
+from rtpredict.playback.player import Player
+from rtpredict.simulator import simulate
+
+# The size of the database of Maris et al. Simulated shots of this machine are about as long.
+MARIS_SHOTS, MARIS_FRAMES = 4786, 1_400_000
+Rows = Iterator[tuple[str, str]]
+
+
+def command(*arguments: object, repeats: int = 3) -> str:
+    """The median time from start to finish, and the most memory that its largest process took."""
+    times, memory = [], 0.0
+    for _ in range(repeats):
+        started = time.perf_counter()
+        child = subprocess.Popen(
+            [*RTPREDICT, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        )
+        while child.poll() is None:
+            status = Path(f"/proc/{child.pid}/status").read_text()
+            memory = max([memory, *(int(kb) / 1e3 for kb in re.findall(r"VmHWM:\s*(\d+)", status))])
+            time.sleep(0.005)
+        times.append(time.perf_counter() - started)
+        assert child.returncode == 0, child.stderr.read().decode()
+    return f"{median(times):.2f} s, {memory:.0f} MB"
+
+
+def seconds(job: Callable[[], object], repeats: int = 3) -> float:
+    return median(timeit.repeat(job, number=1, repeat=repeats))
+
+
+class Inputs:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.small, self.maris = folder / "small.parquet", folder / "maris.parquet"
+        self.csv, self.tenfold = folder / "maris.csv", folder / "tenfold.parquet"
+        command("simulate", "--machine=sim", "-n", 200, "--seed=11", "-o", self.small, repeats=1)
+        # At 7 ms the shots have as many frames as that database's.
+        self.machine = folder / "sim.toml"
+        profile = (ROOT / "models/machines/sim.toml").read_text()
+        self.machine.write_text(
+            profile.replace("simulated = true", "simulated = true\nperiod = 0.007")
+        )
+        self.models = [*PAPERS, f"--machine={self.machine}"]
+        self.simulating = command(
+            "simulate",
+            f"--machine={self.machine}",
+            "-n",
+            MARIS_SHOTS,
+            "--seed=12",
+            "-o",
+            self.maris,
+            repeats=1,
+        )
+        rows = pl.read_parquet(self.maris)
+        self.frames = len(rows)
+        assert self.frames >= MARIS_FRAMES, self.frames
+        rows.write_csv(self.csv)
+        copies = [rows.lazy().with_columns(pl.col("shot") + 10_000 * n) for n in range(10)]
+        pl.concat(copies).sink_parquet(self.tenfold)
+
+
+def start_up(inputs: Inputs) -> Rows:
+    yield "--help", command("--help", repeats=9)
+    flags = [f"--{role}=ipc://{inputs.folder}/{role}" for role in ("frames", "alarms", "monitor")]
+    ready, ending = [], []
+    for index in range(3):
+        started = time.perf_counter()
+        with running([*RTPREDICT, "serve", *PAPERS, *flags], stderr=subprocess.PIPE) as service:
+            next(line for line in service.stderr if b"ready on" in line)
+            ready.append(time.perf_counter() - started)
+            if index == 0:
+                process = psutil.Process(service.pid)
+                with VerdictReceiver(f"ipc://{inputs.folder}/alarms") as receiver:
+                    process.cpu_percent()
+                    for _ in range(300):
+                        receiver.receive()
+                    idle, memory = process.cpu_percent(), process.memory_info().rss / 1e6
+            started = time.perf_counter()
+            service.terminate()
+            service.wait()
+            ending.append(time.perf_counter() - started)
+    yield "serve: ready, on a warm cache", f"{median(ready):.2f} s, {memory:.0f} MB"
+    yield "serve: between shots, with a receiver", f"{idle:.1f}% of a core"
+    yield "serve: SIGTERM to exit", f"{median(ending):.2f} s"
+
+
+def engine(inputs: Inputs) -> Rows:
+    rig = Engine.load(inputs.machine, "collisionality", "sim-perceptron")
+    archive = open_archive([inputs.maris], rig.setup.machine)
+    shots = list(archive.shots())
+    signals = {name: np.tile(samples, 40) for name, samples in shots[0].signals.items()}
+    steps = 40 * len(shots[0].time)
+    long = replace(
+        shots[0], time=np.arange(steps) * 0.007, armed=np.ones(steps, "i1"), signals=signals
+    )
+    yield (
+        "One step, in a compiled loop",
+        f"{seconds(lambda: rig.run(long), 31) / steps * 1e9:.0f} ns",
+    )
+    frames = list(long.frames())
+    each = seconds(lambda: [rig.step(frame) and None for frame in frames], 9) / steps
+    yield "Engine.step, from Python", f"{each * 1e6:.1f} µs"
+    for name, job in {
+        "Engine.run over an archive, one core": lambda: sum(1 for _ in map(rig.run, shots)),
+        "The same, in parallel over shots": lambda: sum(1 for _ in run_shots(rig.setup, shots)),
+    }.items():
+        yield name, f"{inputs.frames / seconds(job, 5) / 1e6:.1f} million frames/s"
+
+
+def reading(inputs: Inputs) -> Rows:
+    for path in (inputs.maris, inputs.csv):
+        taken = seconds(lambda path=path: sum(1 for _ in open_archive([path]).shots(0.007)))
+        yield f"Reading {inputs.frames} rows, {path.suffix[1:]}", f"{taken:.2f} s"
+    yield "inspect, 200 shots", command("inspect", inputs.small)
+    yield f"inspect, {MARIS_SHOTS} shots", command("inspect", inputs.maris)
+
+
+def evaluating(inputs: Inputs) -> Rows:
+    yield "evaluate, 200 shots", command("evaluate", inputs.small, *PAPERS)
+    large = f"evaluate, {MARIS_SHOTS} shots"
+    yield large, command("evaluate", inputs.maris, *inputs.models)
+    yield f"{large}, CSV", command("evaluate", inputs.csv, *inputs.models)
+    for flag, name in (("--trace", "trace.parquet"), ("--report", "report.html")):
+        yield (
+            f"{large}, {flag}",
+            command("evaluate", inputs.maris, *inputs.models, flag, inputs.folder / name),
+        )
+    yield (
+        f"evaluate, {10 * MARIS_SHOTS} shots",
+        command("evaluate", inputs.tenfold, *inputs.models, repeats=1),
+    )
+
+
+def replaying(inputs: Inputs) -> Rows:
+    started = time.perf_counter()
+    whole = command("replay", inputs.maris, *inputs.models, "--speed=max", repeats=1)
+    rate = inputs.frames / (time.perf_counter() - started)
+    yield f"replay --speed max, {MARIS_SHOTS} shots", f"{whole}: {rate:.0f} frames/s"
+    shot = next(simulate("sim", 1))
+    long = replace(shot, time=np.arange(2000) / 100, armed=np.zeros(2000, "i1"), signals={})
+    with own_service(SETTINGS) as service, Player(service.ready()) as player:
+        taken = seconds(lambda: list(player.play([long])), 1)
+    yield "replay --speed 1: drift over 20 s", f"{(taken - long.time[-1]) * 1e3:.1f} ms"
+    yield "demo", command("demo", "--report", inputs.folder / "demo.html", repeats=1)
+
+
+def training(inputs: Inputs) -> Rows:
+    yield f"simulate, {MARIS_SHOTS} shots", inputs.simulating
+    output = ["-o", inputs.folder / "made.toml"]
+    for size, path, machine in (
+        (200, inputs.small, "sim"),
+        (MARIS_SHOTS, inputs.maris, inputs.machine),
+    ):
+        for words in ("calibrate", "train perceptron", "train boundary"):
+            timed = command(*words.split(), path, f"--machine={machine}", *output, repeats=1)
+            yield f"{words}, {size} shots", timed
+
+
+def measured(inputs: Inputs, mast: Path) -> Rows:
+    on_mast = [mast, "--machine=mast"]
+    yield (
+        "MAST: replay --speed max",
+        command("replay", *on_mast, "--model=mast-perceptron", "--speed=max"),
+    )
+    yield (
+        "MAST: study leave-one-out",
+        command("study", "leave-one-out", *on_mast, "--without=locked_mode", repeats=1),
+    )
+    recipe = re.search(r"MAST_NETWORK := (.*\\\n.*)", (ROOT / "models.mk").read_text())[1]
+    flags = [*recipe.replace("\\", "").split(), "-o", inputs.folder / "network.toml"]
+    yield "MAST: train mast-network", command("train", "perceptron", *on_mast, *flags, repeats=1)
+
+
+def main() -> None:
+    parts = [start_up, engine, reading, evaluating, replaying, training, measured]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mast", type=Path, default=Path(os.devnull), help="the measured shots")
+    parser.add_argument("--only", nargs="+", choices=[part.__name__ for part in parts])
+    arguments, rows = parser.parse_args(), []
+    with tempfile.TemporaryDirectory() as folder:
+        inputs = Inputs(Path(folder))
+        Engine.load("sim", "collisionality").detail()  # Warms the cache.
+        for part in parts:
+            if arguments.only and part.__name__ not in arguments.only:
+                continue
+            if part is not measured:
+                rows += part(inputs)
+            elif arguments.mast.is_file():
+                rows += measured(inputs, arguments.mast)
+    publish("commands", [{"job": job, "result": result} for job, result in rows])
+
+
+if __name__ == "__main__":
+    main()
