@@ -5,7 +5,9 @@ from typing import get_args
 
 import numpy as np
 
-from rtpredict.analysis.examples import Examples, prepare, read_shots
+from rtpredict.analysis.examples import Examples, prepare
+from rtpredict.analysis.rule import SLACK
+from rtpredict.analysis.running import read_shots
 from rtpredict.analysis.timeline import Timeline
 from rtpredict.archive import Archive
 from rtpredict.spec.documents import validated
@@ -31,7 +33,7 @@ def calm_values(examples: Examples, line: Timeline, names: Sequence[str]) -> dic
     """
     labels = [example.shot.label for example in examples.shots]
     ends = np.array([label and label.disruption_time for label in labels], float)
-    near = line.spread(ends) - line.time <= line.rule.prediction_time
+    near = line.spread(ends) - line.time <= line.rule.prediction_time + SLACK
     columns = examples.columns(names)[line.armed & line.early & ~near].T
     found = {name: column[np.isfinite(column)] for name, column in zip(names, columns, strict=True)}
     return {name: values for name, values in found.items() if len(values) >= MIN_FRAMES}

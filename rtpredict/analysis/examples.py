@@ -1,13 +1,13 @@
 """Shots with the features that the engine gives them, ready to be fitted to."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from rtpredict.analysis.rule import SLACK, Event, Rule, Standing
-from rtpredict.analysis.running import run_shots
+from rtpredict.analysis.running import read_shots, run_shots
 from rtpredict.analysis.timeline import Flags, Timeline
 from rtpredict.archive import Archive
 from rtpredict.spec.errors import InputError
@@ -113,14 +113,9 @@ def _lacking(archive: Archive, machine: Machine, names: Iterable[str]) -> list[s
     return [signal for signal in signals_behind(names) if signal not in there]
 
 
-def can_give(archive: Archive, machine: Machine, names: Iterable[str]) -> bool:
-    return not _lacking(archive, machine, names)
-
-
-def read_shots(archive: Archive, machine: Machine, names: Iterable[str]) -> Iterator[Shot]:
-    """With only the signals behind these quantities, and the current, which arms the engine."""
-    wanted = [name for name in signals_behind(["ip", *names]) if name in archive.signals]
-    return archive.shots(machine.period, wanted)
+def can_give(archive: Archive, machine: Machine, names: Sequence[str]) -> bool:
+    doubted = any(archive.fault(signal) for signal in signals_behind(names))
+    return not doubted and not _lacking(archive, machine, names)
 
 
 def read_examples(
@@ -132,7 +127,7 @@ def read_examples(
 ) -> Examples:
     """An archive that lacks a `needed` quantity is refused before any shot is read."""
     if lacks := _lacking(archive, machine, needed):
-        needy = [name for name in needed if not can_give(archive, machine, [name])]
+        needy = [name for name in needed if _lacking(archive, machine, [name])]
         raise InputError(
             f"{archive} lacks {', '.join(lacks)}, needed for {', '.join(needy)}: map its columns "
             "with --column, or do without those inputs"
@@ -143,5 +138,6 @@ def read_examples(
                 f"the profile of {machine.name} lacks {PARAMETERS[part]}, which these inputs "
                 "need; make one with `rtpredict calibrate`"
             )
-    names = [*needed, *helpful]
-    return prepare(read_shots(archive, machine, names), machine, names, event)
+    # A signal whose unit is in doubt is left unread if nothing needs it.
+    read = [*needed, *(name for name in helpful if can_give(archive, machine, [name]))]
+    return prepare(read_shots(archive, machine, read), machine, [*needed, *helpful], event)

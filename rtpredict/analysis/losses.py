@@ -23,7 +23,7 @@ def windsor_frames(line: Timeline, usable: Flags, random: np.random.Generator) -
     shot = line.spread(np.arange(len(line.starts)))
     quiet = np.isinf(line.lead)
     # A frame is taken if it is the nearest to one of the times.
-    leads, half = LEADS * line.rule.prediction_time, line.rule.period / 2
+    leads, half = LEADS * line.rule.prediction_time + SLACK, line.rule.period / 2
     spaced = leads.searchsorted(line.lead + half) > leads.searchsorted(line.lead - half)
     shuffled = np.argsort(shot + np.where(usable, random.random(len(shot)) / 2, 0.75))
     drawn = np.zeros(len(shot), bool)

@@ -1,7 +1,7 @@
 """From the verdicts of shots to their score, a batch at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import isnan
 
 import numpy as np
@@ -10,15 +10,13 @@ from rtpredict.analysis import figures
 from rtpredict.analysis.evaluation import CauseResult, Evaluation, ShotResult
 from rtpredict.analysis.figures import Figure, Ranking, Scorecard, Weights
 from rtpredict.analysis.rule import OUTCOMES, Event, Rule, Standing
+from rtpredict.analysis.running import Run, batches
 from rtpredict.analysis.timeline import TALLY, Tally, Timeline
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.model import Perceptron
 from rtpredict.spec.setup import Detector, Outline, Setup
-from rtpredict.spec.shot import Floats, Shot, Trace
+from rtpredict.spec.shot import Floats, Trace
 
-Run = tuple[Shot, Trace]
-
-BATCH_FRAMES = 30_000  # Small enough to stay in the processor's cache.
 FALSE_ALARM_TARGET = 0.05
 
 
@@ -28,19 +26,6 @@ def threshold_at(detector: Detector, level: Floats) -> Floats:
         return detector.threshold * level
     with np.errstate(divide="ignore"):
         return detector.threshold - detector.time_constant * np.log(level)
-
-
-def _batches(runs: Iterable[Run]) -> Iterator[list[Run]]:
-    batch: list[Run] = []
-    frames = 0
-    for run in runs:
-        batch.append(run)
-        frames += len(run[1].time)
-        if frames >= BATCH_FRAMES:
-            yield batch
-            batch, frames = [], 0
-    if batch:
-        yield batch
 
 
 def _tallies(
@@ -168,7 +153,7 @@ def score_shots(
     others: list[Run] = []
     frames, simulated = 0, False
 
-    for batch in _batches(runs):
+    for batch in batches(runs, lambda run: len(run[0].time)):
         traces = [trace for _, trace in batch]
         stands = [rule.standing(shot, trace.armed) for shot, trace in batch]
         line = Timeline([t.time for t in traces], [t.armed for t in traces], stands, rule)

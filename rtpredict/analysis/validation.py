@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -102,11 +103,14 @@ class Folds:
                 for share in shares
             ]
         )
+        turn = {fold: index for index, fold in enumerate(chain(*shares))}
+        positions = np.argsort(np.argsort([turn[fold] for fold in folds], stable=True))
         results = []
         for start in range(0, len(done), len(shares)):
             parts = done[start : start + len(shares)]
-            by_shot = {trace.shot: trace for found, _ in parts for trace in found}
-            ordered = [by_shot[example.shot.number] for example in examples.shots]
+            # The traces come fold by fold. A shot's number may be there twice, as in recordings.
+            found = [trace for own, _ in parts for trace in own]
+            ordered = [found[position] for position in positions]
             results.append(HeldOut(examples, ordered, [m for _, models in parts for m in models]))
         return results
 

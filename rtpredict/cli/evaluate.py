@@ -1,6 +1,7 @@
 """`rtpredict evaluate`."""
 
 import logging
+import threading
 from typing import Annotated
 
 import typer
@@ -33,13 +34,16 @@ def evaluate(
     report: options.ReportFile = None,
 ) -> None:
     """Score models on an archive, with the service's own engine."""
-    from rtpredict.analysis.running import run_shots
+    from rtpredict.analysis.running import load_engine, read_shots, run_shots
     from rtpredict.cli.results import present
     from rtpredict.spec.files import refuse_overwrite
     from rtpredict.spec.setup import require_signals
 
     setup = options.settings_from(context).setup()
     outline = setup.outline()
+    # Other formats' libraries import SciPy, as Numba does, and two threads must not both do that.
+    if all(path.suffix in (".parquet", ".csv") for path in archive):
+        threading.Thread(target=load_engine, args=[setup]).start()
     opened = archives.archive_from(context, setup.machine)
     require_signals(outline, opened.signals, opened)
     for output in (trace, report):
@@ -47,8 +51,11 @@ def evaluate(
     for caution in setup.cautions():
         logging.getLogger(__name__).warning(caution)
     features = bool(trace or report)
+    inputs = [name for detector in setup.detectors for name in detector.model.input_names]
+    # A trace shows every signal. A score needs only the models'.
+    shots = opened.shots() if features else read_shots(opened, setup.machine, inputs)
     present(
-        run_shots(setup, opened.shots(setup.machine.period), features=features),
+        run_shots(setup, shots, features=features),
         outline,
         setup,
         as_json=as_json,

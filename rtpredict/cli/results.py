@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rtpredict.analysis.evaluation import Evaluation, ShotResult
     from rtpredict.analysis.figures import Figure
-    from rtpredict.analysis.scoring import Run
+    from rtpredict.analysis.running import Run
     from rtpredict.spec.setup import Outline, Setup
     from rtpredict.spec.shot import Trace
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -138,7 +138,9 @@ def study(
     sources = [(archives.archive_from(context, profile), profile)]
     if test:
         other = load_machine(test_machine or machine)
-        sources.append((open_archive(test, other, causes=cause or ()), other))
+        # Another machine's columns are in its own profile, and its labels in its own shots.
+        own: dict[str, Any] = {} if test_machine else {"labels": labels, "columns": column or ()}
+        sources.append((open_archive(test, other, causes=cause or (), **own), other))
     refuse_overwrite(report, *(path for opened, _ in sources for path in opened.paths))
     within = Folds(None if kind == "leave-one-out" else folds or None, block)
     is_maris = kind == "boundaries"

@@ -1,0 +1,134 @@
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from scipy.special import log_expit
+
+from rtpredict.analysis import losses
+from rtpredict.analysis.examples import prepare
+from rtpredict.analysis.judging import NAME, judge, traces
+from rtpredict.analysis.network import Network, merged, scaled
+from rtpredict.analysis.perceptron import PerceptronRecipe
+from rtpredict.analysis.validation import Folds
+from rtpredict.spec.errors import InputError
+from rtpredict.spec.shot import Label
+
+RECIPES = [
+    PerceptronRecipe(),
+    PerceptronRecipe(hidden=(3, 2), fits=2),
+    PerceptronRecipe(hidden=(4,), loss="shots", fits=3, f_factor=2),
+]
+
+
+def random_network(random, *widths):
+    shapes = pairwise(widths)
+    return Network([(random.normal(size=shape), random.normal(size=shape[1])) for shape in shapes])
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_the_engine_agrees_with_the_forward_pass_and_a_seed_repeats(recipe, sim_examples):
+    model = recipe.fit(sim_examples)
+    network = Network([(np.array(part.weights).T, np.array(part.biases)) for part in model.layers])
+    logits = network.logits(scaled(sim_examples.columns(recipe.inputs), model.inputs))
+    found = traces(model, sim_examples)
+    np.testing.assert_allclose(
+        np.concatenate([trace.time_to_disruption[NAME] for trace in found]),
+        -log_expit(logits) * model.time_constant,
+        rtol=1e-9,
+    )
+    assert judge(sim_examples, found).overall.figures["failure_rate"].value < 0.1
+    assert recipe.fit(sim_examples) == model
+    assert replace(recipe, seed=1).fit(sim_examples).layers != model.layers
+
+
+@pytest.mark.parametrize("by_shot", [False, True])
+def test_gradients_agree_with_differences(by_shot, sim_examples):
+    random, line = np.random.default_rng(0), sim_examples.timeline()
+    rows = np.flatnonzero(line.watched)
+    loss = losses.by_shot(line, rows) if by_shot else losses.least_squares(line.lead[rows], 0.05)
+    inputs, network = random.normal(size=(len(rows), 3)), random_network(random, 3, 4, 2, 1)
+    units = network.forward(inputs)
+    gradients = network.backward(units, loss(units[-1][:, 0])[1])
+    for part, gradient in zip(
+        [p for layer in network.layers for p in layer], gradients, strict=True
+    ):
+        before = loss(network.logits(inputs))[0]
+        step = 1e-7 * random.normal(size=part.shape)
+        part += step
+        change = loss(network.logits(inputs))[0] - before
+        assert change == pytest.approx(np.sum(gradient * step), rel=1e-2, abs=0)
+
+
+@pytest.mark.parametrize("hidden", [(), (4,), (4, 2)])
+def test_a_merged_network_gives_the_mean_logit(hidden):
+    random = np.random.default_rng(0)
+    members, inputs = (
+        [random_network(random, 3, *hidden, 1) for _ in range(3)],
+        random.random((9, 3)),
+    )
+    mean = np.mean([member.logits(inputs) for member in members], axis=0)
+    np.testing.assert_allclose(merged(members).logits(inputs), mean)
+
+
+def test_training_times_are_spaced_by_root_two(sim_examples):
+    line = sim_examples.timeline()
+    rows = losses.windsor_frames(line, line.watched, np.random.default_rng(0))
+    assert line.watched[rows].all()
+    for start, length, event in zip(line.starts, line.lengths, line.event_times, strict=True):
+        own = rows[(start <= rows) & (rows < start + length)]
+        if np.isinf(event):
+            assert len(own) == 15
+        else:
+            leads = np.sort(line.lead[own])
+            far = leads[leads > 0.1]
+            assert leads[0] < 0.025
+            np.testing.assert_allclose(far[1:] / far[:-1], np.sqrt(2), rtol=0.08)
+
+
+def test_the_threshold_can_be_set_by_false_alarms(sim_examples):
+    model = PerceptronRecipe(false_alarm_rate=0.25).fit(sim_examples)
+    summary = judge(sim_examples, traces(model, sim_examples)).summary()
+    assert summary["false_alarm"] == summary["quiet"] // 4
+
+
+@pytest.mark.parametrize("recipe", [RECIPES[0], RECIPES[2]])
+def test_labels_shuffled_between_shots_show_no_skill(recipe, sim_shots, sim_examples):
+    # Every shot is cut to its last half second of flat-top, so that its length tells nothing.
+    shots = []
+    labels = [Label(0.49 if shot.label.disruption_time else None) for shot in sim_shots]
+    for shot, label in zip(sim_shots, labels, strict=True):
+        end = np.flatnonzero(shot.armed & (shot.time < (shot.label.disruption_time or 99)))[-1] + 1
+        signals = {name: values[end - 50 : end] for name, values in shot.signals.items()}
+        shots.append(
+            replace(
+                shot,
+                time=shot.time[:50],
+                armed=shot.armed[end - 50 : end],
+                signals=signals,
+                label=label,
+            )
+        )
+
+    def auc(order):
+        relabelled = [replace(shot, label=labels[n]) for shot, n in zip(shots, order, strict=True)]
+        examples = prepare(relabelled, sim_examples.machine, sim_examples.names)
+        return Folds(3).hold_out([recipe], examples)[0].evaluation().overall.figures["auc"].value
+
+    assert auc(range(len(shots))) > 0.95
+    shuffled = [auc(np.random.default_rng(seed).permutation(len(shots))) for seed in range(4)]
+    assert np.mean(shuffled) < 0.58
+
+
+def test_shots_that_never_disrupt_are_refused(sim_examples):
+    quiet = sim_examples.having(e for e in sim_examples.shots if not e.standing.event)
+    with pytest.raises(InputError, match="disrupts while armed"):
+        PerceptronRecipe().fit(quiet)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"inputs": ()}, {"hidden": (300, 300)}, {"f_factor": float("nan")}, {"fits": 0}]
+)
+def test_a_recipe_that_cannot_work_is_refused_at_once(fields):
+    with pytest.raises(InputError):
+        PerceptronRecipe(**fields)

@@ -1,0 +1,209 @@
+"""Shots whose Greenwald fraction is set by hand, so that every outcome is known."""
+
+import json
+from dataclasses import replace
+from math import pi
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score, roc_curve
+
+from rtpredict.analysis import running, scoring
+from rtpredict.analysis.figures import failures
+from rtpredict.analysis.running import run_shots
+from rtpredict.spec.errors import InputError
+from rtpredict.spec.machine import Machine
+from rtpredict.spec.setup import load_setup
+from rtpredict.spec.shot import Label, Shot
+
+MACHINE = Machine(format_version=1, name="test", source="", mitigation_time=0.01)
+TIME = np.round(np.arange(101) * 0.01, 9)
+QUIET = Label()
+
+
+def shot(alarm=None, label=QUIET, *, armed=(0.1, 0.8), end=1.0, peak=2.0, number=1, **signals):
+    """Its score is `peak` from the frame before `alarm`, and 0.1 until then."""
+    fraction = np.where(TIME > (alarm or np.inf) - 0.015, peak, 0.1)  # noqa: SIM300
+    every = {"ip": TIME * 0 + 1e6, "a_minor": TIME * 0 + 0.5, "n_e": fraction * 4e20 / pi} | signals
+    flags = ((armed[0] <= TIME) & (armed[1] >= TIME)).astype(np.int8)
+    kept = end >= TIME
+    return Shot(number, TIME[kept], flags[kept], {k: v[kept] for k, v in every.items()}, label)
+
+
+def score(shots, models=("greenwald",), advise=(), thresholds=None, machine=MACHINE, **options):
+    setup = load_setup(machine, models, advise, thresholds)
+    return scoring.score_shots(run_shots(setup, shots), setup.outline(), setup, **options)
+
+
+def lost(value, start, end=np.inf):
+    return np.where((start <= TIME) & (end >= TIME), np.nan, value)
+
+
+@pytest.mark.parametrize(
+    ("made", "outcome", "warning", "remarks"),
+    [
+        (shot(), "good", None, ()),
+        (shot(0.5), "false_alarm", None, ()),
+        (shot(0.9), "good", None, ()),  # Not armed by then.
+        (shot(0.69, Label(0.8)), "early", 0.11, ()),
+        (shot(0.7, Label(0.8)), "good", 0.1, ()),
+        (shot(0.79, Label(0.8)), "good", 0.01, ()),
+        (shot(0.79, Label(float(np.float32(0.7999999)))), "good", 0.01, ()),
+        (shot(0.8, Label(0.8)), "late", 0.0, ()),
+        (shot(0.75, Label(0.7)), "late", -0.05, ()),
+        (shot(None, Label(0.8)), "late", None, ()),
+        (shot(None, Label(0.805)), "late", None, ()),  # Between two frames.
+        (shot(0.8, Label(0.85)), "unarmed", 0.05, ("unarmed",)),
+        (shot(None, Label(0.9)), "unarmed", None, ("unarmed",)),
+        (shot(None, Label(0.05)), "unarmed", None, ("unarmed",)),
+        (shot(armed=(2, 2)), "unarmed", None, ("unarmed",)),
+        (shot(None, Label(0.91)), "good", None, ("disrupts_later",)),
+        (shot(0.5, Label(0.91)), "false_alarm", 0.41, ("disrupts_later",)),
+        (shot(0.5, None), "unlabelled", None, ("unlabelled",)),
+        (shot(None, Label(0.8), end=0.6), "truncated", None, ("truncated",)),
+        (shot(0.7, Label(0.8), end=0.79), "good", 0.1, ()),
+        (shot(end=0.6), "good", None, ("ends_armed",)),
+        (
+            shot(None, Label(0.8), ip=np.minimum(1, 2.5 * (1 - TIME)) * 1e6),
+            "late",
+            None,
+            ("ramp_down",),
+        ),
+        (shot(None, Label(0.8), ip=np.where(TIME == 0.4, 9e6, 1e6)), "late", None, ()),
+        (shot(a_minor=lost(0.5, 0.2)), "good", None, ("blind",)),
+        (shot(a_minor=np.where(TIME > 0.2, 0, 0.5)), "good", None, ("blind",)),
+        (shot(0.75, Label(0.8), a_minor=lost(0.5, 0.65)), "late", None, ("blind",)),
+        (shot(a_minor=lost(0.5, 0.3, 0.4)), "good", None, ("partly_blind",)),
+        (shot(armed=(0, 0.8)), "good", None, ()),  # The first two samples are no blindness.
+    ],
+)
+def test_outcome(made, outcome, warning, remarks):
+    evaluation = score([made])
+    (result,) = evaluation.shots
+    assert (result.outcome, result.remarks) == (outcome, remarks)
+    assert result.warning_time == pytest.approx(warning, abs=1e-6)
+    summary = json.loads(json.dumps(evaluation.as_json(), allow_nan=False))["summary"]
+    assert all(summary[name] == 1 for name in (outcome, *remarks))
+    assert summary["scored"] + summary["left_out"] == 1
+
+
+def test_the_event_is_named_and_decides_the_warning():
+    limit = shot(0.65, Label(0.8, "density", 0.5, 0.7))
+    assert score([limit]).shots[0].outcome == "early"
+    assert score([limit]).event == "the labelled disruption"
+    against_precursor = score([limit], event="precursor")
+    assert against_precursor.shots[0][1:5] == (0.65, 0.8, 0.05, "good")
+    assert against_precursor.event == "the end of the density-limit precursor"
+    mixed = score([limit, shot(0.65, Label(precursor_start=0.5, precursor_end=0.7))])
+    assert "disruption" in mixed.event and "precursor" in mixed.event
+
+
+def test_an_alarm_exactly_30_ms_ahead_is_not_true_for_maris():
+    quiet = shot(0.5, peak=1.5)
+    assert score([quiet, shot(0.76, Label(0.8))]).overall.figures["auc_30ms"].value == 1
+    figures = score([quiet, shot(0.77, Label(0.8))]).overall.figures
+    assert (figures["auc"].value, figures["auc_30ms"].value) == (1, 0)
+
+
+def test_one_high_frame_counts_for_nothing_even_across_two_shots():
+    spike = np.where(np.isin(TIME, [0.02, 0.5, 1.0]), 9, 0.1) * 4e20 / pi
+    tally = score([shot(armed=(0, 1), n_e=spike)] * 2).overall.tally
+    assert tally["peak_in_time"] == pytest.approx(0.1)
+
+
+cases = st.lists(
+    st.tuples(st.booleans(), st.sampled_from([0.3, 0.75]), st.sampled_from([0.5, 0.8, 1.2, 2, 3])),
+    min_size=2,
+    max_size=45,
+).filter(lambda drawn: len({disrupts for disrupts, _, _ in drawn}) == 2)
+
+
+@given(cases)
+@settings(max_examples=25)
+def test_figures_agree_with_scikit_learn_and_with_moving_the_threshold(drawn):
+    shots = [shot(when, Label(0.8 if ends else None), peak=peak) for ends, when, peak in drawn]
+    card = score(shots).overall
+    truth, _, peaks = zip(*drawn, strict=True)
+    false, true, _ = roc_curve(truth, peaks, drop_intermediate=False)
+    value = {name: figure.value for name, figure in card.figures.items()}
+    assert value["auc"] == value["auc_30ms"] == pytest.approx(roc_auc_score(truth, peaks))
+    assert value["tpr_at_5_fpr"] == pytest.approx(true[false <= 0.05].max())
+    assert value["tnr_at_95_tpr"] == pytest.approx(1 - false[true >= 0.95].min())
+    assert np.trapezoid(card.roc.y, card.roc.x) == pytest.approx(value["auc"])
+    assert card.figures["failure_rate"].never_alarm == pytest.approx(np.mean(truth))
+
+    levels = [0.05, 0.3, 0.6, 1, 1.5, 2.5, 4]
+    moved = [score(shots, thresholds={"greenwald": level}).overall for level in levels]
+    rates = [other.figures["failure_rate"].value for other in moved]
+    assert sum(failures(card.tally, np.array(levels)).values()) == pytest.approx(rates)
+    assert value["best_failure_rate"] == pytest.approx(min(rates))
+
+
+def test_the_interval_is_the_binomial_one():
+    rate = score([shot(0.5)] * 120 + [shot()] * 280).overall.figures["false_alarm_rate"]
+    half = 1.96 * np.sqrt(0.3 * 0.7 / 400)
+    assert rate == pytest.approx((0.3, 0.3 - half, 0.3 + half, 0), abs=0.006)
+
+
+@pytest.mark.parametrize("model", ["collisionality", "sim-perceptron"])
+def test_the_threshold_for_a_false_alarm_rate_gives_that_rate(model, sim_shots):
+    found = score(sim_shots, [model], machine="sim", false_alarm_target=0.2)
+    moved = score(
+        sim_shots, [model], thresholds={model: found.thresholds[model].value}, machine="sim"
+    )
+    assert moved.overall.counts["false_alarm"] == int(0.2 * found.summary()["quiet"])
+
+
+def test_time_errors_are_windsors(sim_shots):
+    setup = load_setup("sim", ["sim-perceptron"])
+    runs, constant = list(run_shots(setup, sim_shots)), setup.detectors[0].time_constant
+    squares, relative = [], []
+    for made, trace in runs:
+        for time, armed, predicted in zip(
+            trace.time, trace.armed, *trace.time_to_disruption.values(), strict=True
+        ):
+            lead = (made.label.disruption_time or np.inf) - time
+            if armed and lead >= 0:
+                squares.append((np.exp(-predicted / constant) - np.exp(-lead / constant)) ** 2)
+                if 0.02 <= lead <= 0.3:
+                    relative.append(abs(predicted - lead) / lead)
+    figures = scoring.score_shots(runs, setup.outline(), setup).overall.figures
+    assert figures["output_residual"].value == pytest.approx(np.sqrt(np.mean(squares)), rel=1e-3)
+    assert figures["time_residual"].value == pytest.approx(np.mean(relative), rel=1e-3)
+
+
+def test_an_advisory_model_is_scored_alone_and_never_in_the_alarm(sim_shots):
+    both = score(sim_shots, ["collisionality"], ["sim-perceptron"], machine="sim")
+    for card, name in [
+        (both.overall, "collisionality"),
+        (both.detectors["sim-perceptron"], "sim-perceptron"),
+    ]:
+        assert card.figures == score(sim_shots, [name], machine="sim").overall.figures
+    assert both.causes["density-limit"].failure_rate.value < 0.2
+    assert both.causes["locked-mode"].failure_rate.value > 0.8
+
+
+def test_batches_do_not_change_the_score(sim_shots, monkeypatch):
+    models = ["collisionality", "sim-perceptron"]
+    whole = score(sim_shots, models, machine="sim").as_json()
+    monkeypatch.setattr(running, "BATCH_FRAMES", 500)
+    assert score(sim_shots, models, machine="sim").as_json() == whole
+
+
+def test_only_shots_of_the_training_set_are_named_so(sim_shots):
+    seen = replace(sim_shots[0], number=900_000)
+    shots = [seen, replace(seen, simulated=False), sim_shots[1]]
+    results = score(shots, ["sim-perceptron"], machine="sim").shots
+    assert ["in_training" in result.remarks for result in results] == [True, False, False]
+
+
+def test_kept_runs_put_failures_first():
+    shots = [shot(number=n) for n in range(10)] + [shot(0.5, number=n) for n in range(10, 20)]
+    assert [run[0].number for run in score(shots, keep_runs=4).runs] == [10, 11, 12, 0]
+
+
+def test_a_window_in_which_no_alarm_could_be_good_is_refused():
+    with pytest.raises(InputError, match="prediction_time"):
+        score([shot()], machine=MACHINE.model_copy(update={"mitigation_time": 0.2}))
