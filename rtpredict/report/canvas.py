@@ -44,14 +44,14 @@ def canvas(x_label: str, y_label: str, **options: Any) -> Any:
 
 @cache
 def _theme(dark: bool) -> Theme:
-    ink, rule = ("#c3cad5", "#2c3441") if dark else ("#3a4250", "#e4e7ec")
+    ink, rule, panel = ("#c3cad5", "#2c3441", "#171d26") if dark else ("#3a4250", "#e4e7ec", "#fff")
     text = {"text_color": ink, "text_font": "system-ui", "text_font_style": "normal"}
     return Theme(
         json={
             "attrs": {
                 "Plot": {
-                    "background_fill_color": None,
-                    "border_fill_color": None,
+                    "background_fill_color": panel,
+                    "border_fill_color": panel,
                     "outline_line_color": None,
                 },
                 "Grid": {"grid_line_color": rule},

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -134,10 +135,10 @@ def study_page(study: Study) -> str:
         return _page(
             study.title, study.simulated, score_plots.evaluation_panels(first), first, study
         )
+    drawn = study.rows[:: ceil(len(study.rows) / len(view.COLOURS))]
     cards = [
-        (Key(f"{row.key:g}" if study.scan else str(row.key), view.colour(index)), scorecard)
-        for index, row in enumerate(study.rows[:: len(study.rows) // (len(view.COLOURS) + 1) + 1])
-        for scorecard in [row.evaluation.overall]
+        (Key(f"{row.key:g}" if study.scan else str(row.key), shade), row.evaluation.overall)
+        for row, shade in zip(drawn, view.COLOURS, strict=False)
     ]
     panels = [score_plots.study_panel(study, name) for name in study.figures]
     panels += score_plots.curves(cards, first)

@@ -56,6 +56,7 @@ def time_plots(outline: Outline, setup: Setup | None) -> Any:
 
     current = canvas("Plasma time, s", "Ip, MA", x_range=time, y_range=DataRange1d(start=0))
     current.line("time", "ip", source=track, color=GREY, line_width=2)
+    current.hspan(y=[0.05], line_alpha=0)  # With no data at all, Bokeh would draw no axes.
     current.update(sizing_mode="stretch_width", height=130)
     current.yaxis.ticker.desired_num_ticks = 3
     plots.append(current)

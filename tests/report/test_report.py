@@ -103,6 +103,18 @@ def test_thousands_of_shots_are_listed_a_page_at_a_time(page, tmp_path, shots):
     assert page.locator("#rows tr").count() == 1
 
 
+def test_shots_that_a_model_was_trained_on_are_owned_up_to_at_the_top(tmp_path, shots):
+    model = network(tmp_path)
+    model.write_text(
+        model.read_text().replace("simulated = true", "simulated = true, shots = [1, 2]")
+    )
+    write_evaluation_report(
+        tmp_path / "r.html", evaluated(load_setup("sim", [model]), shots, keep=0)
+    )
+    top = (tmp_path / "r.html").read_text().partition("</header>")[0]
+    assert "2 of these shots are in a model's training set" in top
+
+
 @pytest.mark.parametrize("keys", [[0.5, 1.0, 2.0], ["plain", HOSTILE, "$$x$$"], ["alone"]])
 def test_a_study(page, tmp_path, shots, keys):
     rows = [

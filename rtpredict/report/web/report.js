@@ -5,6 +5,7 @@ const PAGE = 100; // Rows. Thousands at once would make the page slow to open.
 async function shots() {
   const view = data.views.length ? await ShotView.embed(data.shot_plots, data.legend) : null;
   if (view) byId("time-keys").append(key("event", "#8a94a3", "┇"));
+  byId("plane").hidden = !data.views.some((shot) => shot.track.nu_star.some(Boolean));
   let shown = PAGE;
   let chosen = null;
 
