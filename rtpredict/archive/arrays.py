@@ -1,5 +1,6 @@
 """Tables from the arrays of a netCDF, HDF5 or Zarr file: one for each time base."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from math import prod
 from pathlib import Path, PurePosixPath
@@ -20,6 +21,8 @@ from rtpredict.archive.table import (
     heading,
 )
 from rtpredict.spec.errors import InputError
+
+log = logging.getLogger(__name__)
 
 _RADII = ("rho", "psi_norm")
 
@@ -163,6 +166,8 @@ def _shot_tables(
         if {name for axis in axes for name in axis.sizes} == set(variable.sizes):
             place = (variable.group, *map(id, axes), *sorted(variable.sizes))
             groups.setdefault(place, axes).append(variable)
+        elif role(variable):
+            untimed.append(variable)
     for columns in groups.values():
         last = columns[-1]
         check_rows(path, prod(last.sizes.values()))
@@ -177,3 +182,6 @@ def _shot_tables(
             group="/".join(last.group.relative_to(root).parts),
             shot=group_shot(root.name),
         )
+    for variable in untimed if groups else ():
+        name = variable.group / variable.heading.name
+        log.warning("%s: %s is not read: it does not have one value for each time", path, name)

@@ -165,7 +165,7 @@ class Catalogue:
         for role, reading in base.items():
             source = Source(role, *reading[1:])
             self.sources[source] = None
-            if role in MEASURED and (size := plausibility.level(rows[role])):
+            if role in MEASURED and (size := plausibility.level(role, rows[role])):
                 verdicts = self._verdicts.setdefault(source, {})
                 if verdicts.get(str(table), "unjudged"):  # One sound piece clears a table.
                     verdicts[str(table)] = plausibility.unit_fault(role, size, base, self._machine)

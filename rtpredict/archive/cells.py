@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ Array = NDArray[Any]
 
 MISSING = {"", "-", "--", "na", "n/a", "<na>", "nan", "null", "none", "missing", "#n/a"}
 _TRUTH = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
+_BOOLEANS = {"true": 1.0, "True": 1.0, "false": 0.0, "False": 0.0}
 _PADDING = ' \t\xa0"'
 
 
@@ -51,6 +53,15 @@ def _parse(cells: pl.Series, decimal_comma: bool) -> pl.Series | int:
     return numbers.fill_null(text.replace_strict(words, default=None, return_dtype=pl.Float64))
 
 
+@cache
+def _cast(name: str, boolean: bool) -> pl.Expr:
+    """A quick reading, which serves if it leaves no cell out."""
+    text = pl.col(name).cast(pl.String)
+    if boolean:
+        return text.replace_strict(_BOOLEANS, default=None, return_dtype=pl.Float64)
+    return text.cast(pl.Float64, strict=False)
+
+
 def numbers(
     piece: Piece, positions: Collection[int], decimal_comma: bool
 ) -> dict[int, Array | Flaw]:
@@ -58,9 +69,9 @@ def numbers(
     cells = piece.cells.get_columns()
     texts = [at for at in positions if cells[at].dtype in (pl.String, pl.Categorical, pl.Enum)]
     quick: dict[int, pl.Series] = {}
-    if texts and not decimal_comma:
-        cast = pl.nth(texts).cast(pl.String).cast(pl.Float64, strict=False)
-        quick = dict(zip(texts, piece.cells.select(cast), strict=True))
+    if texts and piece.cells.height and not decimal_comma:
+        casts = [_cast(cells[at].name, cells[at][0] in _BOOLEANS) for at in texts]
+        quick = dict(zip(texts, piece.cells.select(casts), strict=True))
     found: dict[int, Array | Flaw] = {}
     for at in positions:
         column = cells[at]

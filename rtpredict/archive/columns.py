@@ -64,9 +64,15 @@ class ColumnMap:
             if not (name or unit):
                 raise InputError(f"--column {flag}: write SIGNAL=COLUMN[UNIT], as in 'ip=Ipl[MA]'")
             self._unused[_entry(role.strip(), name, unit, _FLAG)] = flag
-        self.entries = list(self._unused) + [
+        self._for_lists = list(self._unused) + [
             _entry(role, column.name or "", column.unit or "", _PROFILE)
             for role, column in (machine.columns if machine else {}).items()
+        ]
+        # In a shot list, and only there, `time` may be the time of the disruption.
+        self.entries = [
+            entry
+            for entry in self._for_lists
+            if entry.role not in LABELS or names.role_of(entry.name) != "time"
         ]
         self._plans: dict[object, Plan] = {}
 
@@ -82,9 +88,10 @@ class ColumnMap:
                 f"--column {flag}: {source} has no such column; `rtpredict inspect` lists them"
             )
 
-    def plan(self, table: Table) -> Plan:
+    def plan(self, table: Table, *, shot_list: bool = False) -> Plan:
         places = {table.path.stem, table.group, f"{table.path.stem}/{table.group}"}
-        entries = [entry for entry in self.entries if not entry.within or entry.within in places]
+        entries = self._for_lists if shot_list else self.entries
+        entries = [entry for entry in entries if not entry.within or entry.within in places]
         if any(name == "format_version" for name, _ in table.headings):  # Ours, so in SI units.
             entries = [entry for entry in entries if entry.rank == _FLAG]
         layout = (table.headings, *entries)

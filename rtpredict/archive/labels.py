@@ -60,7 +60,7 @@ def read_list(path: Path, column_map: ColumnMap) -> list[pl.DataFrame]:
         for table in files.read_shot_list(path, column_map):
             base = {
                 role: reading
-                for each in column_map.plan(table).bases
+                for each in column_map.plan(table, shot_list=True).bases
                 for role, reading in each.items()
                 if role == "shot" or role in LABELS
             }
@@ -158,7 +158,8 @@ def _check(shots: pl.DataFrame, source: Callable[[int], object]) -> None:
             refuse(
                 far & (far.mean() > 0.5),
                 f"{name} is read as {{{name}:g}} s, but the shot runs from {{start:g}} to "
-                f"{{end:g}} s. Is it in {likely}? State its unit, as in --column '{name}=[{likely}]'",
+                f"{{end:g}} s. Is it in {likely}? State its unit, as in "
+                f"--column '{name}=[{likely}]'",
             )
     refuse(
         pl.col("cause") != pl.col("cause_max"),

@@ -20,11 +20,17 @@ _SLOWEST_STEP = 0.2  # s
 _LONG_SHOT, _LONG_SHOT_STEP = 150, 0.0199  # s. At 50 kHz, a step in ms looks like 50 Hz.
 
 
-def level(values: Array) -> float | None:
-    """How large a column's numbers run, leaving out zeros and the highest tenth."""
-    sizes = np.abs(values[:: len(values) // SAMPLES + 1])
-    sizes = np.sort(sizes[sizes > 0])
-    return float(sizes[len(sizes) * 9 // 10]) if len(sizes) else None
+def level(role: str, values: Array) -> float | None:
+    """How large a column's numbers run, leaving out zeros and the highest tenth.
+
+    There is no level in a power that is noise about zero, as from a beam that was not fired.
+    """
+    samples = values[:: len(values) // SAMPLES + 1]
+    samples = np.sort(samples[np.abs(samples) > 0])
+    tail = len(samples) // 50
+    if not len(samples) or (MEASURED[role].unit == "W" and -samples[tail] > samples[-1 - tail] / 5):
+        return None
+    return float(np.sort(np.abs(samples))[len(samples) * 9 // 10])
 
 
 def unit_fault(

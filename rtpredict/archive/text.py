@@ -4,6 +4,7 @@ import csv
 import gzip
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -17,7 +18,7 @@ from rtpredict.spec.errors import InputError
 
 HEAD_LINES = 500  # The header is among these.
 MAX_LINE = 100_000
-PIECE_CHARACTERS = 2**25
+PIECE_CHARACTERS = 2**24
 
 _SEPARATORS = ",;\t|"
 _COMMENT = re.compile(r"^[ \t]*(#(?!\d|N/A|[A-Z/0]+[!?])|```).*", re.MULTILINE)
@@ -59,8 +60,6 @@ def _no_header(path: Path, lines: list[str], role: str) -> InputError:
     first = next((line.strip() for line in lines if line.strip()), None)
     if first is None:
         return InputError(f"{path}: the file is empty")
-    if "\0" in first:
-        return InputError(f"{path}: not UTF-8 text; save it as CSV, in UTF-8")
     hint = ". If it is a shot list, give it with --labels" if role == "time" else ""
     return InputError(
         f"{path}: no {role} column: no line names one between commas, semicolons or tabs. The file "
@@ -84,7 +83,9 @@ def read_text(path: Path, column_map: ColumnMap, role: str = "time") -> Iterator
     """The table whose header names a column with this role."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-        lines = [line for _ in range(HEAD_LINES) if (line := file.readline(MAX_LINE))]
+        lines = list(islice(iter(lambda: file.readline(MAX_LINE), ""), HEAD_LINES))
+        if any("\0" in line for line in lines[:2]):
+            raise InputError(f"{path}: not UTF-8 text; save it as CSV, in UTF-8")
         found = _header(lines, role, column_map)
         if not found:
             raise _no_header(path, lines, role)

@@ -9,7 +9,7 @@ from typing import Any
 COMMON: dict[str, dict[str, float]] = {
     "s": {"s": 1, "ms": 1e-3, "us": 1e-6},
     "A": {"A": 1, "kA": 1e3, "MA": 1e6},
-    "T": {"T": 1, "mT": 1e-3, "gauss": 1e-4},
+    "T": {"T": 1, "mT": 1e-3},
     "m": {"m": 1, "cm": 1e-2, "mm": 1e-3},
     "m^-3": {"m^-3": 1, "cm^-3": 1e6, "1e19 m^-3": 1e19, "1e20 m^-3": 1e20},
     "W": {"W": 1, "kW": 1e3, "MW": 1e6},
@@ -42,6 +42,7 @@ def parsed_factor(unit: str, target: str) -> float | None:
     text = re.sub(r"^[x×*]\s*|[${}]", "", unit).replace("−", "-")
     text = re.sub(r"(?<=m)(-?\d)\b", r"^\1", text)  # m-3, as netCDF writes it.
     text = re.sub(r"^/", "1/", text)
+    text = re.sub(r"(?i)\bamps\b", "A", text)  # Pint reads it as attometres a second.
     for spelling in (text, text.lower()):
         try:
             contexts = ["boltzmann"] if target == "eV" else []

@@ -182,6 +182,7 @@ def test_hdf5(layout, clean, tmp_path):
     assert_same(read(tmp_path / "a.h5"), clean)
 
 
+@pytest.mark.filterwarnings("ignore:serializing objects with pickle")
 def test_hdf5_from_pandas(clean, tmp_path):
     frame = table().to_pandas()
     for name, layout in {"a": frame, "b": frame.set_index("time")}.items():
@@ -192,11 +193,15 @@ def test_hdf5_from_pandas(clean, tmp_path):
         read(tmp_path / "c.h5")
 
 
-def test_hdf5_without_a_time_base(tmp_path):
+def test_hdf5_without_a_time_base(tmp_path, caplog):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.update({"ip": COLUMNS["ip"], "time": [0.1, 0.2]})
-    with pytest.raises(InputError, match="no time base of the same length.*ip"):
+    with pytest.raises(InputError, match=r"no time base of the same length.*ip"):
         read(tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5", "a") as file:
+        file["n_e"] = [1e19, 2e19]
+    assert open_archive(tmp_path / "a.h5").signals == ["n_e"]
+    assert "/ip is not read" in caplog.text
 
 
 @pytest.mark.parametrize(

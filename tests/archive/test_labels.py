@@ -75,7 +75,7 @@ def test_a_doubtful_list_gets_a_message(four, text, message):
 
 def test_a_list_may_lie_among_the_shots_and_use_the_column_map(four):
     path = saved(four.parent, "shot,time\n1,0.25\n", "list.csv")
-    assert labels(four.parent, labels=path, columns=["disruption_time=list/time"])[1] == Label(0.25)
+    assert labels(four.parent, labels=path, columns=["disruption_time=time"])[1] == Label(0.25)
 
 
 def test_a_countdown_in_another_unit_is_noticed(tmp_path):
