@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from rtpredict.analysis.evaluation import Evaluation, ShotResult
 from rtpredict.analysis.figures import TITLES
 from rtpredict.analysis.rule import OUTCOMES, REMARKS
-from rtpredict.analysis.scoring import Run
+from rtpredict.analysis.running import Run
 from rtpredict.analysis.study import Study
 from rtpredict.engine import Engine
 from rtpredict.report import score_plots, view

@@ -83,14 +83,14 @@ def reference(machine: Machine, boundary: Boundary) -> Reference:
     if typical["tau_e"] > _CONFINEMENT_TIME.high:
         raise InputError(f"{machine.name}: too large to simulate; give typical.tau_e")
     usable = {*SIGNALS} - {"li", "locked_mode"}
-    for name in ingredients(boundary.input_names):
+    for part in ingredients(boundary.input_names):
         try:
-            if trend(name):
-                raise KeyError(name)
-            Plasma(dict.fromkeys(usable, 1.0))[name]
+            if trend(part):
+                raise KeyError(part)
+            Plasma(dict.fromkeys(usable, 1.0))[part]
         except KeyError:
             raise InputError(
-                f"the simulator cannot plant a boundary that needs {name}: write it in "
+                f"the simulator cannot plant a boundary that needs {part}: write it in "
                 f"{', '.join(sorted(usable))}, or in features of those"
             ) from None
     return Reference(machine, typical, boundary, max(float(typical["tau_e"]), MIN_PACE))
