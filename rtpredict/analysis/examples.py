@@ -130,7 +130,7 @@ def read_examples(
         needy = [name for name in needed if _lacking(archive, machine, [name])]
         raise InputError(
             f"{archive} lacks {', '.join(lacks)}, needed for {', '.join(needy)}: map its columns "
-            "with --column, or do without those inputs"
+            "with --column, or choose other inputs with --without or --features"
         )
     for part in ingredients(needed):
         if part in PARAMETERS and machine.parameters()[part] is None:

@@ -19,6 +19,7 @@ from rtpredict.spec.shot import Floats
 Weights = NDArray[np.uint8]
 
 RESAMPLES = 1000
+WARNINGS = (10, 30, 100, 300, 1000)  # ms: the points of the warning-time curve that get intervals.
 ROUNDING = 1e-6  # So that 5% of 20 shots is one shot.
 
 TITLES = {
@@ -34,6 +35,7 @@ TITLES = {
     "auc_30ms": "AUC, over 30 ms ahead (Maris)",
     "tnr_at_95_tpr": "True negatives at 95% caught (Maris)",
     "median_warning_time": "Median warning time, s",
+    **{f"warned_{ms}ms": f"Disruptions with {ms} ms of warning" for ms in WARNINGS},
     "output_residual": "Output residual (Windsor)",
     "time_residual": "Time residual (Windsor)",
     "time_error": "Mean error of the predicted time, s",
@@ -177,6 +179,13 @@ def scorecard(tally: Tally, outcomes: Sequence[Outcome], weights: Weights) -> Sc
         "false_alarm_rate": (ratio(false, ~disrupts, weights), 0.0),
         **_ranked(tally, disrupts, weights),
         "median_warning_time": (Ranking(warning, warned, weights).quantile(0.5), None),
+        **{
+            f"warned_{ms}ms": (
+                ratio(warned & (warning >= ms / 1e3 - SLACK), disrupts, weights),
+                0.0,
+            )
+            for ms in WARNINGS
+        },
         "output_residual": (np.sqrt(ratio(tally["output_error"], tally["seen"], weights)), None),
         "time_residual": (
             ratio(tally["relative_time_error"], tally["seen_in_window"], weights),

@@ -19,7 +19,8 @@ EXCLUSIONS: Final[tuple[Exclusion, ...]] = ("unarmed", "truncated", "unlabelled"
 
 MARIS_MARGIN = 0.03  # s. An alarm is true if it comes more than this before the event.
 SLACK = 1e-5  # s. Times that were stored as float32 must not fall on the wrong side of a limit.
-RAMP_DOWN = 0.8  # Of the flat-top current.
+RAMP_DOWN = 0.9  # Of the flat-top current.
+RAMP_DOWN_TIME = 0.05  # s before the event, over which the median current is taken.
 
 # What must be said of a shot, since it changes what its outcome is worth.
 REMARKS: Final = {
@@ -93,14 +94,14 @@ class Rule:
         return due._replace(remark="ramp_down" if self._ramping_down(shot, before) else None)
 
     def _ramping_down(self, shot: Shot, rows: NDArray[np.intp]) -> bool:
-        """Whether the current had left its flat-top for most of the warning window."""
+        """Whether the current had left its flat-top before the event."""
         if "ip" not in shot.signals:
             return False
         current = np.abs(shot.signals["ip"][rows])
         current = current[np.isfinite(current)]
         if len(current) < 3:
             return False
-        recent = np.sort(current[-max(3, round(self.prediction_time / self.period)) :])
+        recent = np.sort(current[-max(3, round(RAMP_DOWN_TIME / self.period)) :])
         flat_top = np.sort(current)[-3]  # So that a spike or two is not taken for it.
         return bool(recent[len(recent) // 2] < RAMP_DOWN * flat_top)
 

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 MAX_LISTED = 20  # Shots in a table or a list. `--json` has them all.
 REPORTED_RUNS = 60
-WARNING_TIMES = (0.01, 0.03, 0.1, 0.3, 1.0)  # s
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -68,6 +67,9 @@ def _figures(evaluation: "Evaluation") -> str:
     if thresholds := evaluation.thresholds:
         title = f"Threshold for {evaluation.false_alarm_target * 100:g}% false alarms"
         rows.append([title, *(with_interval(thresholds.get(name), ".4g") for name in cards), "-"])
+    rows.append(
+        ["Shots on which it was blind", *(c.tally["blind"].sum() for c in cards.values()), "-"]
+    )
     return table(rows)
 
 
@@ -107,17 +109,13 @@ def describe(evaluation: "Evaluation") -> str:
         soonest=evaluation.rule.mitigation_time * 1e3,
         earliest=evaluation.rule.prediction_time * 1e3,
     )
+    if seen := summary["in_training"]:
+        heading += f"\nThis is no fair test: a model was trained on {seen} of these shots."
     parts = [heading]
     if len(evaluation.shots) <= MAX_LISTED:
         parts.append(_shots(evaluation.shots))
     if summary["scored"]:
         parts.append(_figures(evaluation))
-    if summary["disruptive"]:
-        curve = evaluation.overall.warning_curve
-        shares = [
-            f"{t * 1e3:g} ms {curve.y[curve.x >= t].max(initial=0):.0%}" for t in WARNING_TIMES
-        ]
-        parts.append(f"Disruptions with a warning of at least: {', '.join(shares)}")
     if evaluation.causes:
         parts.append(_causes(evaluation))
     return "\n\n".join(filter(None, [*parts, remarks(evaluation)]))

@@ -141,6 +141,15 @@ def test_figures_agree_with_scikit_learn_and_with_moving_the_threshold(drawn):
     assert value["best_failure_rate"] == pytest.approx(min(rates))
 
 
+def test_the_warning_curve_is_of_all_disruptions():
+    card = score(
+        [shot(alarm, Label(0.8)) for alarm in (0.5, 0.77, 0.79, None)] + [shot(0.3)]
+    ).overall
+    assert np.array(card.warning_curve).tolist() == [[0.01, 0.03, 0.3], [0.75, 0.5, 0.25]]
+    shares = [card.figures[f"warned_{ms}ms"].value for ms in (10, 30, 100, 300, 1000)]
+    assert shares == [0.75, 0.5, 0.25, 0.25, 0]
+
+
 def test_the_interval_is_the_binomial_one():
     rate = score([shot(0.5)] * 120 + [shot()] * 280).overall.figures["false_alarm_rate"]
     half = 1.96 * np.sqrt(0.3 * 0.7 / 400)
