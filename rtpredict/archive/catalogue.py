@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from rtpredict.archive import cells, files, labels, plausibility
+from rtpredict.archive import cells, files, labels, plausibility, units
 from rtpredict.archive.cells import Array
 from rtpredict.archive.columns import ColumnMap, Reading
 from rtpredict.archive.names import LABELS, MEASURED, PLACES
@@ -34,7 +34,7 @@ class Source(NamedTuple):
     role: str
     column: str
     unit: str  # As stated, or empty.
-    factor: float
+    factor: float | None
 
 
 @contextmanager
@@ -165,7 +165,10 @@ class Catalogue:
         for role, reading in base.items():
             source = Source(role, *reading[1:])
             self.sources[source] = None
-            if role in MEASURED and (size := plausibility.level(role, rows[role])):
+            if reading.factor is None:
+                refusal = units.refusal(role, reading.column, reading.unit, MEASURED[role].unit)
+                self.faults.setdefault(role, f"{table}: {refusal}")
+            elif role in MEASURED and (size := plausibility.level(role, rows[role])):
                 verdicts = self._verdicts.setdefault(source, {})
                 if verdicts.get(str(table), "unjudged"):  # One sound piece clears a table.
                     verdicts[str(table)] = plausibility.unit_fault(role, size, base, self._machine)

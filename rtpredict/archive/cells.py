@@ -1,6 +1,5 @@
 """Cells as numbers. A cell is a number, a mark for a missing one, or an error: never a guess."""
 
-import re
 from collections.abc import Collection
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from rtpredict.archive.table import Piece
 
 Array = NDArray[Any]
 
-MISSING = {"", "-", "--", "na", "n/a", "<na>", "nan", "null", "none", "missing", "#n/a"}
+MISSING = {"", "-", "--", "na", "n/a", "<na>", "nan", "null", "none", "#n/a"}
 _TRUTH = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 _BOOLEANS = {"true": 1.0, "True": 1.0, "false": 0.0, "False": 0.0}
 _PADDING = ' \t\xa0"'
@@ -27,7 +26,7 @@ class Flaw(NamedTuple):
 def _word(cell: str) -> float | None:
     """What Polars does not parse, but has one meaning. Raises ValueError for the rest."""
     word = cell.casefold().replace("−", "-")
-    if word in MISSING or re.fullmatch(r"#[a-z/0]+[!?]", word):  # A spreadsheet's #DIV/0!.
+    if word in MISSING:
         return None
     if word in _TRUTH:
         return _TRUTH[word]
@@ -41,6 +40,7 @@ def _parse(cells: pl.Series, decimal_comma: bool) -> pl.Series | int:
     text = cells.str.strip_chars(_PADDING)
     if decimal_comma:  # Swapped, so that a point, which may mark thousands, is refused.
         text = text.str.replace_many([",", "."], [".", ","])
+        text = text.str.replace(r"^([+-]?\d),(\d+[eE])", "${1}.${2}")  # It cannot in 3.1e19.
     numbers = text.cast(pl.Float64, strict=False)
     words = {}
     for word in text.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True):

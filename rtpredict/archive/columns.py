@@ -34,7 +34,7 @@ class Reading(NamedTuple):
     position: int
     column: str
     unit: str  # As the file or the column map states it.
-    factor: float
+    factor: float | None  # None if the unit cannot be converted.
 
 
 class Plan(NamedTuple):
@@ -159,11 +159,8 @@ class ColumnMap:
                 break
         target = ROLES[role].unit if role in ROLES else ""
         factor = units.factor(unit, target) if unit and target else 1.0
-        if factor is None:
-            raise InputError(
-                f"{table}: {name}: cannot convert {unit!r} to {target}; state its unit, as in "
-                f"--column '{role}={name}[{target}]'"
-            )
+        if factor is None and role not in MEASURED:
+            raise InputError(f"{table}: {units.refusal(role, name, unit, target)}")
         return Reading(position, name, unit, factor)
 
 

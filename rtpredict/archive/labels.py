@@ -97,8 +97,10 @@ def settle(
     `spans` has each shot's `start` and `end`.
     """
     every = pl.concat([pl.DataFrame(schema=_STATEMENT), *said], how="diagonal")
-    named = [cause for cause in every["cause"].unique().drop_nulls() if key(cause) not in _NO_CAUSE]
-    cause = pl.when(pl.col("cause").is_in(named)).then("cause")
+    stated = sorted(every["cause"].unique().drop_nulls(), reverse=True)
+    spellings = {key(cause): " ".join(cause.split()) for cause in stated}  # One for each cause.
+    named = {cause: spellings[key(cause)] for cause in stated if key(cause) not in _NO_CAUSE}
+    cause = pl.col("cause").replace_strict(named, default=None, return_dtype=pl.String)
     middle = (pl.col("start") + pl.col("end")) / 2
     shots = (
         every.join(spans, on="shot")

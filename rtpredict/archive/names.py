@@ -1,6 +1,7 @@
 """The roles that a column can have, and the names by which each is known."""
 
 import re
+import unicodedata
 from functools import cache
 from typing import NamedTuple
 
@@ -56,7 +57,7 @@ ROLES = PLACES | MEASURED | PROFILES | LABELS | MARKS
 
 def key(name: str) -> str:
     """A name without its letter case, spaces and punctuation: `I_p`, `IP` and `ip` are one."""
-    return re.sub(r"[\W_]", "", name.casefold().replace("ρ", "rho"))
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold().replace("ρ", "rho"))
 
 
 class Claim(NamedTuple):

@@ -48,7 +48,7 @@ def unit_fault(
         wrong = (doubted and looks_scaled) or size > known.high
     else:
         wrong = not low <= size <= known.high
-    written = size / reading.factor
+    written = size / (reading.factor or 1)
     likely = units.likely_units(written, target, low, known.high) if target and wrong else []
     if not likely:
         return None

@@ -56,7 +56,9 @@ def take(table: Table, piece: Piece, base: Mapping[str, Reading]) -> tuple[Rows,
     for role, reading in wanted.items():
         values = parsed[reading.position]
         if not isinstance(values, Flaw):
-            rows[role] = values if reading.factor == 1 else values * np.float64(reading.factor)
+            rows[role] = (
+                values if reading.factor in (1, None) else values * np.float64(reading.factor)
+            )
         elif role in ROLES:
             mark = "comma, as other cells do" if table.decimal_comma else "point"
             raise InputError(

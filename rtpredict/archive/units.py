@@ -54,6 +54,13 @@ def parsed_factor(unit: str, target: str) -> float | None:
     return None
 
 
+def refusal(role: str, column: str, unit: str, target: str) -> str:
+    return (
+        f"{column}: cannot convert {unit!r} to {target}; state its unit, as in "
+        f"--column '{role}={column}[{target}]'"
+    )
+
+
 def likely_units(level: float, target: str, low: float, high: float) -> list[str]:
     """The units in which numbers of this size would lie between `low` and `high`, best first."""
     misfit = {

@@ -103,11 +103,19 @@ def test_columns_of_equal_standing_need_a_choice(clean, tmp_path):
     assert read(path, columns=["ip=Ip"])[0].signals["ip"][0] == clean[0].signals["ip"][0] / 2
 
 
-def test_a_doubtful_unit_stops_only_the_work_that_uses_it(tmp_path):
-    archive = open_archive(saved(tmp_path, table().with_columns(p_rad=1.5)))
+@pytest.mark.parametrize("name", ["p_rad", "p_rad [a.u.]"])
+def test_a_doubtful_unit_stops_only_the_work_that_uses_it(name, tmp_path):
+    archive = open_archive(saved(tmp_path, table().with_columns(pl.lit(1.5).alias(name))))
     assert len(list(archive.shots(signals=["ip"]))) == 2
-    with pytest.raises(InputError, match=r"p_rad=p_rad\[MW\]"):
+    with pytest.raises(InputError, match=r"p_rad=p_rad\[M?W\]"):
         archive.shots()
+
+
+def test_the_noise_of_a_beam_that_was_not_fired_is_not_megawatts(tmp_path):
+    rows = table().with_columns(p_oh=5e5, p_nbi=np.resize([2.0, -1.5, 0.5], 60))
+    assert read(saved(tmp_path, rows))[0].signals["p_input"][0] == 500_002
+    with pytest.raises(InputError, match=r"p_nbi=p_nbi\[MW\]"):
+        open_archive(saved(tmp_path, rows.with_columns(p_nbi=2.0))).shots(signals=["p_input"])
 
 
 def test_a_small_current_is_believed_once_its_unit_is_stated(tmp_path):

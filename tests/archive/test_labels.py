@@ -38,6 +38,11 @@ def test_a_list_of_causes_keeps_the_times(four):
     assert found == {1: Label(0.31, "VDE"), 2: Label(), 3: None, 4: Label()}
 
 
+def test_spellings_of_one_cause_are_one(four):
+    found = listed(four, "shot,t_dis,cause\n1,0.3,Locked\xa0 mode\n2,0.3,locked_mode\n")
+    assert found[1] == found[2] == Label(0.3, "Locked mode")
+
+
 def test_a_disruption_at_an_unknown_time_is_not_clean(four, caplog):
     found = listed(four, "shot,disrupted,disruption_time\n1,yes,0.3\n2,yes,\n3,no,\n4,,\n")
     assert found == {1: Label(0.3), 2: None, 3: Label(), 4: None}
@@ -65,6 +70,7 @@ def test_time_may_count_down_to_the_disruption(tmp_path):
         ("shot,precursor_start,precursor_end\n1,0.3,0.2\n", "swap"),
         ("shot,time\n1,0.31\n", "--column disruption_time=COLUMN"),
         ("number,disruption_time\n1,0.31\n", "no shot column"),
+        ("shot,disruption_time\n1,#REF!\n", "line 2: disruption_time is '#REF!'"),
         ("shot,disruption_time\n1,soon\n", "line 2: disruption_time is 'soon'"),
     ],
 )

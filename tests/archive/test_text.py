@@ -21,6 +21,7 @@ FORMS = {
     "tabs": PLAIN.replace(",", "\t"),
     "semicolons": PLAIN.replace(",", ";"),
     "decimal commas": PLAIN.replace(",", ";").replace(".", ","),
+    "points only before exponents": PLAIN.replace(",", ";").replace(".", ",").replace(";7,", ";7."),
     "quoted decimal commas": table().write_csv(quote_style="always").replace(".", ","),
     "spaces": PLAIN.replace(",", " , "),
     "titles": 'Shots, as "exported\nTime,12:30\n\n# time, in seconds\n' + PLAIN,
