@@ -72,6 +72,8 @@ def find_files(paths: Iterable[Path]) -> dict[Path, int]:
         else:
             raise InputError(f"{path}: not a known kind of archive; save it as one of {endings}")
         for file in inside:
+            if not file.exists():
+                raise InputError(f"{file}: the link leads to no file; restore it, or remove it")
             found.setdefault(file.resolve(), file)
     sizes = {path: path.stat().st_size for path in found.values()}
     if sum(sizes.values()) > MAX_BYTES:

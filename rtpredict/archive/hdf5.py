@@ -48,7 +48,7 @@ def _frame(path: Path, node: Any, column_map: ColumnMap) -> Iterator[Variable]:
                 raise InputError(f"{path}: {named.name} is stored as a pickle; {fix}")
 
 
-def _walk(path: Path, node: Any, column_map: ColumnMap) -> Iterator[Variable]:
+def _walk(path: Path, node: Any, column_map: ColumnMap, *outer: Any) -> Iterator[Variable]:
     group = PurePosixPath(node.name)
     if "pandas_type" in node.attrs:
         yield from (v for v in _frame(path, node, column_map) if v.heading.name not in ("N.", ""))
@@ -57,7 +57,8 @@ def _walk(path: Path, node: Any, column_map: ColumnMap) -> Iterator[Variable]:
     yield from arrays.constants(group, attributes, column_map)
     for name, child in node.items():
         if isinstance(child, h5py.Group):
-            yield from _walk(path, child, column_map)
+            if child not in (node, *outer):  # A link may lead back up.
+                yield from _walk(path, child, column_map, node, *outer)
         elif not isinstance(child, h5py.Dataset) or child.shape is None:
             continue
         elif child.dtype.names and child.ndim == 1:

@@ -133,7 +133,7 @@ def inspect(
     catalogue = archive.catalogue
     origins: dict[str, list[str]] = {}
     for role, column, unit, factor in catalogue.sources:
-        scaling = f" × {factor:g}" if factor not in (1, None) else ""
+        scaling = f" * {factor:g}" if factor not in (1, None) else ""
         origins.setdefault(role, []).append(f"{column} [{unit}]{scaling}" if unit else column)
     notes = list(catalogue.notes)
     parts = [name for name in HEATING if name in archive.signals]

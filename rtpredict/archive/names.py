@@ -36,7 +36,7 @@ PROFILES = {
 LABELS = {
     "disruption_time": Role("s", ("t_disrupt", "t_disruption", "time_of_disruption", "t_dis")),
     "time_until_disrupt": Role("s", ("time_to_disruption", "time_to_disrupt")),
-    "disrupted": Role("", ("disruptive", "is_disruptive")),
+    "disrupted": Role("", ("disruptive", "is_disruptive", "disruption")),
     "cause": Role("", ("disruption_cause",)),
     "precursor_start": Role("s"),
     "precursor_end": Role("s"),

@@ -67,16 +67,12 @@ def _no_header(path: Path, lines: list[str], role: str) -> InputError:
     )
 
 
-def _is_units(cells: list[str], headings: list[Heading], role: str, column_map: ColumnMap) -> bool:
-    """Whether a row under the header holds units: it has words, and no number where one is due."""
-    due = [
-        cell
-        for cell, (name, _) in zip(cells, headings, strict=False)
-        if column_map.role_of(name) in ("shot", role) or names.timed_by(name)
-    ]
-    return not any(map(_NUMBER.match, due)) and any(
-        cell.casefold() not in MISSING and not _NUMBER.fullmatch(cell) for cell in cells
-    )
+def _is_units(cells: list[str], headings: list[Heading], column_map: ColumnMap) -> bool:
+    """Whether the row under the header holds units: words, and at most 1 for a pure number."""
+    for cell, (name, _) in zip(cells, headings, strict=False):
+        if _NUMBER.fullmatch(cell) and (cell != "1" or column_map.role_of(name) in names.PLACES):
+            return False
+    return any(cell.casefold() not in MISSING for cell in cells)
 
 
 def read_text(path: Path, column_map: ColumnMap, role: str = "time") -> Iterator[Table]:
@@ -94,7 +90,7 @@ def read_text(path: Path, column_map: ColumnMap, role: str = "time") -> Iterator
         start = next((n for n in range(at + 1, len(lines)) if lines[n].strip()), at + 1)
         below = _split("".join(lines[start : start + 1]).lstrip("# "), separator)
         is_comment = len(below) != len(headings) and _COMMENT.match("".join(lines[start:][:1]))
-        if not is_comment and _is_units(below, headings, role, column_map):
+        if not is_comment and _is_units(below, headings, column_map):
             start += 1
             for index, cell in enumerate(below[: len(headings)]):
                 name, unit = headings[index]

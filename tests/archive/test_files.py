@@ -141,6 +141,7 @@ def test_fair_mast_zarr(version, tmp_path):
 
 def flat(file):
     file.update(COLUMNS)
+    file["up"] = file["/"]
 
 
 def matlab(file):
@@ -277,6 +278,12 @@ def test_a_damaged_or_unknown_file_is_named(name, tmp_path):
     saved(tmp_path, "This is not what its name says.\n", name)
     with pytest.raises(InputError, match=name.split("/")[0]):
         read(tmp_path / name.split("/")[0])
+
+
+def test_a_dead_link_in_a_folder_is_named(tmp_path):
+    (tmp_path / "a.csv").symlink_to("gone.csv")
+    with pytest.raises(InputError, match=r"a\.csv: the link leads to no file"):
+        read(tmp_path)
 
 
 def test_an_archive_past_a_limit_is_refused_unread(tmp_path, monkeypatch):

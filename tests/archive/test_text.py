@@ -98,8 +98,8 @@ def test_what_is_ambiguous_gets_a_message(content, message, tmp_path):
 
 
 def test_a_row_without_a_time_is_reported(tmp_path, caplog):
-    first, _ = read(saved(tmp_path, PLAIN.replace("11,0.02", "11,n/a")))
-    assert np.isnan(first.signals["ip"][1])
+    first, _ = read(saved(tmp_path, PLAIN.replace("11,0.01", "11,n/a")))
+    assert first.time[0] == 0.02
     assert "1 rows have samples but no time" in caplog.text
 
 

@@ -18,7 +18,7 @@ def test_it_counts_gaps_and_rejected_samples(tmp_path):
     path = saved(tmp_path, rows.rename({"ip": "Ipl"}))
     found = json.loads(rtpredict("inspect", path, "--column", "ip=[MA]", "--json").stdout)
     ip, density = found["signals"]["ip"], found["signals"]["n_e"]
-    assert ip["taken_from"] == ["Ipl [MA] × 1e+06"]
+    assert ip["taken_from"] == ["Ipl [MA] * 1e+06"]
     assert [round(ip["low"], 1), round(ip["high"], 1)] == [808000.5, 1040800.5]
     assert (density["rejected"], density["expired"], density["longest_gap"]) == (10, 4, 0.1)
     assert found["signals"]["q95"]["shots_without"] == [12]
