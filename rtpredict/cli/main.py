@@ -1,6 +1,7 @@
 """The entry point: finds the commands, and turns errors into one line and an exit status."""
 
 import importlib
+import io
 import logging
 import pkgutil
 import signal
@@ -14,6 +15,8 @@ from rtpredict.spec.errors import InputError, RunError
 def main() -> None:
     # Like Ctrl-C, so that drafts, folders and child processes are cleared away.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII terminal must not cost the result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="rtpredict: %(message)s")
     logging.getLogger("rtpredict").setLevel(logging.INFO)
     for module in pkgutil.iter_modules(rtpredict.cli.__path__, "rtpredict.cli."):

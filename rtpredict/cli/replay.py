@@ -52,7 +52,7 @@ def replay(
 
     from rtpredict.cli.results import present
     from rtpredict.playback.children import own_service
-    from rtpredict.playback.player import Player
+    from rtpredict.playback.player import Player, shots_to_play
     from rtpredict.spec.files import refuse_overwrite
     from rtpredict.spec.machine import load_machine
     from rtpredict.spec.setup import require_signals
@@ -75,7 +75,7 @@ def replay(
         settings = service.ready() if service else settings
         player = stack.enter_context(Player(settings, features=bool(trace or report)))
         require_signals(player.outline, opened.signals, opened)
-        shots = player.play(opened.shots(player.outline["period"]), pace)
+        shots = player.play(shots_to_play(opened, player.outline), pace)
         shown = tqdm(shots, total=len(opened.numbers), unit="shot", delay=2, disable=None)
         runs = ((played.shot, played.trace()) for played in shown)
         present(

@@ -11,16 +11,26 @@ from typing import Self
 
 import numpy as np
 
+from rtpredict.archive import Archive
 from rtpredict.spec.errors import InputError, RunError
 from rtpredict.spec.messages import SILENCE_TIME, STALE_TIME, STATES, Alarm, Verdict
 from rtpredict.spec.settings import Settings
+from rtpredict.spec.setup import Outline
 from rtpredict.spec.shot import Shot, Trace
+from rtpredict.spec.signals import SIGNALS
 from rtpredict.wire import FramePublisher, MonitorReceiver, VerdictReceiver
 
 log = logging.getLogger(__name__)
 
 WINDOW = 256  # Frames in flight: enough to keep both ends busy, and well within every queue.
 PATIENCE = 5.0  # s without an answer before the replay fails.
+
+
+def shots_to_play(archive: Archive, outline: Outline) -> Iterator[Shot]:
+    """With the models' signals, and with each other standard one whose unit is not in doubt."""
+    needed = [name for detector in outline["detectors"].values() for name in detector["signals"]]
+    sound = [name for name in SIGNALS if not archive.fault(name)]
+    return archive.shots(outline["period"], {"ip", *needed, *sound})
 
 
 @dataclass

@@ -43,7 +43,7 @@ _REFUSALS = {
     ): "the peer hung up; do both ends have the right keys?",
 }
 _CONNECTED, _DISCONNECTED = int(zmq.EVENT_HANDSHAKE_SUCCEEDED), int(zmq.EVENT_DISCONNECTED)
-_RETRIED = int(zmq.EVENT_CONNECT_RETRIED)
+_RETRIED, _HUNG_UP = int(zmq.EVENT_CONNECT_RETRIED), int(zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL)
 
 
 def readable(socket: zmq.Socket[bytes]) -> bool:
@@ -140,9 +140,13 @@ class Link:
             self.peers += 1
             self.refusal = None
         elif event in _REFUSALS:
-            if self.refusal != _REFUSALS[event]:
-                log.warning("%s: a handshake failed: %s", self.role, _REFUSALS[event])
-            self.refusal, self._handshake_failed = _REFUSALS[event], True
+            self._handshake_failed = True
+            # A hang-up says the least, and on a bound socket it is often only a peer that ended.
+            vague = event == _HUNG_UP
+            if self.refusal != _REFUSALS[event] and not (vague and self.refusal):
+                self.refusal = _REFUSALS[event]
+                if not (vague and self._binds):
+                    log.warning("%s: a handshake failed: %s", self.role, self.refusal)
         elif event == _RETRIED:
             self._redial_at = inf
         elif event == _DISCONNECTED:
