@@ -97,9 +97,9 @@ class Archive:
             rows = [catalogue.row_counts[number] for number in shots.tolist()]
             cells = np.maximum(rows, np.ptp(spans, axis=1) / period) * (len(names) + 4)
             cuts = np.flatnonzero(np.diff(np.cumsum(cells) // BATCH_CELLS)) + 1
-            for batch, own in zip(np.split(shots, cuts), np.split(spans, cuts), strict=True):
+            for batch in np.split(shots, cuts):
                 blocks = {id(b): b for number in batch.tolist() for b in catalogue.blocks[number]}
-                yield bin_shots(blocks.values(), batch, own, period, names)
+                yield bin_shots(blocks.values(), batch, period, names)
 
 
 def _recorded(block: Block, names: list[str]) -> Frames:

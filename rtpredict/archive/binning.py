@@ -12,6 +12,8 @@ from rtpredict.archive.rows import Block, Rows, in_order, run_starts
 from rtpredict.physics.edge import edge_averages
 from rtpredict.spec.errors import InputError
 
+JITTER = 0.04  # Of a period, which is within what the engine allows a frame's time.
+
 
 class Frames(NamedTuple):
     """The frames of several shots, end to end."""
@@ -22,10 +24,22 @@ class Frames(NamedTuple):
     columns: Rows  # NaN where a frame has no new sample.
 
 
-def frame_of(time: Array, period: float) -> Array:
-    """The first multiple of the period that is not before a time, allowing for float32's error."""
-    frames: Array = np.ceil((time - 1e-6 - 1.2e-7 * np.abs(time)) / period).astype(np.int64)
-    return frames
+def _frames_of(shot: Array, time: Array, period: float) -> tuple[Array, Array]:
+    """Each row's frame, as a multiple of the period, and which rows hold their frame back.
+
+    A row belongs to the first frame that is not before it, allowing for float32's error. But rows
+    that come once a period, with jitter, would then fall two in one frame and none in the next.
+    So such a row, if only just late, takes the frame that it missed, at its own time.
+    """
+    periods = (time - 1e-6 - 1.2e-7 * np.abs(time)) / period
+    frames = np.ceil(periods)
+    late = frames - periods > 1 - JITTER
+    if late.any():
+        starts = run_starts(shot, time)
+        steps = np.diff(time[starts], prepend=np.nan) / period
+        paced = (np.abs(steps - 1) <= 2 * JITTER) & (np.diff(shot[starts], prepend=0) == 0)
+        late &= np.repeat(paced, np.diff(starts, append=len(time)))
+    return frames.astype(np.int64) - late, late
 
 
 def _slices(rows: Rows) -> Rows:
@@ -65,29 +79,34 @@ def _tables(blocks: Iterable[Block], shots: Array, names: set[str]) -> Iterable[
 
 
 def bin_shots(
-    blocks: Iterable[Block], shots: Array, spans: Array, period: float, names: Collection[str]
+    blocks: Iterable[Block], shots: Array, period: float, names: Collection[str]
 ) -> Frames:
     """Each frame takes the newest sample of each signal since the frame before.
 
-    `spans` has each shot's first and last time, so its frames do not depend on `names`.
+    Every table's rows go into the frames' times, so those do not depend on `names`.
     """
-    first, last = frame_of(spans, period).T
+    wanted = {*names, *HEATING} if "p_input" in names else set(names)
+    tables = []
+    first, last = np.full(len(shots), 2**62), np.full(len(shots), -(2**62))
+    for source, rows in _tables(blocks, shots, wanted):
+        frames, late = _frames_of(rows["shot"], rows["time"], period)
+        starts = run_starts(rows["shot"])
+        lengths = np.diff(starts, append=len(frames))
+        members = np.searchsorted(shots, rows["shot"][starts])
+        first[members] = np.minimum(first[members], frames[starts])
+        last[members] = np.maximum(last[members], frames[starts + lengths - 1])
+        tables.append((source, rows, frames, late, members, lengths))
     counts = last - first + 1
     bounds = np.concatenate([[0], np.cumsum(counts)])
-    shift = bounds[:-1] - first
-    total = bounds[-1]
+    shift, total = bounds[:-1] - first, bounds[-1]
     time = np.round((np.arange(total) - np.repeat(shift, counts)) * period, 9)
 
-    wanted = {*names, *HEATING} if "p_input" in names else set(names)
     columns: Rows = {}
     supplied = {name: np.zeros(len(shots), bool) for name in ("p_input", "p_aux")}
-    for source, rows in _tables(blocks, shots, wanted):
+    for source, rows, frames, late, members, lengths in tables:
         shot, times = rows.pop("shot"), rows.pop("time")
-        starts = run_starts(shot)
-        members = np.searchsorted(shots, shot[starts])
-        place = frame_of(times, period) + np.repeat(
-            shift[members], np.diff(starts, append=len(shot))
-        )
+        place = frames + np.repeat(shift[members], lengths)
+        np.maximum.at(time, place[late], times[late])
         one_to_one = len(place) == total and bool((place[1:] > place[:-1]).all())
         repeats = not one_to_one and bool((times[1:] == times[:-1]).any())
         for name, values in rows.items():

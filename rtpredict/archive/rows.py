@@ -18,7 +18,7 @@ from rtpredict.archive.table import Piece, Table
 from rtpredict.archive.writing import FORMAT_VERSION
 from rtpredict.spec.errors import InputError, RunError
 
-MEMORY_BYTES = 400 * 2**20  # Rows beyond these wait in a temporary file.
+MEMORY_BYTES = 256 * 2**20  # Rows beyond these wait in a temporary file.
 FLAT_TOP = 2  # In disruption-py's `time_domain`.
 
 Rows = dict[str, Array]

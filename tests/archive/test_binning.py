@@ -13,12 +13,12 @@ from tests.archive.samples import assert_same, read, saved, table
 NAN = np.nan
 
 
-def uneven(seed, shots=(1, 2, 3)):
+def uneven(seed, shots=(1, 2, 3), usual=100):
     """Rows in no order, at times in no pattern, with holes in every signal."""
     random = np.random.default_rng(seed)
     parts = []
     for shot in shots:
-        steps = random.choice([1, 7, 50, 100, 230, 2000], 60, p=[0.2, 0.2, 0.2, 0.2, 0.18, 0.02])
+        steps = random.choice([1, 7, 50, usual, 230, 2000], 60, p=[0.2, 0.2, 0.2, 0.2, 0.18, 0.02])
         parts.append({"shot": shot, "time": (np.cumsum(steps) - 500) / 1e4})
         for name in ("ip", "p_ohm", "p_nbi", "p_ech"):
             parts[-1][name] = np.where(random.random(60) < 0.4, NAN, random.uniform(1e5, 2e6, 60))
@@ -26,9 +26,9 @@ def uneven(seed, shots=(1, 2, 3)):
 
 
 @settings(max_examples=25)
-@given(st.integers(0, 10**6), st.sampled_from([0.001, 0.01, 0.025]))
+@given(st.integers(0, 10**6), st.sampled_from([0.001, 0.01, 0.02]))
 def test_a_frame_has_the_newest_sample_since_the_one_before(tmp_path, seed, period):
-    data = uneven(seed)
+    data = uneven(seed, usual=130)  # Not at the period, so that no frame is held back.
     for shot in open_archive(saved(tmp_path, data, "a.parquet")).shots(period):
         own = data.filter(shot=shot.number).sort("time")
         assert shot.time[0] - period < own["time"][0] + 1e-9 <= shot.time[0] + 2e-9
@@ -86,6 +86,17 @@ def test_columns_may_have_their_own_time_bases(header, tmp_path):
     (shot,) = read(saved(tmp_path, f"{header}\n{body}"))
     np.testing.assert_array_equal(shot.signals["ip"], [1e6, 2e6, 3e6, NAN])
     np.testing.assert_array_equal(shot.signals["n_e"], [NAN, 1e19, NAN, 2e19])
+
+
+def test_jitter_loses_no_sample_and_uses_none_early(tmp_path):
+    time = np.arange(200) / 100 + np.append(0, np.random.default_rng(0).uniform(-3e-4, 3e-4, 199))
+    rows = pl.DataFrame({"time": time, "clock": time})
+    (shot,) = read(saved(tmp_path, rows, "a.parquet"))
+    np.testing.assert_array_equal(shot.signals["clock"], time)
+    np.testing.assert_allclose(shot.time, np.maximum(time, np.arange(200) / 100), atol=2e-6)
+    for count in range(1, 20):
+        (part,) = read(saved(tmp_path, rows[:count], "a.parquet"))
+        np.testing.assert_array_equal(part.time, shot.time[:count])
 
 
 def test_repeated_rows_must_agree(clean, tmp_path):
