@@ -22,6 +22,7 @@ FEATURE_SETS = {
     "edge": ("n_edge", "t_edge", "ip", "r_major", "q95"),
     "dimensionless": ("nu_star", "beta_edge", "rho_star", "q95"),
 }
+MAX_SVM_FRAMES = 200_000  # More are thinned evenly, since neighbouring frames are near repeats.
 REGRESSION_TIME = 0.05  # s before the event, over which the regression averages.
 
 
@@ -70,15 +71,15 @@ class BoundaryRecipe:
         usable, unstable = examples.precursor_frames(line)
         usable &= np.isfinite(logs).all(axis=1)
         if self.method == "svm":
-            if len(np.unique(unstable[usable])) < 2:
+            rows = np.flatnonzero(usable)
+            rows = rows[:: len(rows) // MAX_SVM_FRAMES + 1]
+            if len(np.unique(unstable[rows])) < 2:
                 raise InputError(
                     f"an SVM needs stable frames and precursor frames that have all of "
                     f"{', '.join(self.quantities)}; add shots, or choose other --features"
                 )
             with threadpool_limits(1):
-                offset, powers = power_laws.by_svm(
-                    logs[usable], unstable[usable], len(examples.shots)
-                )
+                offset, powers = power_laws.by_svm(logs[rows], unstable[rows], len(examples.shots))
         else:
             last = usable & (line.lead <= REGRESSION_TIME + SLACK)
             counts = line.total(last)

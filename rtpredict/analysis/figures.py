@@ -18,7 +18,8 @@ from rtpredict.spec.shot import Floats
 
 Weights = NDArray[np.uint8]
 
-RESAMPLES = 1000
+MIN_RESAMPLES, MAX_RESAMPLES = 200, 1000
+DRAWS = 10_000_000  # Shots times resamples, which sets the memory. Many shots get fewer resamples.
 WARNINGS = (10, 30, 100, 300, 1000)  # ms: the points of the warning-time curve that get intervals.
 ROUNDING = 1e-6  # So that 5% of 20 shots is one shot.
 
@@ -67,9 +68,10 @@ class Scorecard:
     tally: Tally  # A row a scored shot.
 
 
-def resampled(shots: int, resamples: int = RESAMPLES) -> Weights:
+def resampled(shots: int) -> Weights:
     """How often each shot is drawn. The seed is fixed, so the same shots give the same interval."""
     random = np.random.default_rng(0)
+    resamples = min(max(DRAWS // max(shots, 1), MIN_RESAMPLES), MAX_RESAMPLES)
     weights = np.ones((resamples + 1, shots), np.uint8)
     for row in weights[1:] if shots else ():
         row[:] = np.bincount(random.integers(shots, size=shots), minlength=shots)

@@ -96,6 +96,8 @@ def remarks(evaluation: "Evaluation") -> str:
 
 
 def describe(evaluation: "Evaluation") -> str:
+    from rtpredict.analysis.rule import EXCLUSIONS
+
     summary = evaluation.summary()
     heading = (
         "{shots} {kind}shots on {machine}, {frames} frames. Scored {scored}: {disruptive} "
@@ -109,11 +111,17 @@ def describe(evaluation: "Evaluation") -> str:
         soonest=evaluation.rule.mitigation_time * 1e3,
         earliest=evaluation.rule.prediction_time * 1e3,
     )
+    if unscored := sum(
+        r.alarm_time is not None and r.outcome in EXCLUSIONS for r in evaluation.shots
+    ):
+        heading += f" {unscored} of the shots that are left out had an alarm."
     if seen := summary["in_training"]:
         heading += f"\nThis is no fair test: a model was trained on {seen} of these shots."
     parts = [heading]
     if len(evaluation.shots) <= MAX_LISTED:
         parts.append(_shots(evaluation.shots))
+    else:
+        parts[0] += "\n--json lists each shot's alarm."
     if summary["scored"]:
         parts.append(_figures(evaluation))
     if evaluation.causes:
