@@ -24,7 +24,7 @@ from rtpredict import Engine
 from rtpredict.simulator import simulate
 from rtpredict.wire import MonitorReceiver
 
-SHOT_FRAMES, SHOTS_A_ROUND, AFTER_ALARM = 50, 2, 3
+SHOT_FRAMES, SHOTS_A_ROUND, AFTER_ALARM = 50, 4, 3
 PERIOD = 10_000  # µs
 
 
@@ -119,7 +119,7 @@ def plot(contenders: list[Contender]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20, help="of one second, for each case")
+    parser.add_argument("--rounds", type=int, default=20, help="of two seconds, for each case")
     parser.add_argument("--only", nargs="+", default=[""], help="conditions that start so")
     arguments = parser.parse_args()
     with ExitStack() as stack:

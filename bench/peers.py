@@ -21,7 +21,7 @@ BLOCKING = "C echo, blocking"
 NEVER_WARM = """
 from rtpredict.service.waiting import Waiter
 from rtpredict.cli.main import main
-Waiter._spin = Waiter._nap = Waiter.asleep
+Waiter.warm = Waiter.asleep
 main()
 """
 

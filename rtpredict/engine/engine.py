@@ -63,6 +63,7 @@ class Engine:
         self._memory = self._core.memory[0]
         self._row = empty_rows(self._core, len(self.signals), 1)
         self._row.evaluations["score"] = nan
+        self._arrays = [*self._core, *self._row]
         self._evaluations = self._row.evaluations[0]
         self._write = RowWriter(self._row, self.signals).write
         self._diagnosis = Diagnosis(setup, self._core, self._slots)
@@ -206,6 +207,11 @@ class Engine:
         """Frames accepted, ignored and lost, and shots started."""
         totals: tuple[int, int, int, int] = self._totals.item()
         return totals
+
+    def touch(self) -> None:
+        """Read the live state and change nothing, which keeps it in the processor's cache."""
+        for array in self._arrays:
+            array.tobytes()
 
     def detail(self) -> Detail:
         """What lay behind the last verdict."""

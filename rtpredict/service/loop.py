@@ -8,7 +8,6 @@ from rtpredict.service.responder import Responder
 from rtpredict.service.waiting import Waiter
 from rtpredict.spec.errors import MalformedFrame
 from rtpredict.spec.messages import HEARTBEAT_INTERVAL, STALE_TIME
-from rtpredict.wire.link import RCVMORE, Link
 
 CHORE_INTERVAL = 0.01  # s, during a shot. Between shots, chores go with the heartbeats.
 CHORE_DELAY = 0.0005  # s after a verdict, in which it has the processors to itself.
@@ -17,16 +16,12 @@ CHORE_DELAY = 0.0005  # s after a verdict, in which it has the processors to its
 class Loop:
     def __init__(
         self,
-        frames: Link,
-        alarms: Link,
         responder: Responder,
         waiter: Waiter,
         reporter: Reporter,
         tend: Callable[[float], None],
     ) -> None:
         self.stopping = False
-        self._frames = frames.socket
-        self._alarms = alarms.socket
         self._responder = responder
         self._waiter = waiter
         self._reporter = reporter
@@ -47,25 +42,19 @@ class Loop:
         except Exception as error:
             fault = f"the service failed: {type(error).__name__}"
             verdict = self._responder.engine.heartbeat(monotonic() - self._accepted_at, fault)
-            self._alarms.send(self._responder.pack(verdict))
+            self._responder.publish(verdict)
             raise
 
     def _answer(self) -> None:
         self._reporter.flush()  # In a backlog, the last frame's report is still to be made.
         received_at = monotonic()
-        message = self._frames.recv()
         try:
-            if self._frames.get(RCVMORE):
-                while self._frames.get(RCVMORE):
-                    self._frames.recv()
-                raise MalformedFrame("it has more than one part")
-            reply = self._responder.answer(message)
+            message = self._responder.answer()
         except MalformedFrame as error:
             self._reporter.dropped(error)
             return
-        if reply is None:
+        if message is None:
             return
-        self._alarms.send(reply)
         now = self._accepted_at = self._published_at = monotonic()
         self._reporter.answered(message, received_at, now)
         # A flood must not put the chores off for ever.
@@ -77,7 +66,7 @@ class Loop:
         beat = None
         if now >= self._published_at + HEARTBEAT_INTERVAL:
             beat = engine.heartbeat(silence)
-            self._alarms.send(self._responder.pack(beat))
+            self._responder.publish(beat)
             self._published_at = now
         self._tend(now)
         if beat:
@@ -85,6 +74,6 @@ class Loop:
         self._chores_at = now
         self._next_chores = self._published_at + HEARTBEAT_INTERVAL
         self._wait = self._waiter.asleep
-        if engine.live and silence < STALE_TIME:
+        if silence < STALE_TIME:
             self._next_chores = min(self._next_chores, now + CHORE_INTERVAL)
             self._wait = self._waiter.warm

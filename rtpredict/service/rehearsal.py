@@ -1,56 +1,76 @@
-"""Keeps the path of a frame in the processor's caches while the loop waits.
+"""Keeps the path of a frame in the processors' caches while the loop waits.
 
 Ten milliseconds of idleness cost far more than the arithmetic does. So the loop answers made-up
-frames on a second engine, whose verdicts go nowhere.
+frames on a second engine, whose verdicts go nowhere. They come over a private socket, since
+libzmq's I/O thread and the kernel's socket code cool too, and account for most of the delay.
 """
 
+import os
+import sys
 from itertools import cycle
 from math import sqrt
 
 import msgpack
+import zmq
 
 from rtpredict.engine import Engine
 from rtpredict.service.responder import Responder
-from rtpredict.spec.setup import MAX_THRESHOLD_RATIO, Setup
+from rtpredict.spec.setup import MAX_THRESHOLD_RATIO, Detector
+from rtpredict.wire.link import Context
 
-SHOT_LENGTH = 12  # Frames.
-ARMED_FROM = 6  # The frame by which every signal and trend has its samples.
+SHOT_LENGTH = 6  # Frames: enough for the trend of a feature to start, and to cross twice.
 
 
-def _hair_trigger(setup: Setup) -> Setup:
-    """The set-up with thresholds that always assert, since a first alarm's code is the coldest."""
-    detectors = [
-        each.model_copy(
-            update={
-                "threshold": MAX_THRESHOLD_RATIO * each.time_constant
-                if each.time_constant
-                else 1e-100
-            }
-        )
-        for each in setup.detectors
+def _hair_trigger(detector: Detector) -> Detector:
+    """A detector that always asserts, since the code of a first alarm is the coldest."""
+    time_constant = detector.time_constant
+    threshold = MAX_THRESHOLD_RATIO * time_constant if time_constant else 1e-100
+    return detector.model_copy(update={"threshold": threshold})
+
+
+def _made_up_shot(engine: Engine) -> list[bytes]:
+    machine = engine.setup.machine
+    known = {name: machine.signal(name) for name in engine.signals}
+    signals = {name: sqrt(max(each.low, 1.0) * abs(each.high)) for name, each in known.items()}
+    frames = [
+        {
+            "shot": 1,
+            "seq": seq,
+            "time": seq * machine.period,
+            "armed": True,
+            "last": seq == SHOT_LENGTH - 1,
+            "signals": signals,
+        }
+        for seq in range(SHOT_LENGTH)
     ]
-    return setup.model_copy(update={"detectors": detectors})
+    return list(map(msgpack.packb, frames))
 
 
 class Rehearsal:
-    def __init__(self, setup: Setup) -> None:
-        self._responder = Responder(Engine(_hair_trigger(setup)))
-        known = {name: setup.machine.signal(name) for name in self._responder.engine.signals}
-        signals = {name: sqrt(max(each.low, 1.0) * abs(each.high)) for name, each in known.items()}
-        frames = [
-            {
-                "shot": 1,
-                "seq": seq,
-                "time": seq * setup.machine.period,
-                "armed": seq >= ARMED_FROM,
-                "last": seq == SHOT_LENGTH - 1,
-                "signals": signals,
-            }
-            for seq in range(SHOT_LENGTH)
-        ]
-        self._messages = cycle(map(msgpack.packb, frames))
-        for _ in range(10 * SHOT_LENGTH):  # Until Python has specialised the bytecode.
-            self.once()
+    def __init__(self, live: Engine, context: Context) -> None:
+        self._live = live
+        self._messages = cycle(_made_up_shot(live))
+        kinds = zmq.PUB, zmq.SUB, zmq.XPUB
+        self._sender, self.frames, nowhere = self._sockets = [context.socket(k) for k in kinds]
+        address = "inproc://rehearsal"
+        if sys.platform == "linux":  # It needs no file, and no other process may connect.
+            address = f"ipc://@rtpredict-rehearsal-{live.instance}"
+            self._sender.set(zmq.IPC_FILTER_PID, os.getpid())
+        self._sender.bind(address)
+        self.frames.subscribe(b"")
+        self.frames.connect(address)
+        detectors = list(map(_hair_trigger, live.setup.detectors))
+        understudy = Engine(live.setup.model_copy(update={"detectors": detectors}))
+        self._responder = Responder(understudy, self.frames, nowhere)
 
-    def once(self) -> None:
-        self._responder.answer(next(self._messages))
+    def send(self) -> None:
+        self._sender.send(next(self._messages))
+
+    def answer(self) -> None:
+        """Call this when `frames` is readable."""
+        self._responder.answer()
+        self._live.touch()
+
+    def close(self) -> None:
+        for socket in self._sockets:
+            socket.close(linger=0)

@@ -1,17 +1,35 @@
-"""Bytes of a frame in, bytes of its verdict out."""
+"""One frame from a socket, and its verdict to another."""
 
 import msgpack
+import zmq
 
 from rtpredict.engine import Engine
+from rtpredict.spec.errors import MalformedFrame
+from rtpredict.spec.messages import Verdict
 from rtpredict.wire.codec import decode_frame
+from rtpredict.wire.link import RCVMORE
 
 
 class Responder:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(
+        self, engine: Engine, frames: zmq.Socket[bytes], alarms: zmq.Socket[bytes]
+    ) -> None:
         self.engine = engine
-        self.pack = msgpack.Packer().pack
+        self._receive, self._option, self._send = frames.recv, frames.get, alarms.send
+        self._pack = msgpack.Packer().pack
 
-    def answer(self, message: bytes) -> bytes | None:
-        """None for a frame that is out of place. Raises `MalformedFrame`."""
+    def answer(self) -> bytes | None:
+        """Returns the frame, or None if it was out of place. Raises `MalformedFrame`."""
+        message = self._receive()
+        if self._option(RCVMORE):
+            while self._option(RCVMORE):
+                self._receive()
+            raise MalformedFrame("it has more than one part")
         verdict = self.engine.step(decode_frame(message))
-        return None if verdict is None else self.pack(verdict)
+        if verdict is None:
+            return None
+        self.publish(verdict)
+        return message
+
+    def publish(self, verdict: Verdict) -> None:
+        self._send(self._pack(verdict))

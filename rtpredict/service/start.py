@@ -36,7 +36,7 @@ def serve(settings: Settings, parent: int | None = None) -> bool:
     if len({endpoints.address(settings, role) for role in ROLES}) < len(ROLES):
         raise InputError("frames, alarms and monitor must be three different endpoints")
     realtime.pin(settings.cpus)
-    engine, rehearsal = Engine(setup), Rehearsal(setup)
+    engine = Engine(setup)
     engine.detail()  # With that, every kernel is compiled.
 
     with ExitStack() as stack:
@@ -73,8 +73,9 @@ def serve(settings: Settings, parent: int | None = None) -> bool:
         def stop(*_: object) -> None:
             loop.stopping = True
 
+        rehearsal = stack.enter_context(closing(Rehearsal(engine, context)))
         waiter = Waiter(frames.socket, rehearsal, may_spin=realtime.may_spin())
-        loop = Loop(frames, alarms, Responder(engine), waiter, reporter, tend)
+        loop = Loop(Responder(engine, frames.socket, alarms.socket), waiter, reporter, tend)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, stop)
         gc.freeze()  # A collection then has next to nothing to look through.

@@ -5,34 +5,36 @@ from math import ceil
 from time import monotonic
 
 import zmq
+from zmq import zmq_poll
 
 from rtpredict.service.rehearsal import Rehearsal
-from rtpredict.wire.link import readable
+from rtpredict.wire.link import POLLIN
+
+REHEARSAL_INTERVAL = 0.0007  # s. It divides no usual period, so the two never stay in step.
 
 
 class Waiter:
     """Each way of waiting returns whether a frame has come by `until`, on the monotonic clock."""
 
     def __init__(self, frames: zmq.Socket[bytes], rehearsal: Rehearsal, *, may_spin: bool) -> None:
-        self._frames = frames
-        self._polled = [(frames, int(zmq.POLLIN))]
-        self._rehearse = rehearsal.once
-        self.warm = self._spin if may_spin else self._nap
+        self._frames = [(frames, POLLIN)]
+        self._rehearsed = [(rehearsal.frames, POLLIN)]
+        self._rehearsal = rehearsal
+        self._nap = 0 if may_spin else 1  # ms, which a frame cuts short.
+        self._next_rehearsal = 0.0
 
     def asleep(self, until: float) -> bool:
-        return bool(zmq.zmq_poll(self._polled, max(ceil((until - monotonic()) * 1000), 0)))
+        return bool(zmq_poll(self._frames, max(ceil((until - monotonic()) * 1000), 0)))
 
-    def _spin(self, until: float) -> bool:
-        while not readable(self._frames):
-            if monotonic() >= until:
+    def warm(self, until: float) -> bool:
+        while not zmq_poll(self._frames, self._nap):
+            now = monotonic()
+            if now >= until:
                 return False
-            self._rehearse()
-            os.sched_yield()
-        return True
-
-    def _nap(self, until: float) -> bool:
-        while not zmq.zmq_poll(self._polled, 1):
-            if monotonic() >= until:
-                return False
-            self._rehearse()
+            if zmq_poll(self._rehearsed, 0):
+                self._rehearsal.answer()
+            if now >= self._next_rehearsal:
+                self._next_rehearsal = now + REHEARSAL_INTERVAL
+                self._rehearsal.send()
+            os.sched_yield()  # On a busy host, the I/O thread may be waiting for this core.
         return True
