@@ -1,5 +1,6 @@
 """The entry point: finds the commands, and turns errors into one line and an exit status."""
 
+import gc
 import importlib
 import io
 import logging
@@ -13,6 +14,8 @@ from rtpredict.spec.errors import InputError, RunError
 
 
 def main() -> None:
+    # The libraries load a great many objects that last, which the collector would keep visiting.
+    gc.set_threshold(100_000)
     # Like Ctrl-C, so that drafts, folders and child processes are cleared away.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII terminal must not cost the result.
@@ -26,3 +29,5 @@ def main() -> None:
     except (InputError, RunError, OSError) as error:
         print(f"rtpredict: error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # Nor need it visit them on the way out.

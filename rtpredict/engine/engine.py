@@ -60,7 +60,7 @@ class Engine:
 
         self._core = assemble(setup, self._slots)
         self._totals = self._core.memory[["accepted", "ignored", "lost", "shots"]]
-        self._memory = self._core.memory[0]
+        self._live, self._ended = self._core.memory["live"], self._core.memory["ended"]
         self._row = empty_rows(self._core, len(self.signals), 1)
         self._row.evaluations["score"] = nan
         self._arrays = [*self._core, *self._row]
@@ -176,7 +176,7 @@ class Engine:
         At `LATCH_TIME` that ends the shot. A `fault` makes any state short of an alarm `invalid`.
         """
         if silence >= messages.LATCH_TIME:
-            self._memory["live"] = False
+            self._live[0] = False
             self.verdict = self.verdict.copy()
             self.verdict["alarm"] = None
         last = self.verdict
@@ -184,9 +184,9 @@ class Engine:
         beat["heartbeat"], beat["service"] = True, self._outline
         if last["shot"] is not None:
             beat["frame_age"] = silence
-        beat["live"] = self.live
-        beat["armed"] = last["armed"] and not self._memory["ended"]
-        stopped = not self.live or silence >= messages.STALE_TIME
+        beat["live"] = bool(self._live[0])
+        beat["armed"] = last["armed"] and not self._ended[0]
+        stopped = not beat["live"] or silence >= messages.STALE_TIME
         if beat["armed"] and stopped:
             fault = fault or "frames have stopped"
         if fault or stopped:
@@ -198,14 +198,9 @@ class Engine:
                     beat["detectors"][name]["state"] = "alarm"
         return beat
 
-    @property
-    def live(self) -> bool:
-        """Whether a shot is under way."""
-        return bool(self._memory["live"])
-
     def totals(self) -> tuple[int, int, int, int]:
         """Frames accepted, ignored and lost, and shots started."""
-        totals: tuple[int, int, int, int] = self._totals.item()
+        totals: tuple[int, int, int, int] = self._totals.tolist()[0]
         return totals
 
     def touch(self) -> None:

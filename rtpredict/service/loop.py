@@ -7,7 +7,7 @@ from rtpredict.service.reporter import Reporter
 from rtpredict.service.responder import Responder
 from rtpredict.service.waiting import Waiter
 from rtpredict.spec.errors import MalformedFrame
-from rtpredict.spec.messages import HEARTBEAT_INTERVAL, STALE_TIME
+from rtpredict.spec.messages import HEARTBEAT_INTERVAL, IDLE_HEARTBEAT_INTERVAL, STALE_TIME
 
 CHORE_INTERVAL = 0.01  # s, during a shot. Between shots, chores go with the heartbeats.
 CHORE_DELAY = 0.0005  # s after a verdict, in which it has the processors to itself.
@@ -26,7 +26,7 @@ class Loop:
         self._waiter = waiter
         self._reporter = reporter
         self._tend = tend
-        self._accepted_at = self._published_at = self._chores_at = monotonic()
+        self._accepted_at = self._published_at = self._chores_at = monotonic() - STALE_TIME
         self._next_chores = 0.0
         self._wait = waiter.asleep
 
@@ -72,8 +72,9 @@ class Loop:
         if beat:
             self._reporter.report(beat)
         self._chores_at = now
-        self._next_chores = self._published_at + HEARTBEAT_INTERVAL
-        self._wait = self._waiter.asleep
         if silence < STALE_TIME:
-            self._next_chores = min(self._next_chores, now + CHORE_INTERVAL)
+            self._next_chores = min(self._published_at + HEARTBEAT_INTERVAL, now + CHORE_INTERVAL)
             self._wait = self._waiter.warm
+        else:
+            self._next_chores = self._published_at + IDLE_HEARTBEAT_INTERVAL
+            self._wait = self._waiter.asleep

@@ -16,6 +16,7 @@ WARNING_SCORE = 0.8
 LATCH_TIME = 5.0  # s that an alarm, and a shot, outlast their frames.
 STALE_TIME = 0.06  # s without a frame before an armed service is `invalid`.
 HEARTBEAT_INTERVAL = 0.03  # s. Longer than the longest period, so none falls between two frames.
+IDLE_HEARTBEAT_INTERVAL = 0.04  # s, once frames have stopped. Each waking costs a cold start.
 SILENCE_TIME = 0.08  # s without a word before a peer counts as gone.
 
 

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 Context = zmq.Context[zmq.Socket[bytes]]
 # As plain integers: arithmetic on pyzmq's enums takes longer than the calls that they go to.
-EVENTS, POLLIN, RCVMORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.RCVMORE)
+POLLIN, RCVMORE = int(zmq.POLLIN), int(zmq.RCVMORE)
 
 MAX_TRANSPORT_BYTES = 2**20  # A larger message is never buffered: libzmq drops the connection.
 RETRY_GRACE = 0.005  # s in which libzmq announces its own retry, if it is going to make one.
@@ -47,8 +47,7 @@ _RETRIED, _HUNG_UP = int(zmq.EVENT_CONNECT_RETRIED), int(zmq.EVENT_HANDSHAKE_FAI
 
 
 def readable(socket: zmq.Socket[bytes]) -> bool:
-    events: Any = socket.get(EVENTS)
-    return bool(events & POLLIN)
+    return bool(zmq.zmq_poll([(socket, POLLIN)], 0))
 
 
 def _curve_options(settings: Settings, role: Role, serving: bool) -> dict[int, Any]:
@@ -92,7 +91,9 @@ class Link:
             options[zmq.XPUB_VERBOSER] = 1
         else:
             options |= {zmq.SUBSCRIBE: b"", zmq.LINGER: 0}
-        if not serving:
+        if serving:
+            options[zmq.RECONNECT_IVL_MAX] = 100  # ms. It may wait for a publisher all day.
+        else:
             options[zmq.MAXMSGSIZE] = 16 * MAX_TRANSPORT_BYTES  # A set-up holds its models.
         with ExitStack() as stack:
             self.socket = stack.enter_context(context.socket(zmq.XPUB if self._binds else zmq.SUB))
@@ -121,7 +122,8 @@ class Link:
         for _ in range(MAX_AT_ONCE):
             if not readable(self._notices):
                 break
-            (event,) = struct.unpack_from("H", self._notices.recv_multipart()[0])
+            (event,) = struct.unpack_from("H", self._notices.recv())
+            self._notices.recv()  # The address.
             self._note(event, now)
         else:
             return
