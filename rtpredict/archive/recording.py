@@ -126,8 +126,12 @@ def _read(path: Path, rows: int | None = None) -> tuple[pl.DataFrame, Setup]:
         raise InputError(f"{path}: {error.strerror}") from None
     schema = {"recording_version": pl.Int64, **_FRAME, "setup": pl.String}
     unreadable = f"{path}: not a whole recording; give a file as `rtpredict monitor` wrote it"
+    whole_rows = data[: data.rfind(b"\n") + 1]  # A writer may have been stopped within a row.
+    if whole_rows and data[len(whole_rows) :].strip() and rows is None:
+        log.warning(
+            "%s: the last line has no line ending, so it may be cut short, and is left out", path
+        )
     try:
-        whole_rows = data[: data.rfind(b"\n") + 1]  # A writer may have been stopped within a row.
         versions = pl.read_csv(whole_rows, columns=["recording_version"], n_rows=1)
         if versions.item() != VERSION:
             raise InputError(
@@ -140,7 +144,7 @@ def _read(path: Path, rows: int | None = None) -> tuple[pl.DataFrame, Setup]:
             schema_overrides=schema,
             infer_schema=False,
             n_rows=rows,
-        )
+        ).filter(pl.any_horizontal(pl.all().is_not_null()))  # Blank lines.
         return table, validated(Setup, json.loads(table["setup"][0]), f"{path}: setup")
     except InputError:
         raise

@@ -52,7 +52,7 @@ def replay(
 
     from rtpredict.cli.results import present
     from rtpredict.playback.children import own_service
-    from rtpredict.playback.player import Player, shots_to_play
+    from rtpredict.playback.player import Player, favour_throughput, shots_to_play
     from rtpredict.spec.files import refuse_overwrite
     from rtpredict.spec.machine import load_machine
     from rtpredict.spec.setup import require_signals
@@ -60,6 +60,8 @@ def replay(
     settings, pace = options.settings_from(context), _speed(speed)
     own = settings.model or settings.advise or settings.threshold or settings.mitigation_time
     setup = settings.setup() if own else None
+    if pace == math.inf:
+        favour_throughput()
     with ExitStack() as stack:
         # It starts while the archive is read.
         service = stack.enter_context(own_service(settings)) if setup else None

@@ -200,8 +200,8 @@ class Engine:
 
     def totals(self) -> tuple[int, int, int, int]:
         """Frames accepted, ignored and lost, and shots started."""
-        totals: tuple[int, int, int, int] = self._totals.tolist()[0]
-        return totals
+        accepted, ignored, lost, shots = self._totals.tolist()[0]
+        return accepted, ignored, lost, shots
 
     def touch(self) -> None:
         """Read the live state and change nothing, which keeps it in the processor's cache."""

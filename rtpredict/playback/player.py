@@ -1,10 +1,13 @@
 """Plays shots into a service, and gathers its verdicts into traces."""
 
 import logging
+import os
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from math import inf, nan
 from time import monotonic, sleep
 from typing import Self
@@ -13,7 +16,7 @@ import numpy as np
 
 from rtpredict.archive import Archive
 from rtpredict.spec.errors import InputError, RunError
-from rtpredict.spec.messages import SILENCE_TIME, STALE_TIME, STATES, Alarm, Verdict
+from rtpredict.spec.messages import SILENCE_TIME, STALE_TIME, STATES, Alarm, Frame, Verdict
 from rtpredict.spec.settings import Settings
 from rtpredict.spec.setup import Outline
 from rtpredict.spec.shot import Shot, Trace
@@ -22,7 +25,7 @@ from rtpredict.wire import FramePublisher, MonitorReceiver, VerdictReceiver
 
 log = logging.getLogger(__name__)
 
-WINDOW = 256  # Frames in flight: enough to keep both ends busy, and well within every queue.
+WINDOW = 512  # Frames in flight: enough to keep both ends busy, and well within every queue.
 PATIENCE = 5.0  # s without an answer before the replay fails.
 
 
@@ -31,6 +34,22 @@ def shots_to_play(archive: Archive, outline: Outline) -> Iterator[Shot]:
     needed = [name for detector in outline["detectors"].values() for name in detector["signals"]]
     sound = [name for name in SIGNALS if not archive.fault(name)]
     return archive.shots(outline["period"], {"ip", *needed, *sound})
+
+
+def favour_throughput() -> None:
+    """Threads and processes that start after this do not pre-empt one another on waking.
+
+    libzmq's I/O threads then take many frames at a time, and not each as it is sent.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def _made_ahead(frames: Iterator[Frame]) -> Iterator[Frame]:
+    """Frames that are sent in a quick burst share one waking of libzmq's I/O thread."""
+    while burst := list(islice(frames, WINDOW)):
+        yield from burst
 
 
 @dataclass
@@ -119,7 +138,7 @@ class Player:
             )
         for shot in shots:
             played, start = Played(shot), nan
-            for frame in shot.frames():
+            for frame in _made_ahead(shot.frames()):
                 if speed < inf:
                     # On an absolute schedule, so that no delay adds up.
                     start = start if frame["seq"] else monotonic() - frame["time"] / speed
