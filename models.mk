@@ -7,7 +7,7 @@ mladen1312/FusionMind-4-CausalPlasma at 1953dccd. Disruptions and flat-tops are 
 by rule." --terms "For research and evaluation only: the licence of its training data does not \
 allow production use."
 MAST_NETWORK := --inputs ip,n_e,q95,q_axis,li,beta_n,beta_p,kappa,tribot,tritop,a_minor,wmhd,p_input,greenwald_fraction \
-	--trends 20,60 --hidden 16 --fits 10 --loss shots --f-factor 4
+	--trends 2,20,60 --hidden 16 --fits 10 --loss shots --f-factor 4
 
 .PHONY: sim-models mast-models mast-study
 
