@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,6 +26,24 @@ Columns = Mapping[str, NDArray[Any]]
 def _inert(text: str) -> str:
     """Text that a spreadsheet will not run as a formula."""
     return re.sub(r"^(?=[=+\-@\t\r])", "'", text)
+
+
+def _replace_only(path: Path, what: str, mark: pl.Expr) -> None:
+    """Measured shots have the same endings as our tables, and cannot be made again."""
+    if not path.is_file() or not path.stat().st_size:
+        return
+    scan = pl.scan_parquet if path.suffix.lower() == ".parquet" else pl.scan_csv
+    with suppress(pl.exceptions.PolarsError):
+        if scan(path, glob=False).select(mark).collect().item():
+            return
+    raise InputError(
+        f"{path} holds something other than {what}; write to another file, or remove it"
+    )
+
+
+def refuse_replacing_measured(path: Path) -> None:
+    """Refuse a file that exists, unless all its shots are simulated."""
+    _replace_only(path, "simulated shots", pl.col("simulated").all())
 
 
 @contextmanager
@@ -115,6 +133,7 @@ def trace_writer(path: str | Path) -> Iterator[Callable[[Trace], None]]:
         states = dict(enumerate(STATES))
         return table.with_columns(pl.col("state").replace_strict(states, return_dtype=pl.String))
 
+    _replace_only(Path(path), "a trace", pl.col("state").first().is_in(STATES))
     with _table_writer(Path(path), finish) as write:
         yield lambda trace: write(
             {

@@ -46,8 +46,7 @@ def evaluate(
         threading.Thread(target=load_engine, args=[setup]).start()
     opened = archives.archive_from(context, setup.machine)
     require_signals(outline, opened.signals, opened)
-    for output in (trace, report):
-        refuse_overwrite(output, *opened.paths)
+    refuse_overwrite(trace, *opened.paths)
     for caution in setup.cautions():
         logging.getLogger(__name__).warning(caution)
     features = bool(trace or report)

@@ -148,18 +148,15 @@ def present(
     """Score the runs, write the files and print. `scoring` goes to `score_shots`."""
     from rtpredict.analysis.scoring import score_shots
     from rtpredict.archive import trace_writer
-    from rtpredict.spec.files import refuse_overwrite, replacing
+    from rtpredict.report import replacing_report, write_evaluation_report
 
     with ExitStack() as files:  # Opened first, so that a bad path fails before the long work.
         if trace_file:
-            refuse_overwrite(report_file, trace_file)
             runs = _written(runs, files.enter_context(trace_writer(trace_file)))
-        draft = report_file and files.enter_context(replacing(report_file))
+        draft = report_file and files.enter_context(replacing_report(report_file))
         keep = REPORTED_RUNS if draft else 0
         evaluation = score_shots(runs, outline, setup, keep_runs=keep, **scoring)
         if draft:
-            from rtpredict.report import write_evaluation_report
-
             write_evaluation_report(draft, evaluation)
     print(json.dumps(evaluation.as_json(), allow_nan=False) if as_json else describe(evaluation))
     return evaluation

@@ -42,8 +42,10 @@ def simulate(
 
     from rtpredict import simulator
     from rtpredict.archive import write_shots
+    from rtpredict.archive.writing import refuse_replacing_measured
     from rtpredict.spec.machine import load_machine
 
+    refuse_replacing_measured(output)
     profile = load_machine(machine)
     shots = simulator.simulate(profile, count, seed, kind=kind, boundary=boundary, first=first)
     if assumed := simulator.assumed(profile):

@@ -129,7 +129,7 @@ def study(
     from rtpredict.analysis.examples import can_give, read_examples
     from rtpredict.analysis.validation import Folds, OtherShots, Split
     from rtpredict.archive import open_archive
-    from rtpredict.spec.files import refuse_overwrite, replacing
+    from rtpredict.report import replacing_report, write_study_report
     from rtpredict.spec.machine import load_machine
 
     _refuse_idle_flags(context, kind)
@@ -141,7 +141,6 @@ def study(
         # Another machine's columns are in its own profile, and its labels in its own shots.
         own: dict[str, Any] = {} if test_machine else {"labels": labels, "columns": column or ()}
         sources.append((open_archive(test, other, causes=cause or (), **own), other))
-    refuse_overwrite(report, *(path for opened, _ in sources for path in opened.paths))
     within = Folds(None if kind == "leave-one-out" else folds or None, block)
     is_maris = kind == "boundaries"
     recipe = (recipes.boundary_recipe if is_maris else recipes.perceptron_recipe)(context)
@@ -151,7 +150,7 @@ def study(
             helpful += scaling.quantities
 
     with ExitStack() as stack:
-        draft = report and stack.enter_context(replacing(report))
+        draft = report and stack.enter_context(replacing_report(report))
         stack.enter_context(parallel_config(n_jobs=jobs or -1))
         examples, *others = (
             read_examples(
@@ -170,7 +169,5 @@ def study(
             scan = {"values": scanned} if scanned else {}
             found = getattr(studies, kind.replace("-", "_"))(recipe, examples, split, **scan)
         if draft:
-            from rtpredict.report import write_study_report
-
             write_study_report(draft, found)
     print(json.dumps(found.as_json(), allow_nan=False) if as_json else _describe(found))

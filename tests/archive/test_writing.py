@@ -66,3 +66,19 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(clean, tmp_path):
         write_shots(clean, tmp_path / "a.xlsx")
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_text() == "old"
+
+
+@pytest.mark.parametrize("ending", [".csv", ".parquet"])
+def test_a_trace_and_simulated_shots_may_be_replaced_by_their_like(ending, clean, tmp_path):
+    path = tmp_path / f"trace{ending}"
+    for shot in clean:
+        with trace_writer(path) as write:
+            write(Engine.load("cmod", "greenwald").run(shot))
+    assert set((pl.read_csv if ending == ".csv" else pl.read_parquet)(path)["shot"]) == {12}
+    with pytest.raises(InputError, match="other than simulated shots"):
+        writing.refuse_replacing_measured(path)
+    write_shots([replace(shot, simulated=True) for shot in clean], path)
+    writing.refuse_replacing_measured(path)
+    path.write_bytes(b"Zeit;Strom \xb5\n1;2,5\n")
+    with pytest.raises(InputError, match="other than simulated shots"):
+        writing.refuse_replacing_measured(path)

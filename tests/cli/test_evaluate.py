@@ -64,3 +64,20 @@ def test_the_archive_is_never_written_over(archive):
         in rtpredict("evaluate", archive, *SETUP, "--trace", archive, status=2).stderr
     )
     assert archive.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["measured.csv", "measured.parquet"])
+def test_no_output_replaces_shots_that_were_measured(name, archive, tmp_path):
+    """As in `evaluate --trace *.csv`, where the first file is taken for the output."""
+    other = tmp_path / name
+    rows = pl.read_parquet(archive).with_columns(simulated=False)
+    (rows.write_csv if other.suffix == ".csv" else rows.write_parquet)(other)
+    before = other.read_bytes()
+    for command, fix in [
+        (["evaluate", *SETUP, "--trace", other, archive], "other than a trace"),
+        (["evaluate", *SETUP, "--report", other, archive], "with .html"),
+        (["study", "folds", "--machine", "sim", "--report", other, archive], "with .html"),
+        (["simulate", "--machine", "sim", "-o", other], "other than simulated shots"),
+    ]:
+        assert fix in rtpredict(*command, status=2).stderr
+        assert other.read_bytes() == before
