@@ -103,3 +103,13 @@ def calibrate(archive: Archive, machine: Machine, inputs: Sequence[str] = ()) ->
         },
         archive,
     )
+
+
+def dropped(old: Machine, new: Machine) -> list[str]:
+    """What was stated in the old profile, and is not so in the new. Calibrated values may move."""
+    lost = [f"typical.{name}" for name in old.typical if name not in new.typical]
+    lost += [f"ranges.{name}" for name in old.ranges if name not in new.ranges]
+    stated = old.model_dump(
+        exclude={"source", "simulated", "typical", "ranges"}, exclude_defaults=True
+    )
+    return [field for field in stated if getattr(old, field) != getattr(new, field)] + lost

@@ -10,6 +10,8 @@ from rtpredict.analysis.rule import SLACK, Event, Rule, Standing
 from rtpredict.analysis.running import read_shots, run_shots
 from rtpredict.analysis.timeline import Flags, Timeline
 from rtpredict.archive import Archive
+from rtpredict.archive.names import key, role_of
+from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.model import Origin
@@ -101,6 +103,11 @@ def prepare(
         for shot, trace in run_shots(setup, shots, features=True, extra=kept)
     ]
     if not any(example.armed.any() for example in examples):
+        if not any("ip" in example.shot.signals for example in examples):
+            raise InputError(
+                "no shot is ever armed, since there is no plasma current: add the file that has "
+                "it, or name its column with --column ip=COLUMN"
+            )
         raise InputError(
             "no shot is ever armed: give the archive a `flattop` column, or lower "
             f"arming.min_current in the profile from {machine.arming.min_current:g} A"
@@ -127,10 +134,15 @@ def read_examples(
 ) -> Examples:
     """An archive that lacks a `needed` quantity is refused before any shot is read."""
     if lacks := _lacking(archive, machine, needed):
+        known = {key(name): name for name in [*archive.signals, *FEATURES]}
+        for name in lacks:
+            if meant := known.get(key(role_of(name) or name)):
+                raise InputError(f"{name} is called {meant} here; name that as the input")
         needy = [name for name in needed if _lacking(archive, machine, [name])]
         raise InputError(
             f"{archive} lacks {', '.join(lacks)}, needed for {', '.join(needy)}: map its columns "
-            "with --column, or choose other inputs with --without or --features"
+            "with --column, or choose other inputs: a perceptron's with --inputs or --without, "
+            "and a boundary's with --features"
         )
     for part in ingredients(needed):
         if part in PARAMETERS and machine.parameters()[part] is None:

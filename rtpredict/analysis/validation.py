@@ -1,5 +1,6 @@
 """Scores on shots that a model has not seen. Splits are by shot, never by frame."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -16,6 +17,8 @@ from rtpredict.spec.errors import InputError
 from rtpredict.spec.model import Model
 from rtpredict.spec.setup import Detector, place
 from rtpredict.spec.shot import Trace
+
+log = logging.getLogger(__name__)
 
 MAX_TASKS = 16  # For one recipe. Each task carries a copy of the shots.
 
@@ -92,6 +95,13 @@ class Folds:
         if len(distinct) < 2:
             raise InputError(
                 "all these shots fall in one fold; add shots, or give a smaller --block"
+            )
+        if self.count and len(distinct) < self.count:
+            log.warning(
+                "these shots fill only %d of the %d folds: give a smaller --block, or if their "
+                "numbers hold the date, as C-Mod's do, --block 1000 to keep each day together",
+                len(distinct),
+                self.count,
             )
         # The profile's ranges may have come from these very shots, so each fold finds its own.
         examples = replace(examples, machine=examples.machine.model_copy(update={"ranges": {}}))

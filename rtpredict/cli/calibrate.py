@@ -1,5 +1,6 @@
 """`rtpredict calibrate`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from typer import Option
 
 from rtpredict.cli import archives, options
 from rtpredict.cli.app import app
+from rtpredict.spec.errors import InputError
 
 
 @app.command()
@@ -59,8 +61,16 @@ def calibrate(
     inputs = [part for found in models if isinstance(found, Perceptron) for part in found.inputs]
     opened = archives.archive_from(context, start)
     refuse_overwrite(output, *opened.paths, *map(Path, model or ()))
+    old = None
+    with suppress(InputError):  # There is no profile yet.
+        old = load_machine(output.absolute())
     with replacing(output) as draft:
         profile = calibration.calibrate(opened, start, inputs)
+        if old and (lost := [f for f in calibration.dropped(old, profile) if f not in stated]):
+            raise InputError(
+                f"{output} would lose its {', '.join(lost)}; amend it with --machine {output}, "
+                "or remove it to start afresh"
+            )
         save(profile, draft)
     print(f"Wrote {output}, the profile of {profile.name}. {profile.source}\n")
     rows = [[part, f"{value:g}", "", ""] for part, value in profile.typical.items()]

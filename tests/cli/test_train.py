@@ -160,3 +160,32 @@ def test_a_mistake_gets_one_message_and_no_file(site, arguments, message):
     before = set(site.iterdir())
     assert message in rtpredict(*arguments, status=2, cwd=site).stderr
     assert set(site.iterdir()) == before
+
+
+def test_calibrating_again_loses_nothing_that_was_stated(site, tmp_path):
+    path = tmp_path / "own.toml"
+    again = ["calibrate", site / "quiet.parquet", "-o", path]
+    rtpredict(*again, "--mitigation-time", 0.01)
+    path.write_text(path.read_text().replace("min_current = 50000.0", "min_current = 2e5"))
+    edited = load_machine(path)
+    assert "lose its mitigation_time, arming;" in rtpredict(*again, status=2).stderr
+    assert load_machine(path) == edited
+    rtpredict(*again, "--machine", path, "--mitigation-time", 0.02)
+    assert load_machine(path).arming.min_current == 2e5
+    assert load_machine(path).mitigation_time == 0.02
+
+
+def test_slips_in_training_get_their_fix(site, tmp_path):
+    train = ["train", "perceptron", "--machine", "sim", "-o", tmp_path / "m.toml"]
+    spelt = rtpredict(*train, site / "home.parquet", "--inputs", "li,Wmhd", status=2)
+    assert "Wmhd is called wmhd" in spelt.stderr
+    (tmp_path / "1.csv").write_text("time,li\n0,1\n0.01,1\n")
+    no_current = rtpredict(*train, tmp_path / "1.csv", "--inputs", "li", status=2)
+    assert "--column ip=" in no_current.stderr
+    dated = [
+        replace(shot, number=1050208001 + shot.number // 30 * 1000 + shot.number % 30)
+        for shot in simulate("sim", 150, seed=1)
+    ]
+    write_shots(dated, tmp_path / "dated.parquet")
+    assert "only 2 of the 5 folds" in rtpredict(*train, tmp_path / "dated.parquet").stderr
+    assert "folds" not in rtpredict(*train, tmp_path / "dated.parquet", "--block", 1000).stderr
