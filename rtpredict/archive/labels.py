@@ -20,10 +20,11 @@ TOLERANCE = 0.005  # s by which two statements of one time may differ, through r
 _TIMES = ("disruption_time", "precursor_start", "precursor_end")
 _NO_CAUSE = {"clean", "stable", "no", "nodisruption", "nondisruptive", "nondisrupted"}
 # A statement is a row about one shot. `timed` says that its table gives times and has no column
-# `disrupted`, so that an empty time means that there was no event.
+# `disrupted`, so that an empty time means that there was no event. `until` is the
+# `time_until_disrupt` from which its disruption time came.
 _STATEMENT = pl.Schema(
     {"shot": pl.Int64(), "cause": pl.String()}
-    | dict.fromkeys([*_TIMES, "phase", "disrupted", "timed"], pl.Float64())
+    | dict.fromkeys([*_TIMES, "until", "phase", "disrupted", "timed"], pl.Float64())
 )
 
 
@@ -32,6 +33,7 @@ def statements(rows: Rows, starts: Array) -> pl.DataFrame | None:
     said = {name: rows[name] for name in (*_TIMES, "disrupted") if name in rows}
     if "time" in rows and "time_until_disrupt" in rows:
         said["disruption_time"] = np.round(rows["time"] + rows["time_until_disrupt"], 9)
+        said["until"] = rows["time_until_disrupt"]
     if "time" in rows and "density_limit_phase" in rows:
         said["phase"] = np.where(rows["density_limit_phase"] == 1, rows["time"], np.nan)
     if not said:
@@ -102,12 +104,17 @@ def settle(
     named = {cause: spellings[key(cause)] for cause in stated if key(cause) not in _NO_CAUSE}
     cause = pl.col("cause").replace_strict(named, default=None, return_dtype=pl.String)
     middle = (pl.col("start") + pl.col("end")) / 2
+    # 0 and -1 are common marks for "none", but time may also count down to the disruption.
+    real = {name: (pl.col(name) > 0) | (pl.col(name) > middle) for name in _TIMES}
+    # As a time until the disruption, a mark is the same in every row of its shot.
+    until = pl.col("until")
+    counts = ((until.min() < until.max()) | (until.max() > 0)).over("shot")
+    real["disruption_time"] = (
+        pl.when(until.is_null()).then(real["disruption_time"]).otherwise(counts)
+    )
     shots = (
         every.join(spans, on="shot")
-        # 0 and -1 are common marks for "none", but time may also count down to the disruption.
-        .with_columns(
-            cause, *(pl.when((pl.col(t) > 0) | (pl.col(t) > middle)).then(t) for t in _TIMES)
-        )
+        .with_columns(cause, *(pl.when(kept).then(name) for name, kept in real.items()))
         .group_by("shot")
         .agg(
             pl.col(*_TIMES, "phase", "cause").min(),
@@ -147,7 +154,8 @@ def _check(shots: pl.DataFrame, source: Callable[[int], object]) -> None:
             pl.col(f"{name}_max") - time > TOLERANCE,
             f"{name} is given as both {{{name}:g}} and {{{name}_max:g}} s; give a shot one"
             + (
-                ". If it comes from time_until_disrupt, state that column's unit, or use --labels"
+                ". If it comes from time_until_disrupt, state that column's unit, check that "
+                "its sign is positive before the disruption, or use --labels"
                 if name == "disruption_time"
                 else ""
             ),

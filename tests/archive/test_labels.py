@@ -101,3 +101,20 @@ def test_shots_are_chosen_by_number(four):
     assert open_archive(four, shots=[4, range(2, 3), range(4, 10**12)]).numbers == [2, 4]
     with pytest.raises(InputError, match="has no shot 9"):
         open_archive(four, shots=[1, 9])
+
+
+def countdown(folder, until):
+    """A shot of 2 s, with a `time_until_disrupt` for each time."""
+    rows = [f"1,{step / 100},1e6,{until(step / 100):.2f}" for step in range(200)]
+    return saved(folder, "\n".join(["shot,time,ip,time_until_disrupt", *rows]))
+
+
+@pytest.mark.parametrize("mark", [0, -1, -999])
+def test_a_mark_for_no_time_until_a_disruption_is_no_disruption(mark, tmp_path):
+    assert read(countdown(tmp_path, lambda time: mark))[0].label == Label()
+
+
+def test_a_countdown_of_the_wrong_sign_is_refused(tmp_path):
+    assert read(countdown(tmp_path, lambda time: 1.5 - time))[0].label == Label(1.5)
+    with pytest.raises(InputError, match="sign"):
+        read(countdown(tmp_path, lambda time: time - 1.5))
