@@ -172,12 +172,12 @@ def replaying(inputs: Inputs) -> Rows:
 
 def training(inputs: Inputs) -> Rows:
     yield f"simulate, {MARIS_SHOTS} shots", inputs.simulating
-    output = ["-o", inputs.folder / "made.toml"]
     for size, path, machine in (
         (200, inputs.small, "sim"),
         (MARIS_SHOTS, inputs.maris, inputs.machine),
     ):
         for words in ("calibrate", "train perceptron", "train boundary"):
+            output = ["-o", inputs.folder / f"{words} {size}.toml"]
             timed = command(*words.split(), path, f"--machine={machine}", *output, repeats=1)
             yield f"{words}, {size} shots", timed
 

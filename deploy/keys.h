@@ -22,8 +22,8 @@ static void *client_socket(void *context, int type, int argc, char **argv) {
         exit(2);
     }
     void *socket = zmq_socket(context, type);
-    /* Find a dead link in about a second, and never hang on closing. All in ms. */
-    zmq_setsockopt(socket, ZMQ_HEARTBEAT_IVL, &(int){250}, sizeof(int));
+    /* All in ms. A subscriber must set no heartbeat: with a full queue, libzmq 4.3.5 aborts. */
+    zmq_setsockopt(socket, ZMQ_HEARTBEAT_IVL, &(int){type == ZMQ_SUB ? 0 : 250}, sizeof(int));
     zmq_setsockopt(socket, ZMQ_HEARTBEAT_TIMEOUT, &(int){1000}, sizeof(int));
     zmq_setsockopt(socket, ZMQ_CONNECT_TIMEOUT, &(int){1000}, sizeof(int));
     zmq_setsockopt(socket, ZMQ_RECONNECT_IVL, &(int){20}, sizeof(int));

@@ -10,7 +10,7 @@
 
 #include "keys.h"
 
-enum { SILENCE_MS = 80, REDIAL_MS = 2000, TEXT = 64 };
+enum { SILENCE_MS = 80, REDIAL_MS = 1000, PRESENCE_MS = 10, TEXT = 64 };
 
 static void mitigate(const char *detector) { printf("MITIGATE: %s\n", detector); }
 
@@ -55,6 +55,12 @@ static void act_on(const char *bytes, size_t size) {
     msgpack_unpacked_destroy(&verdict);
 }
 
+static long now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
 int main(int argc, char **argv) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     void *alarms = client_socket(zmq_ctx_new(), ZMQ_SUB, argc, argv);
@@ -65,15 +71,18 @@ int main(int argc, char **argv) {
     snprintf(presence, sizeof presence, "alive:%d-%ld", (int)getpid(), (long)time(NULL));
     zmq_msg_t message;
     zmq_msg_init(&message);
-    for (int silent_ms = 0;;) {
+    for (long silent_ms = 0, shown_at = 0;;) {
         if (zmq_msg_recv(&message, alarms, 0) >= 0) {
             silent_ms = 0;
             act_on(zmq_msg_data(&message), zmq_msg_size(&message));
             /* Tells the service that this program, and not just its socket, is still reading. */
-            zmq_setsockopt(alarms, ZMQ_SUBSCRIBE, presence, strlen(presence));
+            if (now_ms() - shown_at >= PRESENCE_MS) {
+                shown_at = now_ms();
+                zmq_setsockopt(alarms, ZMQ_SUBSCRIBE, presence, strlen(presence));
+            }
         } else if (zmq_errno() == EAGAIN) {
             show("silent");
-            if ((silent_ms += SILENCE_MS) >= REDIAL_MS) { /* libzmq gives up after a refused key. */
+            if ((silent_ms += SILENCE_MS) >= REDIAL_MS) { /* A dead link, or a refused key. */
                 silent_ms = 0;
                 zmq_disconnect(alarms, argv[1]);
                 zmq_connect(alarms, argv[1]);

@@ -79,6 +79,11 @@ class Folds:
         if self.block < 1 or (self.count is not None and self.count < 2):
             raise InputError("a split needs at least 2 folds, and blocks of at least 1 shot")
 
+    @classmethod
+    def suiting(cls, numbers: Sequence[int], count: int | None, block: int | None) -> "Folds":
+        """Numbers of ten digits hold the date, as C-Mod's do, so by default a block is one day."""
+        return cls(count, block or (1000 if min(numbers, default=0) >= 10**9 else cls.block))
+
     def __str__(self) -> str:
         if self.count is None:
             return "leaving one shot out at a time"
@@ -98,8 +103,7 @@ class Folds:
             )
         if self.count and len(distinct) < self.count:
             log.warning(
-                "these shots fill only %d of the %d folds: give a smaller --block, or if their "
-                "numbers hold the date, as C-Mod's do, --block 1000 to keep each day together",
+                "these shots fill only %d of the %d folds: give another --block",
                 len(distinct),
                 self.count,
             )

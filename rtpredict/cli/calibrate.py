@@ -1,6 +1,5 @@
 """`rtpredict calibrate`."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -43,7 +42,7 @@ def calibrate(
     """Make a machine profile from a machine's shots. It needs no disruptions."""
     from rtpredict.analysis import calibration
     from rtpredict.cli.results import table
-    from rtpredict.spec.documents import save, validated
+    from rtpredict.spec.documents import existing, save, validated
     from rtpredict.spec.files import refuse_overwrite, replacing
     from rtpredict.spec.machine import Machine, load_machine
     from rtpredict.spec.model import Perceptron, load_model
@@ -61,9 +60,7 @@ def calibrate(
     inputs = [part for found in models if isinstance(found, Perceptron) for part in found.inputs]
     opened = archives.archive_from(context, start)
     refuse_overwrite(output, *opened.paths, *map(Path, model or ()))
-    old = None
-    with suppress(InputError):  # There is no profile yet.
-        old = load_machine(output.absolute())
+    old = existing(output, load_machine, "machine profile")
     with replacing(output) as draft:
         profile = calibration.calibrate(opened, start, inputs)
         if old and (lost := [f for f in calibration.dropped(old, profile) if f not in stated]):

@@ -51,10 +51,10 @@ def demo(
     """Play simulated shots through a real service process."""
     from rtpredict.analysis.scoring import score_shots
     from rtpredict.playback import demo as playback
-    from rtpredict.spec.files import replacing
+    from rtpredict.report import replacing_report, write_evaluation_report
 
     recent: deque[Played] = deque(maxlen=REPORTED_SHOTS)
-    with replacing(report) as draft:
+    with replacing_report(report) as draft:
         print("Simulated shots, through a real service and real sockets, a frame every 10 ms.\n")
         print(ROW.format("", "", "", "Warning:", "", "Median"))
         print(ROW.format("Shot", "Cause", "Alarm from", "predicted", "true", "latency"), flush=True)
@@ -64,8 +64,6 @@ def demo(
                 recent.append(played)
         if not recent:
             raise typer.Abort
-        from rtpredict.report import write_evaluation_report
-
         setup = playback.SETTINGS.setup()
         runs = [(played.shot, played.trace()) for played in recent]
         write_evaluation_report(

@@ -50,7 +50,14 @@ Features = Annotated[
         help="engineering, edge, dimensionless (the default), or A,B,... with the limited first.",
     ),
 ]
-Block = Annotated[int, Option(metavar="N", min=1, help="Neighbouring shots that share a fold.")]
+Block = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        min=1,
+        help="Shot numbers that share a fold.  [default: 20, or 1000 if they hold the date]",
+    ),
+]
 
 
 def listed(text: str | None) -> list[str]:

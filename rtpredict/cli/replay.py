@@ -62,6 +62,15 @@ def replay(
     setup = settings.setup() if own else None
     if pace == math.inf:
         favour_throughput()
+    if setup:  # A settings file may be that of the real service, with real mitigation listening.
+        links = {"frames": frames, "alarms": alarms, "monitor": monitor, "plain": plain or []}
+        keys: dict[str, object] = {
+            "key": key,
+            "service_key": service_key,
+            "feed_keys": [],
+            "watch_keys": [],
+        }
+        settings = settings.model_copy(update=links | keys)
     with ExitStack() as stack:
         # It starts while the archive is read.
         service = stack.enter_context(own_service(settings)) if setup else None

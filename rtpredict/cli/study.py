@@ -80,7 +80,7 @@ def study(
     machine: recipes.Machine,
     values: Annotated[str | None, Option(metavar="X,Y,...", help="What a scan tries.")] = None,
     folds: Annotated[int, Option(metavar="N", min=0, help="0 leaves one shot out at a time.")] = 5,
-    block: recipes.Block = 20,
+    block: recipes.Block = None,
     test: Annotated[
         list[Path] | None,
         Option(metavar="ARCHIVE", help="Test on these shots in place of folds. Repeatable."),
@@ -141,7 +141,8 @@ def study(
         # Another machine's columns are in its own profile, and its labels in its own shots.
         own: dict[str, Any] = {} if test_machine else {"labels": labels, "columns": column or ()}
         sources.append((open_archive(test, other, causes=cause or (), **own), other))
-    within = Folds(None if kind == "leave-one-out" else folds or None, block)
+    count = None if kind == "leave-one-out" else folds or None
+    within = Folds.suiting(sources[0][0].numbers, count, block)
     is_maris = kind == "boundaries"
     recipe = (recipes.boundary_recipe if is_maris else recipes.perceptron_recipe)(context)
     helpful = [*recipe.helpful]

@@ -47,17 +47,20 @@ def _train(context: typer.Context, recipe: "Trainable", event: options.Event) ->
     from rtpredict.analysis.examples import read_examples
     from rtpredict.analysis.validation import Folds
     from rtpredict.cli.results import describe
-    from rtpredict.spec.documents import save
+    from rtpredict.spec.documents import existing, save
     from rtpredict.spec.files import refuse_overwrite, replacing
     from rtpredict.spec.machine import load_machine
-    from rtpredict.spec.model import Boundary
+    from rtpredict.spec.model import Boundary, load_model
     from rtpredict.spec.setup import Setup, place
 
     given = context.params
     output, machine = Path(given["output"]), load_machine(given["machine"])
-    folds = Folds(given["folds"], given["block"]) if given["folds"] else None
     opened = archives.archive_from(context, machine)
+    folds = (
+        Folds.suiting(opened.numbers, given["folds"], given["block"]) if given["folds"] else None
+    )
     refuse_overwrite(output, *opened.paths, Path(given["machine"]))
+    existing(output, load_model, "model")
     with replacing(output) as draft:
         model, evaluation = training.train(
             recipe,
@@ -96,7 +99,7 @@ def perceptron(
     false_alarm_rate: recipes.FalseAlarmRate = None,
     seed: recipes.Seed = 0,
     folds: FoldCount = 5,
-    block: recipes.Block = 20,
+    block: recipes.Block = None,
     source: Source = None,
     terms: Terms = None,
     shot: archives.Shots = None,
@@ -124,7 +127,7 @@ def boundary(
     ] = None,
     false_alarm_rate: recipes.FalseAlarmRate = None,
     folds: FoldCount = 5,
-    block: recipes.Block = 20,
+    block: recipes.Block = None,
     source: Source = None,
     terms: Terms = None,
     shot: archives.Shots = None,

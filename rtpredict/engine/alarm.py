@@ -4,11 +4,10 @@ from math import isnan, nan
 
 from rtpredict.engine.channels import MIN_SAMPLES
 from rtpredict.engine.jit import kernel
-from rtpredict.engine.layout import TIME_SLACK, Record, Records
+from rtpredict.engine.layout import MAX_SEPARATION, TIME_SLACK, Record, Records
 from rtpredict.spec.messages import ALARM, IDLE, INVALID, LATCH_TIME, OK, WARNING, WARNING_SCORE
 from rtpredict.spec.shot import UNSAID
 
-MAX_SEPARATION = 5  # Periods between the two crossings.
 LEVEL_RISE = 1.01  # A current that has not risen by this factor for a while has levelled off.
 
 

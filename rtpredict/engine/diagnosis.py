@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rtpredict.engine.channels import MIN_SAMPLES
-from rtpredict.engine.layout import Core
+from rtpredict.engine.layout import MAX_SEPARATION, Core
 from rtpredict.spec.messages import Detail
 from rtpredict.spec.quantities import PARAMETERS, is_signal, signals_behind
 from rtpredict.spec.setup import Setup
@@ -17,6 +17,10 @@ class Diagnosis:
     def __init__(self, setup: Setup, core: Core, slots: list[str]) -> None:
         self._core = core
         self._slots = slots
+        self._too_sparse = (
+            f"frames are over {MAX_SEPARATION} periods apart, too far for the two-step rule; the "
+            f"profile's period is {setup.machine.period:g} s"
+        )
         self._signals = {name: setup.machine.signal(name) for name in slots if is_signal(name)}
         self._samples = core.channels[: len(self._signals)][["count", "time", "rejected"]]
         self._inputs = {each.name: each.model.input_names for each in setup.detectors}
@@ -48,7 +52,7 @@ class Diagnosis:
         return faults
 
     def reason(self, blind: Iterable[str]) -> str:
-        """Why these detectors cannot evaluate."""
+        """Why the state is `invalid`, given the detectors that cannot evaluate."""
         values = self._values()
         faults = self._faults(values)
         reasons = []
@@ -65,7 +69,7 @@ class Diagnosis:
                 or ["its output overflows"]
             )
             reasons.append(f"{detector} cannot evaluate: {', '.join(causes)}")
-        return "; ".join(reasons)
+        return "; ".join(reasons) or self._too_sparse
 
     def detail(self, time: float, scores: list[float], attribute: Callable[..., Any]) -> Detail:
         values = self._values()

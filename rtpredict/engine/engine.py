@@ -59,6 +59,7 @@ class Engine:
         self._steps = _steps()
 
         self._core = assemble(setup, self._slots)
+        self._stray_armed = self._core.memory["stray_armed"]
         self._totals = self._core.memory[["accepted", "ignored", "lost", "shots"]]
         self._live, self._ended = self._core.memory["live"], self._core.memory["ended"]
         self._row = empty_rows(self._core, len(self.signals), 1)
@@ -187,7 +188,9 @@ class Engine:
         beat["live"] = bool(self._live[0])
         beat["armed"] = last["armed"] and not self._ended[0]
         stopped = not beat["live"] or silence >= messages.STALE_TIME
-        if beat["armed"] and stopped:
+        if stopped and self._stray_armed[0]:
+            fault = fault or "frames are out of place; is `time` in seconds?"
+        elif stopped and beat["armed"]:
             fault = fault or "frames have stopped"
         if fault or stopped:
             state: messages.State = "invalid" if fault else "idle"

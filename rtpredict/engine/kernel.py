@@ -23,6 +23,16 @@ def _start_shot(core: Core) -> None:
 
 
 @kernel
+def _step_back(core: Core, time: float) -> None:
+    """Put a frame that was stamped too late back before this one."""
+    before = time - core.memory[0].period
+    for channel in core.channels:
+        channel.time = min(channel.time, before)
+    for detector in core.detectors:
+        detector.previous_time = min(detector.previous_time, before)
+
+
+@kernel
 def _update_values(core: Core, rows: Rows, row: int, time: float) -> None:
     values, split = core.values, core.memory[0].first_feature_channel
     for channel in core.channels[:split]:
@@ -43,13 +53,16 @@ def step(core: Core, rows: Rows, row: int) -> None:
         return
     if place == sequence.NEW_SHOT:
         _start_shot(core)
+    elif place == sequence.STEP_BACK:
+        _step_back(core, frame.time)
     elif memory.latched and alarm.latch_expired(memory, frame.time) and not memory.armed:
         alarm.release(memory, core.detectors)
     _update_values(core, rows, row, frame.time)
     alarm.arm(memory, frame, rows.samples[IP, row], core.channels[IP])
 
     was_latched = memory.latched
-    state = OK if memory.armed else IDLE
+    # Frames that keep coming too far apart could never assert, so they give no protection.
+    state = IDLE if not memory.armed else INVALID if memory.long_steps >= 2 else OK
     for index, detector in enumerate(core.detectors):
         evaluation = rows.evaluations[row, index]
         detectors.evaluate(core, detector, evaluation)

@@ -18,6 +18,8 @@ FIXED_SLOTS = ingredients([*SIGNALS, *PARAMETERS, *FEATURES])
 
 TIME_SLACK = 0.05  # Of a period, on each limit in time: float32 times and jitter stay within it.
 
+MAX_SEPARATION = 5  # Periods between the two crossings of the two-step rule.
+
 HELD, FILTERED, SLOPE = range(3)  # What a channel gives.
 
 
@@ -87,10 +89,14 @@ MEMORY = _record(
     shot="i8",
     seq="i8",
     time="f8",
+    previous_time="f8",  # Of the frame before it.
+    long_steps="i8",  # In a row, each too long for the two-step rule.
     # The run of frames that were out of place.
     strays="i8",
     stray_shot="i8",
     stray_time="f8",
+    stray_start="f8",
+    stray_armed="?",  # Whether any of them said `armed`.
     # Arming.
     armed="?",
     armed_time="f8",  # Of the last armed frame.

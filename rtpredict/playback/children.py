@@ -14,9 +14,7 @@ from rtpredict.spec.settings import ROLES, Settings
 
 
 @contextmanager
-def child(
-    arguments: list[str], stderr: BinaryIO | None = None
-) -> Iterator[subprocess.Popen[bytes]]:
+def child(arguments: list[str], stderr: BinaryIO | int) -> Iterator[subprocess.Popen[bytes]]:
     # -P keeps a folder named rtpredict in the working directory from standing in for the package.
     command = [sys.executable, "-P", "-m", "rtpredict", *arguments, f"--parent={os.getpid()}"]
     with subprocess.Popen(

@@ -1,7 +1,10 @@
 """Simulated shots through a real service process, at the real cadence."""
 
+import subprocess
+import sys
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 
 from rtpredict.playback.children import child, own_service
@@ -25,6 +28,22 @@ def _round(index: int) -> list[tuple[str, Shot]]:
     ]
 
 
+def _wait_until_watching(page: subprocess.Popen[bytes]) -> None:
+    """Pass on the monitor's log, from now on, and return once it has heard the service."""
+    watching = threading.Event()
+
+    def relay() -> None:
+        with suppress(ValueError):  # The pipe is closed as the demo ends.
+            for line in page.stderr or ():
+                sys.stderr.write(line.decode())
+                if b"watching" in line:
+                    watching.set()
+        watching.set()
+
+    threading.Thread(target=relay, daemon=True).start()
+    watching.wait()
+
+
 @contextmanager
 def demo(page_port: int | None = None) -> Iterator[Iterator[tuple[str, Played]]]:
     """Yield the shots as they are played, each with its kind.
@@ -37,7 +56,8 @@ def demo(page_port: int | None = None) -> Iterator[Iterator[tuple[str, Played]]]
         settings, page = service.ready(), None
         if page_port is not None:
             arguments = ["monitor", f"--monitor={settings.monitor}", f"--port={page_port}"]
-            page = stack.enter_context(child(arguments))
+            page = stack.enter_context(child(arguments, subprocess.PIPE))
+            _wait_until_watching(page)
         player = stack.enter_context(Player(settings, features=True))
 
         def shots() -> Iterator[tuple[str, Played]]:

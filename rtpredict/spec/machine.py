@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from rtpredict.spec.documents import SHIPPED, Positive, Range, Spec, locate, read_toml, validated
+from rtpredict.spec.errors import InputError
 from rtpredict.spec.quantities import Quantity
 from rtpredict.spec.signals import Signal, signal
 
@@ -77,4 +78,7 @@ class Machine(Spec):
 
 def load_machine(name_or_path: str | Path) -> Machine:
     path = locate(name_or_path, MACHINES, "machine")
-    return validated(Machine, read_toml(path), path)
+    fields = read_toml(path)
+    if "kind" in fields:
+        raise InputError(f"{path}: this is a model; give it with --model, and a profile here")
+    return validated(Machine, fields, path)

@@ -87,6 +87,12 @@ class Setup(Spec):
                     f"never be in time for a mitigation time of "
                     f"{self.machine.mitigation_time * 1e3:.3g} ms"
                 )
+            if isinstance(model, Perceptron) and detector.threshold > self.machine.prediction_time:
+                found.append(
+                    f"{name} alarms at a predicted {detector.threshold:.3g} s, beyond the "
+                    f"prediction time of {self.machine.prediction_time:.3g} s, and may trip every "
+                    "shot; the threshold is in seconds"
+                )
         return found
 
 
@@ -174,7 +180,7 @@ def load_setup(
     profile = machine if isinstance(machine, Machine) else load_machine(machine)
     if mitigation_time is not None:
         changed = {**dict(profile), "mitigation_time": mitigation_time}
-        profile = validated(Machine, changed, "settings")
+        profile = validated(Machine, changed, "settings, in seconds")
     if not models:
         raise InputError("no model that can raise an alarm: give at least one with --model")
     thresholds = thresholds or {}

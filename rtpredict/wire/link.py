@@ -23,15 +23,25 @@ RETRY_GRACE = 0.005  # s in which libzmq announces its own retry, if it is going
 REFUSAL_PAUSE = 0.25  # s between attempts at a handshake that was refused.
 MAX_AT_ONCE = 64  # Notices read in one go, so that a storm of them cannot hold up a frame.
 
-_OPTIONS: dict[int, Any] = {
+_PUBLISHING: dict[int, Any] = {
+    zmq.XPUB_VERBOSER: 1,
     zmq.LINGER: 100,  # ms for last words. Without a limit, closing can hang.
-    zmq.RECONNECT_IVL: 20,
-    zmq.CONNECT_TIMEOUT: 1000,
-    zmq.HANDSHAKE_IVL: 2000,
-    # A dead link is found in about a second. A shorter freeze must keep its backlog.
+    # ms. A dead peer is found in about a second. A shorter freeze must keep its backlog.
     zmq.HEARTBEAT_IVL: 250,
     zmq.HEARTBEAT_TIMEOUT: 1000,
-    zmq.MAXMSGSIZE: MAX_TRANSPORT_BYTES,
+}
+_SUBSCRIBING: dict[int, Any] = {
+    zmq.SUBSCRIBE: b"",
+    zmq.LINGER: 0,
+    zmq.RECONNECT_IVL: 20,  # ms
+    zmq.CONNECT_TIMEOUT: 1000,
+    # TCP's probes, in s, and not ZMTP's: if those time out while the queue is full, libzmq 4.3.5
+    # aborts the process at its next read.
+    zmq.TCP_KEEPALIVE: 1,
+    zmq.TCP_KEEPALIVE_IDLE: 1,
+    zmq.TCP_KEEPALIVE_INTVL: 1,
+    zmq.TCP_KEEPALIVE_CNT: 2,
+    zmq.TCP_MAXRT: 2000,  # ms. TCP sends no probes while it is retrying, which takes minutes.
 }
 _REFUSALS = {
     int(zmq.EVENT_HANDSHAKE_FAILED_AUTH): "the client's key is not among those allowed",
@@ -42,7 +52,8 @@ _REFUSALS = {
         zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
     ): "the peer hung up; do both ends have the right keys?",
 }
-_CONNECTED, _DISCONNECTED = int(zmq.EVENT_HANDSHAKE_SUCCEEDED), int(zmq.EVENT_DISCONNECTED)
+_ACCEPTED, _DISCONNECTED = int(zmq.EVENT_ACCEPTED), int(zmq.EVENT_DISCONNECTED)
+_JOINED = int(zmq.EVENT_HANDSHAKE_SUCCEEDED)
 _RETRIED, _HUNG_UP = int(zmq.EVENT_CONNECT_RETRIED), int(zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL)
 
 
@@ -78,20 +89,17 @@ class Link:
     ) -> None:
         self.role = role
         self.address = endpoints.address(settings, role)
-        self.peers = 0
+        self.peers = 0  # Where it binds, this includes those that are still shaking hands.
         self.cut_off = 0  # Connections that libzmq ended for a message over its limit.
         self.refusal: str | None = None  # Why the last handshake failed.
         self._binds = serving != (role == "frames")
         self._redial_at = inf
-        self._handshake_failed = False
-        options = _OPTIONS | _curve_options(settings, role, serving)
+        options = (_PUBLISHING if self._binds else _SUBSCRIBING) | {zmq.HANDSHAKE_IVL: 2000}
+        options |= _curve_options(settings, role, serving)
         options[zmq.IPV6] = "[" in self.address
         options[zmq.SNDHWM if self._binds else zmq.RCVHWM] = queue
-        if self._binds:
-            options[zmq.XPUB_VERBOSER] = 1
-        else:
-            options |= {zmq.SUBSCRIBE: b"", zmq.LINGER: 0}
         if serving:
+            options[zmq.MAXMSGSIZE] = MAX_TRANSPORT_BYTES
             options[zmq.RECONNECT_IVL_MAX] = 100  # ms. It may wait for a publisher all day.
         else:
             options[zmq.MAXMSGSIZE] = 16 * MAX_TRANSPORT_BYTES  # A set-up holds its models.
@@ -102,7 +110,9 @@ class Link:
             self._notices = stack.enter_context(context.socket(zmq.PAIR))
             self._notices.set(zmq.RCVHWM, 0)  # A full queue of notices would block the I/O thread.
             notices = f"inproc://notices-{id(self)}"
-            self.socket.monitor(notices, sum(_REFUSALS) | _CONNECTED | _DISCONNECTED | _RETRIED)
+            self.socket.monitor(
+                notices, sum([*_REFUSALS, _ACCEPTED, _JOINED, _DISCONNECTED, _RETRIED])
+            )
             self._notices.connect(notices)
             stack.callback(self.socket.disable_monitor)
             try:
@@ -138,11 +148,12 @@ class Link:
             self.socket.connect(self.address)
 
     def _note(self, event: int, now: float) -> None:
-        if event == _CONNECTED:
+        if event == _ACCEPTED:
             self.peers += 1
+        elif event == _JOINED:
+            self.peers = self.peers if self._binds else 1
             self.refusal = None
         elif event in _REFUSALS:
-            self._handshake_failed = True
             # A hang-up says the least, and on a bound socket it is often only a peer that ended.
             vague = event == _HUNG_UP
             if self.refusal != _REFUSALS[event] and not (vague and self.refusal):
@@ -152,8 +163,6 @@ class Link:
         elif event == _RETRIED:
             self._redial_at = inf
         elif event == _DISCONNECTED:
-            if not self._handshake_failed:
-                self.peers = max(self.peers - 1, 0)
             if not self._binds:
-                self._redial_at = now + (REFUSAL_PAUSE if self._handshake_failed else RETRY_GRACE)
-            self._handshake_failed = False
+                self._redial_at = now + (RETRY_GRACE if self.peers else REFUSAL_PAUSE)
+            self.peers = max(self.peers - 1, 0)

@@ -56,7 +56,8 @@ class WholeEngine(RuleBasedStateMachine):
         ]
         if len(self.strays) < 3:
             return None
-        return "next" if shot == self.shot and tick > self.tick else "new"
+        goes_on = tick > self.tick or self.strays[0][1] > self.earlier_tick
+        return "next" if shot == self.shot and goes_on else "new"
 
     def send(self, shot, tick, x, armed, last=False):
         sent = frame(tick, {"x": x}, shot=shot, armed=armed, last=last)
@@ -70,6 +71,8 @@ class WholeEngine(RuleBasedStateMachine):
             self.armed, self.alarm = False, None
             assert verdict["detectors"]["limit"]["score"] is None
         self.accepted += 1
+        self.long_steps = self.long_steps + 1 if place == "next" and tick - self.tick > 5 else 0
+        self.earlier_tick = tick if place == "new" else min(self.tick, tick)
         self.live, self.shot, self.tick, self.strays = not last, shot, tick, []
         self.armed = self.armed if armed is None else armed
         self.armed_tick = tick if self.armed else self.armed_tick
@@ -80,7 +83,8 @@ class WholeEngine(RuleBasedStateMachine):
             assert self.armed and score > 1 and verdict["alarm"]["time"] == sent["time"]
             self.alarm = verdict["alarm"]
         assert (verdict["alarm"], verdict["armed"]) == (self.alarm, self.armed)
-        quiet = "invalid" if score is None else "warning" if score >= 0.8 else "ok"
+        blind = score is None or self.long_steps >= 2
+        quiet = "invalid" if blind else "warning" if score >= 0.8 else "ok"
         assert verdict["state"] == ("alarm" if self.alarm else quiet if self.armed else "idle")
 
     @rule(
@@ -95,7 +99,7 @@ class WholeEngine(RuleBasedStateMachine):
 
     @rule(
         other=st.booleans(),
-        jump=st.sampled_from([-300, -1, 0, 10, 11, 40, 900]),
+        jump=st.sampled_from([-300, -1, 0, 6, 10, 11, 40, 900]),
         gaps=st.lists(st.sampled_from([1, 1, 10, 11, 0]), max_size=3),
         armed=st.sampled_from([True, False, None]),
     )
@@ -217,3 +221,38 @@ def test_a_frame_that_says_nothing_keeps_the_arming():
     said = [True, None, False, None]
     found = [rig.step(frame(seq, {}, armed=armed))["armed"] for seq, armed in enumerate(said)]
     assert found == [True, True, False, False]
+
+
+@pytest.mark.parametrize("ahead", range(1, 10))
+@pytest.mark.parametrize("signals", [QUIET, DOOMED])
+def test_one_frame_that_is_stamped_too_late_neither_clears_nor_disarms(ahead, signals):
+    rig = rigs.papers()
+    before = play(rig, [signals] * 12, armed=None)[-1]
+    rig.step(frame(12, signals, time=(12 + ahead) / 100, armed=None))
+    after = [rig.step(frame(seq, signals, armed=None)) for seq in range(13, 30)]
+    assert all(after[2:])
+    assert all(v["armed"] and v["alarm"] == before["alarm"] for v in after if v)
+    assert after[-1]["state"] == before["state"]
+    assert rig.totals()[3] == 1
+
+
+def test_a_short_shot_that_starts_again_is_a_new_shot():
+    rig = rigs.papers()
+    assert play(rig, [DOOMED] * 5)[-1]["alarm"]
+    assert play(rig, [QUIET] * 3)[-1]["alarm"] is None
+
+
+def test_frames_too_far_apart_ever_to_assert_are_invalid():
+    rig = rigs.papers(profile=rigs.machine(period=0.001))
+    verdicts = play(rig, [QUIET] * 10)
+    assert set(rigs.states(verdicts)) == {"invalid"}
+    assert "the profile's period is 0.001 s" in verdicts[-1]["reason"]
+
+
+def test_time_in_milliseconds_is_invalid_once_the_frames_say_armed():
+    rig = rigs.papers()
+    for seq in range(8):
+        rig.step(frame(seq, time=10.0 * seq, armed=False))
+    assert rig.heartbeat(0.07)["state"] == "idle"
+    rig.step(frame(8, time=80.0))
+    assert rig.heartbeat(0.08)["state"] == "invalid"

@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import signal
 import subprocess
+from urllib.request import urlopen
 
 import polars as pl
 import psutil
@@ -130,3 +132,24 @@ def test_the_demo_shows_each_shot_names_its_report_and_leaves_no_process(runtime
     assert all("no alarm" in rows[kind] for kind in ("stable", "near-miss"))
     assert all(" ms" in row for kind, row in rows.items() if kind not in ("stable", "near-miss"))
     assert (runtime / lines[-1].split()[-1]).stat().st_size > 10**5
+
+
+def test_its_own_service_never_takes_its_endpoints_from_a_settings_file(archive, runtime):
+    real = f"ipc://{runtime}/real"
+    (runtime / "site.toml").write_text(
+        f'machine = "sim"\nmodel = "collisionality"\nalarms = "{real}"'
+    )
+    with VerdictReceiver(real) as mitigation:
+        rtpredict("replay", archive, "--config", runtime / "site.toml", "--speed", "max")
+        assert mitigation.receive(0) is None
+
+
+def test_the_live_demo_serves_its_page_until_it_is_stopped(runtime):
+    with Process(runtime, [*RTPREDICT, "demo", "--live"], cwd=runtime) as demo:
+        demo.wait_for("9001  stable")
+        with urlopen(re.search(r"http://127\S+/", demo.output())[0] + "metrics") as metrics:
+            assert "rtpredict_monitor_missed_frames_total 0.0" in metrics.read().decode()
+        children = psutil.Process(demo.popen.pid).children()
+        demo.popen.terminate()
+        assert demo.popen.wait(60) == 0
+    assert [child.is_running() for child in children] == [False, False]

@@ -93,7 +93,7 @@ def test_heartbeats_go_on_while_frames_are_being_ignored(rig):
         rig.publisher.send(frame(3 + step, time=10.0 * step))  # Milliseconds for seconds.
         if (verdict := rig.receiver.receive(0.001)) and stopped(verdict):
             break
-    assert verdict["reason"] == "frames have stopped"
+    assert "out of place" in verdict["reason"]
     rig.service.wait_for("is `time` in s?")
 
 

@@ -280,3 +280,26 @@ def test_serve_is_ready_without_the_analysis_libraries(runtime):
         loaded = " ".join(region.path for region in process.memory_maps())
         assert "llvmlite" in loaded
         assert not [name for name in ("scipy/", "sklearn", "polars", "pandas") if name in loaded]
+
+
+PAUSES = """
+import sys
+from rtpredict import VerdictReceiver
+VerdictReceiver._queue = 2
+with VerdictReceiver() as receiver:
+    receiver.receive(60)
+    print("pausing", flush=True)
+    sys.stdin.read()
+    while not ((verdict := receiver.receive()) and verdict["alarm"]):
+        pass
+"""
+
+
+def test_a_receiver_that_pauses_with_a_full_queue_recovers(rig, runtime, stack):
+    paused = stack.enter_context(Process(runtime, [sys.executable, "-c", PAUSES], stdin=-1))
+    paused.wait_for("pausing")
+    for _ in range(60):  # Heartbeats: long enough for the queue to fill and the link to time out.
+        next_verdict(rig.receiver, bool)
+    rig.exchange([frame(seq, DOOMED) for seq in range(4)])
+    paused.popen.stdin.close()
+    assert paused.popen.wait(30) == 0

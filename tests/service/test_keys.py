@@ -170,3 +170,18 @@ def test_binding_never_deletes_a_file_or_takes_a_foreign_socket(runtime):
         pytest.raises(InputError, match="in use"),
     ):
         FramePublisher(f"ipc://{runtime}/theirs")
+
+
+def test_refused_clients_do_not_spoil_the_count_of_listeners(site):
+    with site.client(MonitorReceiver, "watchers/mitigation") as monitor:
+        next_verdict(monitor, bool)
+        for _ in range(3):
+            with ExitStack() as stack:
+                outsiders = [
+                    stack.enter_context(site.client(MonitorReceiver, "stranger")) for _ in range(3)
+                ]
+                for outsider in outsiders:
+                    wait_until(lambda outsider=outsider: outsider.receive(0.01) or outsider.refusal)
+        wait_until(lambda: monitor.receive(0) is None)
+        for _ in range(5):
+            next_verdict(monitor, bool)

@@ -137,7 +137,8 @@ def test_a_threshold_that_can_never_be_in_time_is_said_at_the_start():
         )
 
     assert "never be in time" in cautions(0.04)
-    assert "never be in time" not in cautions(0.06)
+    assert not cautions(0.06)
+    assert "may trip every shot" in cautions(5.0)
 
 
 def test_missing_signals_are_named_unless_a_constant_stands_in():
