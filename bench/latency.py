@@ -119,7 +119,7 @@ def plot(contenders: list[Contender]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20, help="of two seconds, for each case")
+    parser.add_argument("--rounds", type=int, default=12, help="of two seconds, for each case")
     parser.add_argument("--only", nargs="+", default=[""], help="conditions that start so")
     arguments = parser.parse_args()
     with ExitStack() as stack:
