@@ -19,6 +19,9 @@ log = logging.getLogger(__name__)
 PAUSE = 0.05  # s. Reading in batches spares the service's cores a wake-up for every frame.
 BATCH = 500  # Messages, after which the page gets a turn.
 FLUSH_INTERVAL = 0.25  # s
+# s. After a stall this long, an empty queue proves nothing for as long again: the backlog may still
+# be on its way through libzmq's I/O thread.
+STALL = 0.3
 LAST_READ = 0.5  # s in which to read a backlog when asked to stop.
 
 
@@ -48,7 +51,7 @@ def monitor(
         serving(host, port, watch, metrics) as url,
     ):
         log.info("the page is at %s; reading %s", url, receiver.endpoint)
-        emptied_at = flushed_at = monotonic()
+        emptied_at = flushed_at = looked_at = settled_at = monotonic()
         try:
             while not parent or os.getppid() == parent:
                 stopping = bool(stop_by)
@@ -66,8 +69,11 @@ def monitor(
                         flushed_at = now
                 if stopping and (not watch.behind or now > stop_by[0]):
                     break
-                if not watch.behind:
+                if now - looked_at > STALL:
+                    settled_at = now + STALL
+                if not watch.behind and now >= settled_at:
                     emptied_at = now
+                looked_at = now
                 sleep(0.001 if watch.behind else PAUSE)
         finally:
             with watch.lock:

@@ -95,6 +95,7 @@ def test_a_bad_signal_in_a_good_frame_is_only_missing(rig):
 
 def test_frames_flow_again_after_a_message_too_large_to_receive(rig):
     rig.exchange([frame(seq, DOOMED) for seq in range(4)])
+    rig.service.wait_for("a publisher is connected")
     rig.send_raw(bytes(3 * 2**20))
     assert rig.counted(oversized=1)["oversized"] == 1
     rig.service.wait_for("a publisher is connected", times=2)
@@ -160,7 +161,9 @@ main()
 
 
 def test_a_publisher_that_freezes_dies_and_returns(rig, runtime, stack):
+    rig.service.wait_for("a publisher is connected")
     rig.publisher.close()
+    rig.service.wait_for("the publisher has gone")
     publisher = stack.enter_context(Process(runtime, [sys.executable, "-c", PUBLISH, 0]))
     next_verdict(rig.receiver, in_state("ok"))
     freeze(publisher)
