@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 WINDOW = 512  # Frames in flight: enough to keep both ends busy, and well within every queue.
 PATIENCE = 5.0  # s without an answer before the replay fails.
+START_TIME = 15.0  # s for a service that was started just before, and may be compiling.
 
 
 def shots_to_play(archive: Archive, outline: Outline) -> Iterator[Shot]:
@@ -120,8 +121,10 @@ class Player:
 
     def _first_heartbeat(self) -> Verdict:
         """Wait until the service has no shot under way, as after a replay that was cut short."""
-        deadline = monotonic() + 2 * PATIENCE
-        while verdict := self._receiver.receive(PATIENCE):
+        deadline = monotonic() + START_TIME + 2 * PATIENCE
+        if not self._receiver.receive(1.0):
+            log.info("waiting for a service on %s", self._receiver.endpoint)
+        while verdict := self._receiver.receive(START_TIME):
             if verdict["heartbeat"] and not verdict["live"]:
                 return verdict
             if monotonic() > deadline:

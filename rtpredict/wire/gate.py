@@ -42,7 +42,8 @@ class Gate:
             key = z85.encode(credentials[0]) if mechanism == b"CURVE" else b""
             allowed = key in self._allowed.get(role, ())
             if not allowed:
-                log.warning("%s: refused the key %s", role.decode(), key.decode())
+                # With the endpoint in the template, one's refusals do not hush another's.
+                log.warning(f"{role.decode()}: refused the key %s", key.decode())
             status = [b"200", b"OK"] if allowed else [b"400", b"Key not allowed"]
             self._socket.send_multipart([version, request, *status, b"", b""])
 

@@ -92,7 +92,7 @@ def test_a_frozen_service_is_reported_and_loses_nothing(archive, runtime):
 def test_it_plays_on_through_a_restart_and_fails_for_the_frames_that_were_lost(archive, runtime):
     with (
         VerdictReceiver() as watcher,
-        Process(runtime, [*RTPREDICT, "replay", archive, "--shot", "1-3"]) as replay,
+        Process(runtime, [*RTPREDICT, "replay", archive, "--shot", "1-4"]) as replay,
     ):
         with serve(runtime, *MODELS):
             first = next_verdict(watcher)
