@@ -6,9 +6,9 @@ from typing import get_args
 import numpy as np
 
 from rtpredict.analysis.examples import Examples, prepare
-from rtpredict.analysis.rule import SLACK
 from rtpredict.analysis.running import read_shots
-from rtpredict.analysis.timeline import Timeline
+from rtpredict.analysis.scoring.rule import SLACK
+from rtpredict.analysis.scoring.timeline import Timeline
 from rtpredict.archive import Archive
 from rtpredict.spec.documents import validated
 from rtpredict.spec.errors import InputError

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtpredict.analysis.rule import SLACK, Event, Rule, Standing
 from rtpredict.analysis.running import read_shots, run_shots
-from rtpredict.analysis.timeline import Flags, Timeline
+from rtpredict.analysis.scoring.rule import SLACK, Event, Rule, ShotTruth
+from rtpredict.analysis.scoring.timeline import Flags, Timeline
 from rtpredict.archive import Archive
 from rtpredict.archive.names import key, role_of
 from rtpredict.physics.formulas import FEATURES
@@ -23,7 +23,7 @@ from rtpredict.spec.shot import Floats, Shot
 class Example(NamedTuple):
     shot: Shot
     armed: Flags
-    standing: Standing
+    standing: ShotTruth
     values: Floats  # A row a frame, a column a name.
 
 

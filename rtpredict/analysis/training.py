@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits
 from rtpredict.analysis.calibration import rounded
-from rtpredict.analysis.evaluation import Evaluation
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.perceptron import PerceptronRecipe
+from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.analysis.validation import Folds
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.model import Model

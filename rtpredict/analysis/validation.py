@@ -10,9 +10,9 @@ import numpy as np
 from joblib import Parallel, delayed
 from tqdm import tqdm
 
-from rtpredict.analysis.evaluation import Evaluation
 from rtpredict.analysis.examples import Example, Examples
-from rtpredict.analysis.judging import NAME, Rival, judge, traces
+from rtpredict.analysis.fitted import NAME, Baseline, judge, traces
+from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.model import Model
 from rtpredict.spec.setup import Detector, place
@@ -24,7 +24,7 @@ MAX_TASKS = 16  # For one recipe. Each task carries a copy of the shots.
 
 
 class Recipe(Protocol):
-    def fit(self, examples: Examples) -> Model | Rival: ...
+    def fit(self, examples: Examples) -> Model | Baseline: ...
 
 
 class HeldOut(NamedTuple):
@@ -52,14 +52,14 @@ def _hold_out(
     for fold in chosen:
         fitted = recipe.fit(examples.having(shot for shot, own in placed if own != fold))
         found += traces(fitted, examples.having(shot for shot, own in placed if own == fold))
-        if not isinstance(fitted, Rival):
+        if not isinstance(fitted, Baseline):
             models.append(fitted)
     return found, models
 
 
 def _test(recipe: Recipe, examples: Examples, test: Examples) -> tuple[list[Trace], list[Model]]:
     fitted = recipe.fit(examples)
-    return traces(fitted, test), [] if isinstance(fitted, Rival) else [fitted]
+    return traces(fitted, test), [] if isinstance(fitted, Baseline) else [fitted]
 
 
 def _in_parallel(tasks: Sequence[Any]) -> list[tuple[list[Trace], list[Model]]]:

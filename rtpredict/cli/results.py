@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rtpredict.analysis.evaluation import Evaluation, ShotResult
-    from rtpredict.analysis.figures import Figure
     from rtpredict.analysis.running import Run
+    from rtpredict.analysis.scoring.evaluation import Evaluation, ShotResult
+    from rtpredict.analysis.scoring.metrics import Figure
     from rtpredict.spec.setup import Outline, Setup
     from rtpredict.spec.shot import Trace
 
@@ -52,7 +52,7 @@ def _shots(results: "Sequence[ShotResult]") -> str:
 
 
 def _figures(evaluation: "Evaluation") -> str:
-    from rtpredict.analysis.figures import TITLES
+    from rtpredict.analysis.scoring.metrics import TITLES
 
     cards = evaluation.detectors
     if len(cards) > 1:
@@ -84,7 +84,7 @@ def _causes(evaluation: "Evaluation") -> str:
 
 
 def remarks(evaluation: "Evaluation") -> str:
-    from rtpredict.analysis.rule import REMARKS
+    from rtpredict.analysis.scoring.rule import REMARKS
 
     lines = []
     for name, numbers in evaluation.remarks.items():
@@ -96,7 +96,7 @@ def remarks(evaluation: "Evaluation") -> str:
 
 
 def describe(evaluation: "Evaluation") -> str:
-    from rtpredict.analysis.rule import EXCLUSIONS
+    from rtpredict.analysis.scoring.rule import EXCLUSIONS
 
     summary = evaluation.summary()
     heading = (

@@ -14,7 +14,7 @@ from rtpredict.cli.app import app
 from rtpredict.spec.errors import InputError
 
 if TYPE_CHECKING:
-    from rtpredict.analysis.study import Study
+    from rtpredict.analysis.studies.result import Study
 
 Kind = Literal[
     "folds",
@@ -33,7 +33,7 @@ PERCEPTRON_FLAGS = ("inputs", "without", "trends", "hidden", "loss", "f_factor",
 
 
 def _describe(found: "Study") -> str:
-    from rtpredict.analysis.figures import TITLES
+    from rtpredict.analysis.scoring.metrics import TITLES
     from rtpredict.cli.results import baseline, remarks, table, with_interval
 
     cards = [row.evaluation.overall.figures for row in found.rows]

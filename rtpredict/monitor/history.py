@@ -19,7 +19,7 @@ _STATE_INDEX = {state: index for index, state in enumerate(STATES)}
 _features = itemgetter(*view.TRACK_FEATURES)
 
 
-class Playing:
+class ShotHistory:
     def __init__(self, serial: int, setup: Setup, first: MonitorMessage) -> None:
         self.serial = serial  # Counts playings since the monitor started.
         self.setup = setup

@@ -8,7 +8,7 @@ from math import inf
 from time import monotonic
 from typing import Any
 
-from rtpredict.monitor.history import Playing
+from rtpredict.monitor.history import ShotHistory
 from rtpredict.monitor.recorder import Recorder
 from rtpredict.spec.documents import validated
 from rtpredict.spec.messages import LATCH_TIME, MonitorMessage
@@ -34,10 +34,10 @@ class Watch:
         self.heard_at = -inf  # On the monotonic clock: `latest` is no older than this.
         self.behind = False  # Whether messages are waiting to be read.
         self.refusal: str | None = None
-        self.shots: deque[Playing] = deque(maxlen=MAX_SHOTS)
+        self.shots: deque[ShotHistory] = deque(maxlen=MAX_SHOTS)
         self.missed = self.alarms = 0
         self._latencies: deque[float] = deque(maxlen=LATENCY_FRAMES)
-        self._live: Playing | None = None
+        self._live: ShotHistory | None = None
         self._alarm_id = ""
         self._accounted = 0  # The service's count of frames at the last one that was seen.
         self._joined_at = 0  # That count before the monitor's first message.
@@ -76,7 +76,7 @@ class Watch:
             self._account_up_to(earlier - max(message["seq"] or 0, 0))
             self.end_shot()
             serial = self.shots[-1].serial + 1 if self.shots else 1
-            live = self._live = Playing(serial, self.setup, message)
+            live = self._live = ShotHistory(serial, self.setup, message)
             self.shots.append(live)
         missed = self._account_up_to(earlier)
         self._accounted += 1

@@ -11,8 +11,8 @@ from rtpredict.spec.errors import InputError
 from rtpredict.spec.files import replacing
 
 if TYPE_CHECKING:
-    from rtpredict.analysis.evaluation import Evaluation
-    from rtpredict.analysis.study import Study
+    from rtpredict.analysis.scoring.evaluation import Evaluation
+    from rtpredict.analysis.studies.result import Study
 
 
 def replacing_report(path: str | Path) -> AbstractContextManager[Path]:

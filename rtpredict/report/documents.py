@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from rtpredict.analysis.evaluation import Evaluation, ShotResult
-from rtpredict.analysis.figures import TITLES
-from rtpredict.analysis.rule import OUTCOMES, REMARKS
 from rtpredict.analysis.running import Run
-from rtpredict.analysis.study import Study
+from rtpredict.analysis.scoring.evaluation import Evaluation, ShotResult
+from rtpredict.analysis.scoring.metrics import TITLES
+from rtpredict.analysis.scoring.rule import OUTCOMES, REMARKS
+from rtpredict.analysis.studies.result import Study
 from rtpredict.engine import Engine
 from rtpredict.report import score_plots, view
 from rtpredict.report.canvas import BOKEH_SCRIPT, WEB, embedded

@@ -11,10 +11,10 @@ from bokeh.models import (
     PlainText,
 )
 
-from rtpredict.analysis.evaluation import Evaluation
-from rtpredict.analysis.figures import TITLES, Scorecard, failures
 from rtpredict.analysis.scoring import threshold_at
-from rtpredict.analysis.study import Study
+from rtpredict.analysis.scoring.evaluation import Evaluation
+from rtpredict.analysis.scoring.metrics import TITLES, Scorecard, failures
+from rtpredict.analysis.studies.result import Study
 from rtpredict.report.canvas import canvas
 from rtpredict.report.shot_plots import fit_axes, plane
 from rtpredict.report.view import COLOURS, DANGER, GREY, colour, plane_limits

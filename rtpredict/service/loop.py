@@ -19,13 +19,13 @@ class Loop:
         responder: Responder,
         waiter: Waiter,
         reporter: Reporter,
-        tend: Callable[[float], None],
+        poll: Callable[[float], None],
     ) -> None:
         self.stopping = False
         self._responder = responder
         self._waiter = waiter
         self._reporter = reporter
-        self._tend = tend
+        self._poll = poll
         self._accepted_at = self._published_at = self._chores_at = monotonic() - STALE_TIME
         self._next_chores = 0.0
         self._wait = waiter.asleep
@@ -68,7 +68,7 @@ class Loop:
             beat = engine.heartbeat(silence)
             self._responder.publish(beat)
             self._published_at = now
-        self._tend(now)
+        self._poll(now)
         if beat:
             self._reporter.report(beat)
         self._chores_at = now

@@ -9,7 +9,7 @@ from rtpredict.engine import Engine
 from rtpredict.service.deadlines import Deadlines
 from rtpredict.spec.errors import MalformedFrame
 from rtpredict.spec.messages import Counters, Verdict
-from rtpredict.wire.audience import Audience
+from rtpredict.wire.audience import Subscribers
 from rtpredict.wire.codec import OversizedFrame
 from rtpredict.wire.link import Link
 
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 class Reporter:
     def __init__(
-        self, engine: Engine, frames: Link, listeners: Audience, monitors: Audience
+        self, engine: Engine, frames: Link, listeners: Subscribers, monitors: Subscribers
     ) -> None:
         self._engine = engine
         self._frames = frames

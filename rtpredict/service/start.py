@@ -20,8 +20,8 @@ from rtpredict.service.waiting import Waiter
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.settings import ROLES, Role, Settings
 from rtpredict.wire import endpoints
-from rtpredict.wire.audience import Audience
-from rtpredict.wire.gate import Gate
+from rtpredict.wire.audience import Subscribers
+from rtpredict.wire.gate import KeyAuthenticator
 from rtpredict.wire.link import Link
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def serve(settings: Settings, parent: int | None = None) -> bool:
             realtime.prioritise(settings.realtime_priority + 1)
         stack.enter_context(detached_log())
         context = stack.enter_context(zmq.Context())
-        gate = stack.enter_context(closing(Gate(context, settings)))
+        gate = stack.enter_context(closing(KeyAuthenticator(context, settings)))
         if settings.realtime_priority:
             realtime.prioritise(settings.realtime_priority)
         if settings.lock_memory:
@@ -56,15 +56,15 @@ def serve(settings: Settings, parent: int | None = None) -> bool:
             )
             for role in (*ROLES[1:], ROLES[0])
         )
-        listeners, monitors = Audience(alarms), Audience(monitor)
+        listeners, monitors = Subscribers(alarms), Subscribers(monitor)
         reporter = Reporter(engine, frames, listeners, monitors)
         notifier = stack.enter_context(closing(Notifier()))
 
-        def tend(now: float) -> None:
-            gate.tend()
-            frames.tend(now)
-            listeners.tend(now)
-            monitors.tend(now)
+        def poll(now: float) -> None:
+            gate.poll()
+            frames.poll(now)
+            listeners.poll(now)
+            monitors.poll(now)
             reporter.log_changes()
             notifier.feed_watchdog(now)
             if parent and os.getppid() != parent:
@@ -75,7 +75,7 @@ def serve(settings: Settings, parent: int | None = None) -> bool:
 
         rehearsal = stack.enter_context(closing(Rehearsal(engine, context)))
         waiter = Waiter(frames.socket, rehearsal, may_spin=realtime.may_spin())
-        loop = Loop(Responder(engine, frames.socket, alarms.socket), waiter, reporter, tend)
+        loop = Loop(Responder(engine, frames.socket, alarms.socket), waiter, reporter, poll)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, stop)
         gc.freeze()  # A collection then has next to nothing to look through.

@@ -8,7 +8,7 @@ from rtpredict.wire.link import MAX_AT_ONCE, Link, readable
 PRESENCE = b"alive:"
 
 
-class Audience:
+class Subscribers:
     def __init__(self, link: Link) -> None:
         self.link = link
         self.size = 0  # Subscribers that are not known to have stalled.
@@ -16,7 +16,7 @@ class Audience:
         self._subscriptions = 0
         self._last_heard: dict[bytes, float] = {}
 
-    def tend(self, now: float) -> None:
+    def poll(self, now: float) -> None:
         socket = self.link.socket
         for _ in range(MAX_AT_ONCE):
             if not readable(socket):
@@ -31,7 +31,7 @@ class Audience:
                 self._last_heard[notice[1:]] = now
             elif notice.startswith(b"\x00" + PRESENCE):
                 self._last_heard.pop(notice[1:], None)
-        self.link.tend(now)
+        self.link.poll(now)
         stalled = sum(now - heard > SILENCE_TIME for heard in self._last_heard.values())
         # A peer that subscribed twice leaves with one notice, so connections cap the count.
         self.size = max(min(self._subscriptions, self.link.peers) - stalled, 0)

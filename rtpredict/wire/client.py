@@ -8,7 +8,7 @@ import zmq
 from rtpredict.spec.settings import Role, Settings, load_settings
 from rtpredict.wire.link import Link
 
-TEND_INTERVAL = 0.01  # s
+POLL_INTERVAL = 0.01  # s
 
 
 class Client:

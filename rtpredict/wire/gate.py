@@ -13,7 +13,7 @@ from rtpredict.wire.link import MAX_AT_ONCE, Context, readable
 log = logging.getLogger(__name__)
 
 
-class Gate:
+class KeyAuthenticator:
     """A ZAP handler (ZeroMQ RFC 27). The loop tends it, so no thread competes for the GIL.
 
     Make it before any link and close it after them: without it, libzmq admits any key.
@@ -34,7 +34,7 @@ class Gate:
         self._socket.linger = 0
         self._socket.bind("inproc://zeromq.zap.01")
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         for _ in range(MAX_AT_ONCE):
             if not readable(self._socket):
                 break

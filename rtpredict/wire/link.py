@@ -81,7 +81,7 @@ def _curve_options(settings: Settings, role: Role, serving: bool) -> dict[int, A
 class Link:
     """The end that publishes binds, and the end that subscribes connects.
 
-    `serving` says whether this is the service's end. Call `tend` every few tens of ms.
+    `serving` says whether this is the service's end. Call `poll` every few tens of ms.
     """
 
     def __init__(
@@ -127,7 +127,7 @@ class Link:
                 ) from None
             self.close = stack.pop_all().close
 
-    def tend(self, now: float) -> None:
+    def poll(self, now: float) -> None:
         """Read what libzmq has to say of the link, and reconnect where it would not."""
         for _ in range(MAX_AT_ONCE):
             if not readable(self._notices):

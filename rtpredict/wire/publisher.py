@@ -8,8 +8,8 @@ import msgpack
 
 from rtpredict.spec.errors import RunError
 from rtpredict.spec.messages import Frame
-from rtpredict.wire.audience import Audience
-from rtpredict.wire.client import TEND_INTERVAL, Client
+from rtpredict.wire.audience import Subscribers
+from rtpredict.wire.client import POLL_INTERVAL, Client
 
 log = logging.getLogger(__name__)
 
@@ -27,15 +27,15 @@ class FramePublisher(Client):
     _queue = 10_000
 
     def _start(self) -> None:
-        self._audience = Audience(self._link)
+        self._audience = Subscribers(self._link)
         self._pack = msgpack.Packer(default=_plain_value).pack
-        self._next_tend = 0.0
+        self._next_poll = 0.0
         self._heard = True
 
     @property
     def subscribed(self) -> bool:
         """Whether a service is connected. Frames that are sent while none is are lost."""
-        self._audience.tend(monotonic())
+        self._audience.poll(monotonic())
         return self._audience.size > 0
 
     def wait_for_service(self, timeout: float = 10.0) -> None:
@@ -45,12 +45,12 @@ class FramePublisher(Client):
             if monotonic() > deadline:
                 cause = self.refusal or "is `rtpredict serve` running, with the same --frames?"
                 raise RunError(f"no service took frames from {self.endpoint}: {cause}")
-            self._link.socket.poll(round(TEND_INTERVAL * 1000))
+            self._link.socket.poll(round(POLL_INTERVAL * 1000))
 
     def send(self, frame: Frame) -> None:
         self._link.socket.send(self._pack(frame))
-        if (now := monotonic()) >= self._next_tend:
-            self._next_tend = now + TEND_INTERVAL
+        if (now := monotonic()) >= self._next_poll:
+            self._next_poll = now + POLL_INTERVAL
             was_heard, self._heard = self._heard, self.subscribed
             if was_heard and not self._heard:
                 log.warning("frames: no service is connected to %s", self.endpoint)

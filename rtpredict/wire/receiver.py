@@ -18,7 +18,7 @@ from rtpredict.spec.messages import (
     Verdict,
 )
 from rtpredict.wire.audience import PRESENCE
-from rtpredict.wire.client import TEND_INTERVAL, Client
+from rtpredict.wire.client import POLL_INTERVAL, Client
 
 _NOBLOCK = int(zmq.NOBLOCK)
 
@@ -35,10 +35,10 @@ class _Subscriber(Client):
                 return self._decoded(self._link.socket.recv(_NOBLOCK))
             except zmq.Again:
                 now = monotonic()
-            self._link.tend(now)
+            self._link.poll(now)
             if now >= deadline:
                 return None
-            self._poller.poll(ceil(min(deadline - now, 5 * TEND_INTERVAL) * 1000))
+            self._poller.poll(ceil(min(deadline - now, 5 * POLL_INTERVAL) * 1000))
 
     def _decoded(self, message: bytes) -> Any:
         try:
@@ -72,7 +72,7 @@ class VerdictReceiver(_Subscriber):
 
         At the default timeout, None means that the service is gone: there is no protection.
         """
-        if self._heard_at > self._shown_at + TEND_INTERVAL:
+        if self._heard_at > self._shown_at + POLL_INTERVAL:
             self._shown_at = self._heard_at
             self._link.socket.subscribe(self._presence)
         verdict: Verdict | None = self._next(timeout)

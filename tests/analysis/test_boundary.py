@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from rtpredict.analysis.power_laws import by_regression, by_svm
 from scipy.stats import linregress
 
 from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits
 from rtpredict.analysis.examples import prepare
-from rtpredict.analysis.judging import traces
-from rtpredict.analysis.power_laws import by_regression, by_svm
+from rtpredict.analysis.fitted import traces
 from rtpredict.simulator import simulate
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import load_machine

@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 from scipy.special import log_expit
 
-from rtpredict.analysis import losses
 from rtpredict.analysis.examples import prepare
-from rtpredict.analysis.judging import NAME, judge, traces
-from rtpredict.analysis.network import Network, merged, scaled
-from rtpredict.analysis.perceptron import PerceptronRecipe
+from rtpredict.analysis.fitted import NAME, judge, traces
+from rtpredict.analysis.perceptron import PerceptronRecipe, losses
+from rtpredict.analysis.perceptron.network import Network, merged, scaled
 from rtpredict.analysis.validation import Folds
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.shot import Label

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from rtpredict.analysis import running, scoring
-from rtpredict.analysis.figures import failures
 from rtpredict.analysis.running import run_shots
+from rtpredict.analysis.scoring.metrics import failures
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.setup import load_setup

@@ -6,7 +6,7 @@ import pytest
 
 from rtpredict.analysis import studies
 from rtpredict.analysis.examples import prepare
-from rtpredict.analysis.judging import NAME
+from rtpredict.analysis.fitted import NAME
 from rtpredict.analysis.perceptron import PerceptronRecipe
 from rtpredict.analysis.validation import Folds, OtherShots
 from rtpredict.spec.errors import InputError

@@ -11,7 +11,15 @@ RELEASE = Path(__file__).parent / "release"
 PROFILE = RELEASE / "profile.toml"
 MODELS = [RELEASE / "network.toml", RELEASE / "limit.toml"]
 
-QUIET = dict(ip=1e6, bt=2.0, a_minor=0.6, r_major=1.67, kappa=1.8, n_edge=2e19, t_edge=200.0)
+QUIET = {
+    "ip": 1e6,
+    "bt": 2.0,
+    "a_minor": 0.6,
+    "r_major": 1.67,
+    "kappa": 1.8,
+    "n_edge": 2e19,
+    "t_edge": 200.0,
+}
 DOOMED = QUIET | {"n_edge": 4e19, "t_edge": 60.0}
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from rtpredict.analysis.scoring import score_shots
-from rtpredict.analysis.study import Row, Study
+from rtpredict.analysis.studies.result import Row, Study
 from rtpredict.archive import write_shots
 from rtpredict.engine import Engine
 from rtpredict.report import write_evaluation_report, write_study_report

@@ -36,7 +36,7 @@ REMARKS: Final = {
 }
 
 
-class Standing(NamedTuple):
+class ShotTruth(NamedTuple):
     """What a shot is to the score, whatever any detector made of it."""
 
     event_time: float = inf  # s. Infinite in a quiet shot.
@@ -64,33 +64,33 @@ class Rule:
             )
         return cls(outline["period"], mitigation, prediction, event)
 
-    def _event_of(self, label: Label) -> Standing:
+    def _event_of(self, label: Label) -> ShotTruth:
         if label.precursor_end is not None and (
             self.event == "precursor" or label.disruption_time is None
         ):
-            return Standing(label.precursor_end, "precursor")
+            return ShotTruth(label.precursor_end, "precursor")
         if label.disruption_time is not None:
-            return Standing(label.disruption_time, "disruption")
-        return Standing()
+            return ShotTruth(label.disruption_time, "disruption")
+        return ShotTruth()
 
-    def standing(self, shot: Shot, armed: NDArray[np.bool_]) -> Standing:
+    def standing(self, shot: Shot, armed: NDArray[np.bool_]) -> ShotTruth:
         if shot.label is None:
-            return Standing(left_out="unlabelled")
+            return ShotTruth(left_out="unlabelled")
         due = self._event_of(shot.label)
         before = np.flatnonzero(armed[: shot.time.searchsorted(due.event_time + SLACK)])
         if not len(before):
-            return Standing(left_out="unarmed")
+            return ShotTruth(left_out="unarmed")
         ends_armed = before[-1] == len(armed) - 1
         if due.event is None:
-            return Standing(remark="ends_armed" if ends_armed else None)
+            return ShotTruth(remark="ends_armed" if ends_armed else None)
         unwatched = due.event_time - shot.time[before[-1]] - SLACK
         if ends_armed:
             if unwatched > self.mitigation_time + self.period:
-                return Standing(left_out="truncated")
+                return ShotTruth(left_out="truncated")
         elif unwatched > self.prediction_time:
-            return Standing(remark="disrupts_later")
+            return ShotTruth(remark="disrupts_later")
         elif shot.time[before[-1] + 1] < due.event_time - SLACK:
-            return Standing(left_out="unarmed")
+            return ShotTruth(left_out="unarmed")
         return due._replace(remark="ramp_down" if self._ramping_down(shot, before) else None)
 
     def _ramping_down(self, shot: Shot, rows: NDArray[np.intp]) -> bool:
@@ -105,7 +105,7 @@ class Rule:
         flat_top = np.sort(current)[-3]  # So that a spike or two is not taken for it.
         return bool(recent[len(recent) // 2] < RAMP_DOWN * flat_top)
 
-    def outcome(self, standing: Standing, alarm_time: float | None) -> Outcome:
+    def outcome(self, standing: ShotTruth, alarm_time: float | None) -> Outcome:
         """A quiet shot without an alarm is good, and a disruption without one is late."""
         if standing.left_out:
             return standing.left_out

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rtpredict.analysis.figures import ROUNDING, failures
-from rtpredict.analysis.timeline import Tally
+from rtpredict.analysis.scoring.metrics import ROUNDING, failures
+from rtpredict.analysis.scoring.timeline import Tally
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.shot import Floats
 

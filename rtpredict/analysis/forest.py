@@ -12,11 +12,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from rtpredict.analysis import thresholds
 from rtpredict.analysis.boundary import logarithms
 from rtpredict.analysis.examples import Examples
-from rtpredict.analysis.judging import Rival
-from rtpredict.analysis.timeline import Flags
+from rtpredict.analysis.fitted import Baseline
+from rtpredict.analysis.scoring import thresholds
+from rtpredict.analysis.scoring.timeline import Flags
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.shot import Floats
 
@@ -33,7 +33,7 @@ def _chances(classifier: Any, inputs: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class RivalRecipe:
+class BaselineRecipe:
     kind: Literal["forest", "network"]
     quantities: tuple[str, ...]
     # Maris's task has logarithms for inputs, and a threshold that catches 95%. Windsor's has the
@@ -65,7 +65,7 @@ class RivalRecipe:
         ):
             return classifier.fit(inputs[rows], unstable[rows])
 
-    def fit(self, examples: Examples) -> Rival:
+    def fit(self, examples: Examples) -> Baseline:
         examples = examples.scored()
         line, inputs = examples.timeline(), self.inputs(examples)
         usable, unstable = examples.precursor_frames(line)
@@ -80,8 +80,8 @@ class RivalRecipe:
 
 
 @dataclass(frozen=True)
-class _Fitted(Rival):
-    recipe: RivalRecipe
+class _Fitted(Baseline):
+    recipe: BaselineRecipe
     classifier: Any
     level: float
 

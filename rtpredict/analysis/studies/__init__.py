@@ -12,9 +12,9 @@ import numpy as np
 from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits, power_law
 from rtpredict.analysis.calibration import rounded
 from rtpredict.analysis.examples import Examples
-from rtpredict.analysis.judging import NAME, judge, traces, traces_from
+from rtpredict.analysis.fitted import NAME, judge, traces, traces_from
 from rtpredict.analysis.perceptron import PerceptronRecipe
-from rtpredict.analysis.study import Row, Study
+from rtpredict.analysis.studies.result import Row, Study
 from rtpredict.analysis.validation import Folds, HeldOut, OtherShots, Recipe, Split
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.model import Boundary, Perceptron, load_model
@@ -150,9 +150,9 @@ def time_ratio(
 
 def forest(recipe: PerceptronRecipe, examples: Examples, split: Split) -> Study:
     """The perceptron beside a forest of 100 trees on the same inputs."""
-    from rtpredict.analysis.rivals import RivalRecipe
+    from rtpredict.analysis.forest import BaselineRecipe
 
-    rival = RivalRecipe("forest", recipe.inputs, "windsor", recipe.seed)
+    rival = BaselineRecipe("forest", recipe.inputs, "windsor", recipe.seed)
     rows = _rows({"Perceptron": recipe, "Random forest": rival}, examples, split)
     return _study(f"{recipe}, and a forest", "Predictor", SKILL, rows, examples, split)
 
@@ -165,14 +165,14 @@ def scalings() -> dict[str, ScalingRecipe]:
 
 def boundaries(recipe: BoundaryRecipe, examples: Examples, split: Split, seed: int = 0) -> Study:
     """Maris, tables 3, 5, 6, 11 and 12, with each scaling whose quantities `examples` has."""
-    from rtpredict.analysis.rivals import RivalRecipe
+    from rtpredict.analysis.forest import BaselineRecipe
 
     examples = density_limits(examples)
     if isinstance(split, OtherShots):
         split = OtherShots(density_limits(split.test))
     recipes: dict[str, Recipe] = {
-        "Neural network": RivalRecipe("network", recipe.quantities, "maris", seed),
-        "Random forest": RivalRecipe("forest", recipe.quantities, "maris", seed),
+        "Neural network": BaselineRecipe("network", recipe.quantities, "maris", seed),
+        "Random forest": BaselineRecipe("forest", recipe.quantities, "maris", seed),
         "Linear SVM": replace(recipe, method="svm"),
         "Regression": replace(recipe, method="regression"),
         **{name: s for name, s in scalings().items() if {*s.quantities} <= {*examples.names}},

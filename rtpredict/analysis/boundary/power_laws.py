@@ -11,7 +11,7 @@ from scipy.special import stdtr
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-from rtpredict.analysis.timeline import Flags
+from rtpredict.analysis.scoring.timeline import Flags
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.shot import Floats
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rtpredict.analysis.rule import OUTCOMES, SLACK, Outcome
-from rtpredict.analysis.timeline import Flags, Tally
+from rtpredict.analysis.scoring.rule import OUTCOMES, SLACK, Outcome
+from rtpredict.analysis.scoring.timeline import Flags, Tally
 from rtpredict.spec.shot import Floats
 
 Weights = NDArray[np.uint8]

@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rtpredict.analysis import thresholds
 from rtpredict.analysis.calibration import rounded
 from rtpredict.analysis.examples import Examples
-from rtpredict.analysis.judging import NAME, traces
-from rtpredict.analysis.rule import SLACK
+from rtpredict.analysis.fitted import NAME, traces
+from rtpredict.analysis.scoring import thresholds
+from rtpredict.analysis.scoring.rule import SLACK
 from rtpredict.spec.documents import validated
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.model import Boundary
@@ -63,7 +63,7 @@ class BoundaryRecipe:
     helpful: ClassVar = ()
 
     def fit(self, examples: Examples) -> Boundary:
-        from rtpredict.analysis import power_laws  # scikit-learn takes a second to load.
+        from rtpredict.analysis.boundary import power_laws  # scikit-learn takes a second to load.
 
         examples = density_limits(examples).scored()
         line, values = examples.timeline(), examples.columns(self.quantities)

@@ -6,12 +6,12 @@ from math import isnan
 
 import numpy as np
 
-from rtpredict.analysis import figures
-from rtpredict.analysis.evaluation import CauseResult, Evaluation, ShotResult
-from rtpredict.analysis.figures import Figure, Ranking, Scorecard, Weights
-from rtpredict.analysis.rule import OUTCOMES, Event, Rule, Standing
 from rtpredict.analysis.running import Run, batches
-from rtpredict.analysis.timeline import TALLY, Tally, Timeline
+from rtpredict.analysis.scoring import metrics
+from rtpredict.analysis.scoring.evaluation import CauseResult, Evaluation, ShotResult
+from rtpredict.analysis.scoring.metrics import Figure, Ranking, Scorecard, Weights
+from rtpredict.analysis.scoring.rule import OUTCOMES, Event, Rule, ShotTruth
+from rtpredict.analysis.scoring.timeline import TALLY, Tally, Timeline
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.model import Perceptron
 from rtpredict.spec.setup import Detector, Outline, Setup
@@ -53,7 +53,7 @@ def _tallies(
     return overall, own
 
 
-def _result(run: Run, standing: Standing, rule: Rule, remarks: Iterable[str | None]) -> ShotResult:
+def _result(run: Run, standing: ShotTruth, rule: Rule, remarks: Iterable[str | None]) -> ShotResult:
     shot, trace = run
     disruption_time = shot.label.disruption_time if shot.label else None
     event_time = standing.event_time if standing.event else disruption_time
@@ -99,8 +99,8 @@ def _causes(scored: Sequence[ShotResult], weights: Weights) -> dict[str, CauseRe
     found = {}
     for cause in sorted(counts):
         own = causes == cause
-        rates = figures.ratio(failed[own], np.ones(own.sum()), weights[own])
-        if rate := figures.figure(rates, float(disrupts[own].mean())):
+        rates = metrics.ratio(failed[own], np.ones(own.sum()), weights[own])
+        if rate := metrics.figure(rates, float(disrupts[own].mean())):
             found[cause] = CauseResult({name: counts[cause][name] for name in OUTCOMES}, rate)
     return found
 
@@ -108,18 +108,18 @@ def _causes(scored: Sequence[ShotResult], weights: Weights) -> dict[str, CauseRe
 def _threshold(detector: Detector, tally: Tally, target: float, weights: Weights) -> Figure | None:
     quiet = Ranking(tally["peak_in_time"], np.isinf(tally["event_time"]), weights)
     level = quiet.quantile(1 - target) * (1 + 1e-9)  # Just above the last shot that must be quiet.
-    return figures.figure(threshold_at(detector, np.where(level > 0, level, np.nan)))
+    return metrics.figure(threshold_at(detector, np.where(level > 0, level, np.nan)))
 
 
 def _scorecard(
-    parts: list[Tally], standings: Sequence[Standing], rule: Rule, weights: Weights
+    parts: list[Tally], standings: Sequence[ShotTruth], rule: Rule, weights: Weights
 ) -> Scorecard:
     tally = np.concatenate([np.zeros(0, TALLY), *parts])
     outcomes = [
         rule.outcome(standing, None if isnan(time) else time)
         for standing, time in zip(standings, tally["alarm_time"].tolist(), strict=True)
     ]
-    return figures.scorecard(tally, outcomes, weights)
+    return metrics.scorecard(tally, outcomes, weights)
 
 
 def score_shots(
@@ -146,7 +146,7 @@ def score_shots(
     }
     trained_on = _trained_on(setup)
     results: list[ShotResult] = []
-    standings: list[Standing] = []
+    standings: list[ShotTruth] = []
     overall: list[Tally] = []
     own: dict[str, list[Tally]] = {name: [] for name in outline["detectors"]}
     failed: list[Run] = []
@@ -175,7 +175,7 @@ def score_shots(
             if len(kept) < keep_runs:
                 kept.append(run)
 
-    weights = figures.resampled(len(standings))
+    weights = metrics.resampled(len(standings))
     cards = {name: _scorecard(parts, standings, rule, weights) for name, parts in own.items()}
     alone = len(cards) == 1
     # Failures come first, but leave a quarter of the room to show what went well.

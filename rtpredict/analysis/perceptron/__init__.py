@@ -10,11 +10,12 @@ import numpy as np
 from scipy.special import log_expit
 from threadpoolctl import ThreadpoolController
 
-from rtpredict.analysis import losses, thresholds
 from rtpredict.analysis.calibration import calm_values, input_range, rounded
 from rtpredict.analysis.examples import Examples
-from rtpredict.analysis.network import Network, fit_network, merged, scaled
-from rtpredict.analysis.timeline import Flags, Timeline
+from rtpredict.analysis.perceptron import losses
+from rtpredict.analysis.perceptron.network import Network, fit_network, merged, scaled
+from rtpredict.analysis.scoring import thresholds
+from rtpredict.analysis.scoring.timeline import Flags, Timeline
 from rtpredict.spec.documents import validated
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.model import MAX_INPUTS, MAX_WEIGHTS, Perceptron

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rtpredict.analysis.evaluation import Evaluation
+from rtpredict.analysis.scoring.evaluation import Evaluation
 
 
 class Row(NamedTuple):

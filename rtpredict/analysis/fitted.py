@@ -6,9 +6,9 @@ from math import isnan
 
 import numpy as np
 
-from rtpredict.analysis.evaluation import Evaluation
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.scoring import score_shots
+from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.spec.model import Model
 from rtpredict.spec.setup import Setup, place
 from rtpredict.spec.shot import Floats, Trace
@@ -16,7 +16,7 @@ from rtpredict.spec.shot import Floats, Trace
 NAME = "model"  # Of the one detector in these traces.
 
 
-class Rival(ABC):
+class Baseline(ABC):
     """A predictor that the engine cannot run. Its features and two-step rule are the engine's."""
 
     @abstractmethod
@@ -46,10 +46,10 @@ def traces_from(examples: Examples, scores: Floats) -> list[Trace]:
     ]
 
 
-def traces(fitted: Model | Rival, examples: Examples) -> list[Trace]:
+def traces(fitted: Model | Baseline, examples: Examples) -> list[Trace]:
     from rtpredict.engine import Engine  # So Numba loads while the archive is being read.
 
-    if isinstance(fitted, Rival):
+    if isinstance(fitted, Baseline):
         return traces_from(examples, fitted.scores(examples))
     machine = examples.machine
     engine = Engine(Setup(machine=machine, detectors=[place(NAME, fitted, machine)]))

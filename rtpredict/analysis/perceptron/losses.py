@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from rtpredict.analysis.network import Loss
-from rtpredict.analysis.rule import MARIS_MARGIN, SLACK
-from rtpredict.analysis.timeline import Flags, Timeline
+from rtpredict.analysis.perceptron.network import Loss
+from rtpredict.analysis.scoring.rule import MARIS_MARGIN, SLACK
+from rtpredict.analysis.scoring.timeline import Flags, Timeline
 from rtpredict.spec.shot import Floats
 
 # As shares of the prediction time: on ASDEX Upgrade, 5 ms to 0.64 s. Windsor, section 2.2.

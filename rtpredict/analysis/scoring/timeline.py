@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtpredict.analysis.rule import MARIS_MARGIN, SLACK, Rule, Standing
+from rtpredict.analysis.scoring.rule import MARIS_MARGIN, SLACK, Rule, ShotTruth
 from rtpredict.spec.shot import Floats
 
 Flags = NDArray[np.bool_]
@@ -37,7 +37,7 @@ class Timeline:
         self,
         times: Sequence[Floats],
         armed: Sequence[Flags],
-        standings: Sequence[Standing],
+        standings: Sequence[ShotTruth],
         rule: Rule,
     ) -> None:
         self.rule = rule

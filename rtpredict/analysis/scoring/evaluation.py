@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rtpredict.analysis.figures import Figure, Scorecard
-from rtpredict.analysis.rule import EXCLUSIONS, REMARKS, Event, Outcome, Rule
+from rtpredict.analysis.scoring.metrics import Figure, Scorecard
+from rtpredict.analysis.scoring.rule import EXCLUSIONS, REMARKS, Event, Outcome, Rule
 from rtpredict.spec.setup import Outline, Setup
 from rtpredict.spec.shot import Shot, Trace
 
