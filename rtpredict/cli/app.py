@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from rtpredict.spec.errors import naming_flags
+
 app = typer.Typer(
     name="rtpredict",
     help="A real-time disruption alarm for tokamaks.",
@@ -25,8 +27,9 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _before_any_command(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    pass
+    context.with_resource(naming_flags())
