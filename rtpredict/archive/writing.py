@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,11 +13,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rtpredict.spec.errors import InputError
-from rtpredict.spec.files import replacing
+from rtpredict.spec.files import OutputKind, output_file, reporting_full_disk
 from rtpredict.spec.messages import STATES
 from rtpredict.spec.shot import UNSAID, Label, Shot, Trace
 
 FORMAT_VERSION = 1  # Of a file of shots, in its column `format_version`.
+TRACE_VERSION = 1  # Of a trace, in its column `trace_version`.
 PART_ROWS = 250_000
 
 Columns = Mapping[str, NDArray[Any]]
@@ -28,33 +29,34 @@ def _inert(text: str) -> str:
     return re.sub(r"^(?=[=+\-@\t\r])", "'", text)
 
 
-def _replace_only(path: Path, what: str, mark: pl.Expr) -> None:
-    """Measured shots have the same endings as our tables, and cannot be made again."""
-    if not path.is_file() or not path.stat().st_size:
-        return
-    scan = pl.scan_parquet if path.suffix.lower() == ".parquet" else pl.scan_csv
-    with suppress(pl.exceptions.PolarsError):
-        if scan(path, glob=False).select(mark).collect().item():
-            return
-    raise InputError(
-        f"{path} holds something other than {what}; write to another file, or remove it"
-    )
+def _table_kind(name: str, mark: pl.Expr) -> OutputKind:
+    """A kind of table, each of whose rows has `mark`."""
+
+    def is_marked(path: Path) -> bool:
+        scan = pl.scan_parquet if path.suffix.lower() == ".parquet" else pl.scan_csv
+        try:
+            return bool(scan(path, glob=False).select(mark.fill_null(False).all()).collect().item())
+        except pl.exceptions.PolarsError:
+            return False
+
+    return OutputKind(name, is_marked, endings=(".csv", ".parquet"))
 
 
-def refuse_replacing_measured(path: Path) -> None:
-    """Refuse a file that exists, unless all its shots are simulated."""
-    _replace_only(path, "simulated shots", pl.col("simulated").all())
+SIMULATED_SHOTS = _table_kind(
+    "shots from `rtpredict simulate`", pl.col("format_version").is_not_null() & pl.col("simulated")
+)
+TRACE = _table_kind("a trace", pl.col("trace_version").is_not_null())
 
 
 @contextmanager
 def _table_writer(
-    path: Path, finish: Callable[[pl.LazyFrame], pl.LazyFrame]
+    path: Path, kind: OutputKind, force: bool, finish: Callable[[pl.LazyFrame], pl.LazyFrame]
 ) -> Iterator[Callable[[Columns], None]]:
     """Gather rows into parts on disk, and join those into the file when the block succeeds."""
-    suffix = path.suffix.lower()
-    if suffix not in (".csv", ".parquet"):
-        raise InputError(f"cannot write {path}: end its name with .csv or .parquet")
-    with replacing(path) as draft, TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+    with (
+        output_file(path, kind, force=force) as draft,
+        TemporaryDirectory(prefix=".", dir=path.parent) as folder,
+    ):
         parts: list[pl.LazyFrame] = []
         waiting: list[Columns] = []
         rows = 0
@@ -63,7 +65,8 @@ def _table_writer(
             nonlocal rows
             part = Path(folder, f"{len(parts)}.parquet")
             joined = {name: np.concatenate([w[name] for w in waiting]) for name in waiting[0]}
-            pl.DataFrame(joined, nan_to_null=True).write_parquet(part, compression="lz4")
+            with reporting_full_disk(path):
+                pl.DataFrame(joined, nan_to_null=True).write_parquet(part, compression="lz4")
             parts.append(pl.scan_parquet(part, glob=False))
             waiting.clear()
             rows = 0
@@ -80,14 +83,17 @@ def _table_writer(
             raise InputError(f"cannot write {path}: there are no shots")
         flush()
         table = finish(pl.concat(parts, how="diagonal", parallel=False))
-        if suffix == ".parquet":
+        if path.suffix.lower() == ".parquet":
             table.sink_parquet(draft)
         else:
             table.rename(_inert).sink_csv(draft)
 
 
-def write_shots(shots: Iterable[Shot], path: str | Path) -> None:
-    """Write shots with their labels, so that `open_archive` gives them back."""
+def write_shots(shots: Iterable[Shot], path: str | Path, *, force: bool = False) -> None:
+    """Write shots with their labels, so that `open_archive` gives them back.
+
+    Without `force`, only a file of simulated shots is replaced: others cannot be made again.
+    """
     facts: list[dict[str, object]] = []
     schema = {
         "shot": pl.Int64,
@@ -109,7 +115,7 @@ def write_shots(shots: Iterable[Shot], path: str | Path) -> None:
             maintain_order="left",
         )
 
-    with _table_writer(Path(path), finish) as write:
+    with _table_writer(Path(path), SIMULATED_SHOTS, force, finish) as write:
         for shot in shots:
             number = np.full(len(shot.time), shot.number)
             write({"shot": number, "time": shot.time, "armed": shot.armed, **shot.signals})
@@ -126,15 +132,17 @@ def write_shots(shots: Iterable[Shot], path: str | Path) -> None:
 
 
 @contextmanager
-def trace_writer(path: str | Path) -> Iterator[Callable[[Trace], None]]:
+def trace_writer(path: str | Path, *, force: bool = False) -> Iterator[Callable[[Trace], None]]:
     """Yield a function that adds one shot's trace. The file appears when the block succeeds."""
 
     def finish(table: pl.LazyFrame) -> pl.LazyFrame:
         states = dict(enumerate(STATES))
-        return table.with_columns(pl.col("state").replace_strict(states, return_dtype=pl.String))
+        return table.with_columns(
+            pl.col("state").replace_strict(states, return_dtype=pl.String),
+            trace_version=TRACE_VERSION,
+        )
 
-    _replace_only(Path(path), "a trace", pl.col("state").first().is_in(STATES))
-    with _table_writer(Path(path), finish) as write:
+    with _table_writer(Path(path), TRACE, force, finish) as write:
         yield lambda trace: write(
             {
                 "shot": np.full(len(trace.time), trace.shot),

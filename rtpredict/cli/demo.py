@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from rtpredict.cli import options
 from rtpredict.cli.app import app
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ def demo(
     report: Annotated[Path, Option(metavar="FILE.html", help="Where the report goes.")] = Path(
         "rtpredict-demo.html"
     ),
+    force: options.Force = False,
 ) -> None:
     """Play simulated shots through a real service process."""
     from rtpredict.analysis.scoring import score_shots
@@ -54,7 +56,7 @@ def demo(
     from rtpredict.report import replacing_report, write_evaluation_report
 
     recent: deque[Played] = deque(maxlen=REPORTED_SHOTS)
-    with replacing_report(report) as draft:
+    with replacing_report(report, force=force) as draft:
         print("Simulated shots, through a real service and real sockets, a frame every 10 ms.\n")
         print(ROW.format("", "", "", "Warning:", "", "Median"))
         print(ROW.format("Shot", "Cause", "Alarm from", "predicted", "true", "latency"), flush=True)

@@ -49,6 +49,9 @@ Event = Annotated[
 ]
 Parent = Annotated[int | None, Option(hidden=True, help="End when this process does.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Force = Annotated[
+    bool, Option("--force", help="Replace an output file even if this command did not write it.")
+]
 TraceFile = Annotated[
     Path | None, Option("--trace", metavar="FILE", help="Write a row a frame, as CSV or Parquet.")
 ]

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from rtpredict.cli import options
 from rtpredict.cli.app import app
 
 log = logging.getLogger(__name__)
@@ -36,16 +37,15 @@ def simulate(
     first: Annotated[
         int, Option(metavar="N", min=0, max=2**62, help="The number of the first shot.")
     ] = 1,
+    force: options.Force = False,
 ) -> None:
     """Write simulated shots, with their labels."""
     from tqdm import tqdm
 
     from rtpredict import simulator
     from rtpredict.archive import write_shots
-    from rtpredict.archive.writing import refuse_replacing_measured
     from rtpredict.spec.machine import load_machine
 
-    refuse_replacing_measured(output)
     profile = load_machine(machine)
     shots = simulator.simulate(profile, count, seed, kind=kind, boundary=boundary, first=first)
     if assumed := simulator.assumed(profile):
@@ -54,5 +54,5 @@ def simulate(
             profile.name,
             ", ".join(assumed),
         )
-    write_shots(tqdm(shots, total=count, unit=" shots", delay=2, disable=None), output)
+    write_shots(tqdm(shots, total=count, unit=" shots", delay=2, disable=None), output, force=force)
     print(f"Wrote {count} simulated shot{'s' * (count > 1)} of {profile.name} to {output}")

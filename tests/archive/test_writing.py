@@ -6,10 +6,11 @@ import pytest
 
 from rtpredict.archive import trace_writer, write_shots, writing
 from rtpredict.engine import Engine
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, RunError
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.shot import Label
 from tests.archive.samples import assert_same, read, saved, table
+from tests.spec.test_files import disk_with
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +62,7 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(clean, tmp_path):
 
     path = saved(tmp_path, "old")
     with pytest.raises(KeyboardInterrupt):
-        write_shots(failing(), path)
+        write_shots(failing(), path, force=True)
     with pytest.raises(InputError, match=r"\.csv or \.parquet"):
         write_shots(clean, tmp_path / "a.xlsx")
     assert list(tmp_path.iterdir()) == [path]
@@ -75,10 +76,43 @@ def test_a_trace_and_simulated_shots_may_be_replaced_by_their_like(ending, clean
         with trace_writer(path) as write:
             write(Engine.load("cmod", "greenwald").run(shot))
     assert set((pl.read_csv if ending == ".csv" else pl.read_parquet)(path)["shot"]) == {12}
-    with pytest.raises(InputError, match="other than simulated shots"):
-        writing.refuse_replacing_measured(path)
-    write_shots([replace(shot, simulated=True) for shot in clean], path)
-    writing.refuse_replacing_measured(path)
-    path.write_bytes(b"Zeit;Strom \xb5\n1;2,5\n")
-    with pytest.raises(InputError, match="other than simulated shots"):
-        writing.refuse_replacing_measured(path)
+    simulated = [replace(shot, simulated=True) for shot in clean]
+    with pytest.raises(InputError, match="not marked as shots from"):
+        write_shots(simulated, path)
+    write_shots(simulated, path, force=True)
+    write_shots(simulated[:1], path)
+    assert len(read(path)) == 1
+    with pytest.raises(InputError, match="not marked as a trace"), trace_writer(path):
+        pass
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"shot,time,ip,simulated\n1,0.0,1e6,\n",
+        b"shot,time,ip,simulated\n1,0.0,1e6,true\n",
+        b"shot,time,simulated,format_version\n1,0.0,true,1\n2,0.0,,1\n",
+        b"shot,time,simulated,format_version\n1,0.0,true,1\n2,0.0,false,1\n",
+        b"shot,time,state\n1,0.0,ok\n",
+        b"Zeit;Strom \xb5\n1;2,5\n",
+    ],
+)
+def test_a_table_that_only_looks_like_ours_is_kept(content, clean, tmp_path):
+    path = tmp_path / "mine.csv"
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="force"):
+        write_shots(clean, path)
+    with pytest.raises(InputError, match="force"), trace_writer(path):
+        pass
+    assert path.read_bytes() == content
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+@pytest.mark.parametrize("room", [100, 6000])
+def test_a_full_disk_gives_one_message(name, room, clean, tmp_path):
+    rng = np.random.default_rng(0)
+    shots = [replace(clean[0], number=n, signals={"ip": rng.random(30)}) for n in range(60)]
+    with pytest.raises(RunError, match=f"^cannot write {tmp_path / name}: "), disk_with(room):
+        write_shots(shots, tmp_path / name)
+    assert not list(tmp_path.iterdir())

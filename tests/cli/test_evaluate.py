@@ -74,10 +74,10 @@ def test_no_output_replaces_shots_that_were_measured(name, archive, tmp_path):
     (rows.write_csv if other.suffix == ".csv" else rows.write_parquet)(other)
     before = other.read_bytes()
     for command, fix in [
-        (["evaluate", *SETUP, "--trace", other, archive], "other than a trace"),
+        (["evaluate", *SETUP, "--trace", other, archive], "not marked as a trace"),
         (["evaluate", *SETUP, "--report", other, archive], "with .html"),
         (["study", "folds", "--machine", "sim", "--report", other, archive], "with .html"),
-        (["simulate", "--machine", "sim", "-o", other], "other than simulated shots"),
+        (["simulate", "--machine", "sim", "-o", other], "not marked as shots from"),
     ]:
         assert fix in rtpredict(*command, status=2).stderr
         assert other.read_bytes() == before
