@@ -23,7 +23,7 @@ from rtpredict.spec.shot import Floats, Shot
 class Example(NamedTuple):
     shot: Shot
     armed: Flags
-    standing: ShotTruth
+    truth: ShotTruth
     values: Floats  # A row a frame, a column a name.
 
 
@@ -43,8 +43,8 @@ class Examples:
 
     def scored(self) -> "Examples":
         """Those that a score would count, which are also those to learn from."""
-        kept = [example for example in self.shots if not example.standing.left_out]
-        if not any(example.standing.event for example in kept):
+        kept = [example for example in self.shots if not example.truth.left_out]
+        if not any(example.truth.event for example in kept):
             raise InputError(
                 f"none of the {len(self.shots)} training shots disrupts while armed; add some "
                 "that do, or give their times with --labels"
@@ -52,8 +52,8 @@ class Examples:
         return self.having(kept)
 
     def timeline(self) -> Timeline:
-        shots, armed, standings, _ = zip(*self.shots, strict=True)
-        return Timeline([shot.time for shot in shots], armed, standings, self.rule)
+        shots, armed, truths, _ = zip(*self.shots, strict=True)
+        return Timeline([shot.time for shot in shots], armed, truths, self.rule)
 
     def columns(self, names: Sequence[str]) -> Floats:
         """A row for each frame of the timeline. NaN is missing."""
@@ -97,7 +97,7 @@ def prepare(
         Example(
             shot,
             trace.armed.copy(),
-            rule.standing(shot, trace.armed),
+            rule.truth(shot, trace.armed),
             np.column_stack([trace.features[name] for name in kept]),
         )
         for shot, trace in run_shots(setup, shots, features=True, extra=kept)

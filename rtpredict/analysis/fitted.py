@@ -56,7 +56,7 @@ def traces(fitted: Model | Baseline, examples: Examples) -> list[Trace]:
     return [engine.run(example.shot) for example in examples.shots]
 
 
-def judge(
+def score_traces(
     examples: Examples, found: Sequence[Trace], time_constant: float | None = None
 ) -> Evaluation:
     """`found` has a trace for each of the examples."""

@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from rtpredict.analysis.examples import Example, Examples
-from rtpredict.analysis.fitted import NAME, Baseline, judge, traces
+from rtpredict.analysis.fitted import NAME, Baseline, score_traces, traces
 from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.model import Model
@@ -40,7 +40,9 @@ class HeldOut(NamedTuple):
 
     def evaluation(self) -> Evaluation:
         constants = [found.time_constant for found in self.placed() if found.time_constant]
-        return judge(self.examples, self.traces, float(np.median(constants)) if constants else None)
+        return score_traces(
+            self.examples, self.traces, float(np.median(constants)) if constants else None
+        )
 
 
 def _hold_out(

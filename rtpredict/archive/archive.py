@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -25,6 +26,8 @@ MAX_SHOT_TIME = 4000  # s
 MAX_SHOT_ROWS = 50_000_000
 BATCH_CELLS = 4_000_000
 
+Arming = Literal["archive", "profile"]
+
 
 class Archive:
     """The chosen shots of some files. `open_archive` makes one."""
@@ -37,6 +40,7 @@ class Archive:
         numbers: list[int],
         labels: dict[int, Label],
         period: float,
+        arming: Arming = "archive",
     ) -> None:
         self._name = name
         self.paths = paths  # Every file that was read.
@@ -44,6 +48,7 @@ class Archive:
         self.numbers = numbers  # In order. A shot that was recorded twice is there twice.
         self.labels = labels  # Of those that have one.
         self.period = period
+        self.arming = arming
         self.signals = list(catalogue.signals)
 
     def __str__(self) -> str:
@@ -70,6 +75,8 @@ class Archive:
         for frames in self.batches(period, names):
             columns = [(name, frames.columns[name]) for name in names]
             armed = np.nan_to_num(frames.columns["armed"], nan=UNSAID).astype(np.int8)
+            if self.arming == "profile":
+                armed[:] = UNSAID
             bounds = frames.bounds.tolist()
             for number, start, stop in zip(frames.shots.tolist(), bounds, bounds[1:], strict=False):
                 own = slice(start, stop)
@@ -161,11 +168,13 @@ def open_archive(
     causes: Collection[str] = (),
     labels: str | Path | None = None,
     columns: Sequence[str] = (),
+    arming: Arming = "archive",
 ) -> Archive:
     """Read files or folders of shots.
 
     `machine` gives the period and a column map, and `columns` adds to that, as in `ip=Ipl[MA]`.
     `labels` is a shot list. `causes` keeps the shots with those causes, and those with no event.
+    With `arming="profile"` a column that gives the arming is ignored.
     """
     given = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
     if not given:
@@ -195,4 +204,5 @@ def open_archive(
         [n for n in sorted(numbers) for _ in catalogue.recordings.get(n, [n])],
         {number: found[number] for number in numbers if number in found},
         machine.period if machine else Machine.model_fields["period"].default,
+        arming,
     )

@@ -131,29 +131,39 @@ def write_shots(shots: Iterable[Shot], path: str | Path, *, force: bool = False)
             )
 
 
+def _trace_columns(trace: Trace) -> Columns:
+    return {
+        "shot": np.full(len(trace.time), trace.shot),
+        "time": trace.time,
+        "state": trace.state,
+        "armed": trace.armed,
+        **{f"{name}.score": score for name, score in trace.scores.items()},
+        **{
+            f"{name}.time_to_disruption": remaining
+            for name, remaining in trace.time_to_disruption.items()
+        },
+        **trace.features,
+    }
+
+
+def _with_names(traces: pl.LazyFrame) -> pl.LazyFrame:
+    """The table of traces, with a name in place of each code."""
+    states = dict(enumerate(STATES))
+    return traces.with_columns(pl.col("state").replace_strict(states, return_dtype=pl.String))
+
+
+def trace_table(traces: Iterable[Trace]) -> pl.DataFrame:
+    """The rows that `trace_writer` would write, in memory."""
+    parts = [pl.DataFrame(dict(_trace_columns(trace)), nan_to_null=True) for trace in traces]
+    return _with_names(pl.concat(parts, how="diagonal", rechunk=True).lazy()).collect()
+
+
 @contextmanager
 def trace_writer(path: str | Path, *, force: bool = False) -> Iterator[Callable[[Trace], None]]:
     """Yield a function that adds one shot's trace. The file appears when the block succeeds."""
 
     def finish(table: pl.LazyFrame) -> pl.LazyFrame:
-        states = dict(enumerate(STATES))
-        return table.with_columns(
-            pl.col("state").replace_strict(states, return_dtype=pl.String),
-            trace_version=TRACE_VERSION,
-        )
+        return _with_names(table).with_columns(trace_version=TRACE_VERSION)
 
     with _table_writer(Path(path), TRACE, force, finish) as write:
-        yield lambda trace: write(
-            {
-                "shot": np.full(len(trace.time), trace.shot),
-                "time": trace.time,
-                "state": trace.state,
-                "armed": trace.armed,
-                **{f"{name}.score": score for name, score in trace.scores.items()},
-                **{
-                    f"{name}.time_to_disruption": remaining
-                    for name, remaining in trace.time_to_disruption.items()
-                },
-                **trace.features,
-            }
-        )
+        yield lambda trace: write(_trace_columns(trace))

@@ -55,12 +55,12 @@ def _shot_view(evaluation: Evaluation, run: Run, engine: Engine | None) -> dict[
             *(trace.time_to_disruption.get(name, missing) for name in names),
         ]
     )
-    standing = evaluation.rule.standing(shot, trace.armed)
-    event = view.number(standing.event_time)
+    truth = evaluation.rule.truth(shot, trace.armed)
+    event = view.number(truth.event_time)
     if trace.alarm_time is not None:
         title, row = "At the alarm", int(trace.time.searchsorted(trace.alarm_time))
     else:
-        watched = trace.armed & (trace.time <= standing.event_time)
+        watched = trace.armed & (trace.time <= truth.event_time)
         peaks = np.where(watched, np.nan_to_num(np.fmax.reduce(scores)), -1.0)
         title, row = "At the highest score", int(peaks.argmax())
     explained = engine and _explanation(engine, run, row)

@@ -63,7 +63,7 @@ def predicted_against_true(evaluation: Evaluation, name: str) -> Panel:
     true, predicted = [], []
     for shot, trace in evaluation.runs:
         if results[shot.number].event and name in trace.time_to_disruption:
-            lead = (rule.standing(shot, trace.armed).event_time - trace.time) * 1e3
+            lead = (rule.truth(shot, trace.armed).event_time - trace.time) * 1e3
             near = trace.armed & (lead >= 0) & (lead <= edge)
             true.append(lead[near])
             predicted.append(np.minimum(trace.time_to_disruption[name][near] * 1e3, edge))
@@ -186,7 +186,7 @@ def population_plane(evaluation: Evaluation) -> Panel | None:
         if "nu_star" not in trace.features:
             continue
         both = np.array([trace.features["beta_edge"], trace.features["nu_star"]])
-        event, label = evaluation.rule.standing(shot, trace.armed).event_time, shot.label
+        event, label = evaluation.rule.truth(shot, trace.armed).event_time, shot.label
         known = trace.armed & (both > 0).all(axis=0) & (trace.time <= event)
         kind, start = "other", event - evaluation.rule.prediction_time
         if label and label.precursor_start is not None:

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from rtpredict.analysis.power_laws import by_regression, by_svm
 from scipy.stats import linregress
 
 from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits
+from rtpredict.analysis.boundary.power_laws import by_regression, by_svm
 from rtpredict.analysis.examples import prepare
 from rtpredict.analysis.fitted import traces
 from rtpredict.simulator import simulate
@@ -62,9 +62,9 @@ def test_a_scaling_keeps_its_exponents_and_catches_95_percent(name, sim_shots):
     assert model.exponents == published.exponents
     assert model.prefactor == published.prefactor or model.threshold == 1
     caught = [
-        trace.alarm_time is not None and example.standing.event_time - trace.alarm_time > 0.03
+        trace.alarm_time is not None and example.truth.event_time - trace.alarm_time > 0.03
         for example, trace in zip(examples.shots, traces(model, examples), strict=True)
-        if example.standing.event
+        if example.truth.event
     ]
     assert {example.shot.label.cause for example in examples.shots} == {None, "density-limit"}
     assert np.mean(caught) >= 0.95

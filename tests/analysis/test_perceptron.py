@@ -6,7 +6,7 @@ import pytest
 from scipy.special import log_expit
 
 from rtpredict.analysis.examples import prepare
-from rtpredict.analysis.fitted import NAME, judge, traces
+from rtpredict.analysis.fitted import NAME, score_traces, traces
 from rtpredict.analysis.perceptron import PerceptronRecipe, losses
 from rtpredict.analysis.perceptron.network import Network, merged, scaled
 from rtpredict.analysis.validation import Folds
@@ -36,7 +36,7 @@ def test_the_engine_agrees_with_the_forward_pass_and_a_seed_repeats(recipe, sim_
         -log_expit(logits) * model.time_constant,
         rtol=1e-9,
     )
-    assert judge(sim_examples, found).overall.figures["failure_rate"].value < 0.1
+    assert score_traces(sim_examples, found).overall.figures["failure_rate"].value < 0.1
     assert recipe.fit(sim_examples) == model
     assert replace(recipe, seed=1).fit(sim_examples).layers != model.layers
 
@@ -87,7 +87,7 @@ def test_training_times_are_spaced_by_root_two(sim_examples):
 
 def test_the_threshold_can_be_set_by_false_alarms(sim_examples):
     model = PerceptronRecipe(false_alarm_rate=0.25).fit(sim_examples)
-    summary = judge(sim_examples, traces(model, sim_examples)).summary()
+    summary = score_traces(sim_examples, traces(model, sim_examples)).summary()
     assert summary["false_alarm"] == summary["quiet"] // 4
 
 
@@ -120,7 +120,7 @@ def test_labels_shuffled_between_shots_show_no_skill(recipe, sim_shots, sim_exam
 
 
 def test_shots_that_never_disrupt_are_refused(sim_examples):
-    quiet = sim_examples.having(e for e in sim_examples.shots if not e.standing.event)
+    quiet = sim_examples.having(e for e in sim_examples.shots if not e.truth.event)
     with pytest.raises(InputError, match="disrupts while armed"):
         PerceptronRecipe().fit(quiet)
 

@@ -35,9 +35,9 @@ def power_law(model: Boundary, multiple: float = 1.0) -> str:
 
 def density_limits(examples: Examples) -> Examples:
     """Where any shot has a labelled precursor, the other kinds of disruption are left out."""
-    if not any(example.standing.event == "precursor" for example in examples.shots):
+    if not any(example.truth.event == "precursor" for example in examples.shots):
         return examples
-    return examples.having(e for e in examples.shots if e.standing.event != "disruption")
+    return examples.having(e for e in examples.shots if e.truth.event != "disruption")
 
 
 def logarithms(values: Floats) -> Floats:

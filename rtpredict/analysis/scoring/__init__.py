@@ -53,10 +53,10 @@ def _tallies(
     return overall, own
 
 
-def _result(run: Run, standing: ShotTruth, rule: Rule, remarks: Iterable[str | None]) -> ShotResult:
+def _result(run: Run, truth: ShotTruth, rule: Rule, remarks: Iterable[str | None]) -> ShotResult:
     shot, trace = run
     disruption_time = shot.label.disruption_time if shot.label else None
-    event_time = standing.event_time if standing.event else disruption_time
+    event_time = truth.event_time if truth.event else disruption_time
     warning = predicted = None
     if trace.alarm_time is not None:
         if event_time is not None:
@@ -69,12 +69,12 @@ def _result(run: Run, standing: ShotTruth, rule: Rule, remarks: Iterable[str | N
         alarm_time=trace.alarm_time,
         disruption_time=disruption_time,
         warning_time=warning,
-        outcome=rule.outcome(standing, trace.alarm_time),
-        event=standing.event,
+        outcome=rule.outcome(truth, trace.alarm_time),
+        event=truth.event,
         cause=shot.label.cause if shot.label else None,
         detector=trace.alarm_detector,
         predicted_warning_time=predicted,
-        remarks=tuple(filter(None, [standing.left_out, standing.remark, *remarks])),
+        remarks=tuple(filter(None, [truth.left_out, truth.remark, *remarks])),
     )
 
 
@@ -112,12 +112,12 @@ def _threshold(detector: Detector, tally: Tally, target: float, weights: Weights
 
 
 def _scorecard(
-    parts: list[Tally], standings: Sequence[ShotTruth], rule: Rule, weights: Weights
+    parts: list[Tally], truths: Sequence[ShotTruth], rule: Rule, weights: Weights
 ) -> Scorecard:
     tally = np.concatenate([np.zeros(0, TALLY), *parts])
     outcomes = [
-        rule.outcome(standing, None if isnan(time) else time)
-        for standing, time in zip(standings, tally["alarm_time"].tolist(), strict=True)
+        rule.outcome(truth, None if isnan(time) else time)
+        for truth, time in zip(truths, tally["alarm_time"].tolist(), strict=True)
     ]
     return metrics.scorecard(tally, outcomes, weights)
 
@@ -146,7 +146,7 @@ def score_shots(
     }
     trained_on = _trained_on(setup)
     results: list[ShotResult] = []
-    standings: list[ShotTruth] = []
+    truths: list[ShotTruth] = []
     overall: list[Tally] = []
     own: dict[str, list[Tally]] = {name: [] for name in outline["detectors"]}
     failed: list[Run] = []
@@ -155,28 +155,28 @@ def score_shots(
 
     for batch in batches(runs, lambda run: len(run[0].time)):
         traces = [trace for _, trace in batch]
-        stands = [rule.standing(shot, trace.armed) for shot, trace in batch]
-        line = Timeline([t.time for t in traces], [t.armed for t in traces], stands, rule)
+        batch_truths = [rule.truth(shot, trace.armed) for shot, trace in batch]
+        line = Timeline([t.time for t in traces], [t.armed for t in traces], batch_truths, rule)
         whole, parts = _tallies(traces, line, outline, time_constants)
-        counted = np.array([not standing.left_out for standing in stands])
+        counted = np.array([not truth.left_out for truth in batch_truths])
         overall.append(whole[counted])
         for name, part in parts.items():
             own[name].append(part[counted])
-        standings += [standing for standing in stands if not standing.left_out]
+        truths += [truth for truth in batch_truths if not truth.left_out]
         frames += len(line.time)
         sights = np.select([whole["blind"], whole["partly_blind"]], ["blind", "partly_blind"], "")
-        for run, standing, sight in zip(batch, stands, sights.tolist(), strict=True):
+        for run, truth, sight in zip(batch, batch_truths, sights.tolist(), strict=True):
             shot = run[0]
             simulated |= shot.simulated
             seen = "in_training" if (shot.number, shot.simulated) in trained_on else None
-            remarks = [None if standing.left_out else sight, seen]
-            results.append(_result(run, standing, rule, remarks))
+            remarks = [None if truth.left_out else sight, seen]
+            results.append(_result(run, truth, rule, remarks))
             kept = failed if results[-1].outcome in OUTCOMES[1:] else others
             if len(kept) < keep_runs:
                 kept.append(run)
 
-    weights = metrics.resampled(len(standings))
-    cards = {name: _scorecard(parts, standings, rule, weights) for name, parts in own.items()}
+    weights = metrics.resampled(len(truths))
+    cards = {name: _scorecard(parts, truths, rule, weights) for name, parts in own.items()}
     alone = len(cards) == 1
     # Failures come first, but leave a quarter of the room to show what went well.
     failed = failed[: keep_runs - min(len(others), keep_runs // 4)]
@@ -187,9 +187,7 @@ def score_shots(
         simulated=simulated,
         frames=frames,
         shots=results,
-        overall=next(iter(cards.values()))
-        if alone
-        else _scorecard(overall, standings, rule, weights),
+        overall=next(iter(cards.values())) if alone else _scorecard(overall, truths, rule, weights),
         detectors=cards,
         causes=_causes([result for result in results if result.outcome in OUTCOMES], weights),
         false_alarm_target=false_alarm_target,

@@ -73,7 +73,7 @@ class Rule:
             return ShotTruth(label.disruption_time, "disruption")
         return ShotTruth()
 
-    def standing(self, shot: Shot, armed: NDArray[np.bool_]) -> ShotTruth:
+    def truth(self, shot: Shot, armed: NDArray[np.bool_]) -> ShotTruth:
         if shot.label is None:
             return ShotTruth(left_out="unlabelled")
         due = self._event_of(shot.label)
@@ -105,13 +105,13 @@ class Rule:
         flat_top = np.sort(current)[-3]  # So that a spike or two is not taken for it.
         return bool(recent[len(recent) // 2] < RAMP_DOWN * flat_top)
 
-    def outcome(self, standing: ShotTruth, alarm_time: float | None) -> Outcome:
+    def outcome(self, truth: ShotTruth, alarm_time: float | None) -> Outcome:
         """A quiet shot without an alarm is good, and a disruption without one is late."""
-        if standing.left_out:
-            return standing.left_out
-        if standing.event is None:
+        if truth.left_out:
+            return truth.left_out
+        if truth.event is None:
             return "good" if alarm_time is None else "false_alarm"
-        warning = -inf if alarm_time is None else standing.event_time - alarm_time
+        warning = -inf if alarm_time is None else truth.event_time - alarm_time
         if warning > self.prediction_time + SLACK:
             return "early"
         return "good" if warning >= self.mitigation_time - SLACK else "late"

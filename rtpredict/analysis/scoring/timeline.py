@@ -37,14 +37,14 @@ class Timeline:
         self,
         times: Sequence[Floats],
         armed: Sequence[Flags],
-        standings: Sequence[ShotTruth],
+        truths: Sequence[ShotTruth],
         rule: Rule,
     ) -> None:
         self.rule = rule
         self.lengths = np.array([len(time) for time in times])
         self.starts = np.cumsum(self.lengths) - self.lengths
         self.time, self.armed = np.concatenate(times), np.concatenate(armed)
-        self.event_times = np.array([standing.event_time for standing in standings])
+        self.event_times = np.array([truth.event_time for truth in truths])
         self.lead = self.spread(self.event_times) - self.time  # s until the event.
         self.watched = self.armed & (self.lead > -SLACK)
         self.early = self.lead > rule.prediction_time + SLACK

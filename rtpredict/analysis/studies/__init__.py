@@ -12,7 +12,7 @@ import numpy as np
 from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits, power_law
 from rtpredict.analysis.calibration import rounded
 from rtpredict.analysis.examples import Examples
-from rtpredict.analysis.fitted import NAME, judge, traces, traces_from
+from rtpredict.analysis.fitted import NAME, score_traces, traces, traces_from
 from rtpredict.analysis.perceptron import PerceptronRecipe
 from rtpredict.analysis.studies.result import Row, Study
 from rtpredict.analysis.validation import Folds, HeldOut, OtherShots, Recipe, Split
@@ -110,7 +110,7 @@ def threshold(
     rows = []
     for value in values or [rounded(chosen * 2 ** (step / 4), 3) for step in range(-6, 5)]:
         scores = value / np.maximum(predicted, 1e-12)  # Above 1 just where the engine's would be.
-        rows.append(Row(value, judge(held.examples, traces_from(held.examples, scores))))
+        rows.append(Row(value, score_traces(held.examples, traces_from(held.examples, scores))))
     return _study("Threshold scan", "Threshold, s", FAILURES, rows, examples, split)
 
 
