@@ -52,7 +52,9 @@ class Currents:
     @cached_property
     def _typical_columns(self) -> Indices:
         """Twenty samples that are spread evenly over the charge that flowed."""
-        charge = np.cumsum(self.current * self.steps, axis=1)
+        # In a long record, the noise before and after a short plasma would outweigh it.
+        clear = self.current > 0.03 * self.current.max(axis=1, keepdims=True)
+        charge = np.cumsum(self.current * self.steps * clear, axis=1)
         return count_below(charge, charge[:, -1:] * np.linspace(0.025, 0.975, 20))
 
     @cached_property
