@@ -14,12 +14,12 @@ from bench.common import PAPERS, ROOT, RTPREDICT
 from rtpredict.spec.documents import save
 from rtpredict.spec.model import Layer, load_model
 from rtpredict.spec.settings import ROLES
-from rtpredict.wire.keys import make_key_pair
+from rtpredict.wire.zmq.keys import make_key_pair
 
 FLOORS = {"C echo, spinning": "spin", "C echo, spinning and yielding": "yield"}
 BLOCKING = "C echo, blocking"
 NEVER_WARM = """
-from rtpredict.service.waiting import Waiter
+from rtpredict.service.zmq.waiting import Waiter
 from rtpredict.cli.main import main
 Waiter.warm = Waiter.asleep
 main()

@@ -153,8 +153,8 @@ class Soak:
     def break_the_link(self) -> None:
         self.send(bytes(2 * 2**20))
         self.expected["oversized"] += 1
-        self.publisher._audience.newcomer = False
-        while not (self.publisher.subscribed and self.publisher._audience.newcomer):
+        self.publisher._subscribers.has_new_subscriber = False
+        while not (self.publisher.subscribed and self.publisher._subscribers.has_new_subscriber):
             self.receiver.receive(0.001)
 
     def restart_service(self) -> None:

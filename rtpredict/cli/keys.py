@@ -15,7 +15,7 @@ def keys(
     ],
 ) -> None:
     """Make CURVE key pairs. Hand out NAME.key, and keep NAME.key_secret."""
-    from rtpredict.wire.keys import make_key_pair
+    from rtpredict.wire.zmq.keys import make_key_pair
 
     for name in names:
         print(*make_key_pair(name))

@@ -68,7 +68,7 @@ def _threshold(text: str) -> tuple[str, float]:
         raise InputError(f"--threshold {text}: write NAME=VALUE, with a number") from None
 
 
-def settings_from(context: typer.Context) -> "Settings":
+def settings_from(context: typer.Context, *, use_file: bool = True) -> "Settings":
     """The settings from `--config` and from each parameter that is named for a setting."""
     from rtpredict.spec.settings import Settings, load_settings
 
@@ -78,5 +78,5 @@ def settings_from(context: typer.Context) -> "Settings":
         if name in Settings.model_fields and value != ()
     }
     flags["threshold"] = dict(map(_threshold, flags.get("threshold") or ()))
-    config = context.params.get("config")
+    config = context.params.get("config") if use_file else None
     return load_settings(config and Path(config), **flags)

@@ -1,15 +1,14 @@
 """`rtpredict replay`."""
 
-import logging
 import math
-from contextlib import ExitStack
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from rtpredict.cli import archives, options
 from rtpredict.cli.app import app
-from rtpredict.spec.errors import InputError, RunError
+from rtpredict.spec.errors import InputError
 
 
 def _speed(text: str) -> float:
@@ -48,55 +47,24 @@ def replay(
     report: options.ReportFile = None,
 ) -> None:
     """Play shots into a running service. Given --machine and --model, it starts its own."""
-    from tqdm import tqdm
-
     from rtpredict.cli.results import present
-    from rtpredict.playback.children import own_service
-    from rtpredict.playback.player import Player, favour_throughput, shots_to_play
+    from rtpredict.playback.replay import replaying
     from rtpredict.spec.files import refuse_overwrite
-    from rtpredict.spec.machine import load_machine
-    from rtpredict.spec.setup import require_signals
 
-    settings, pace = options.settings_from(context), _speed(speed)
-    own = settings.model or settings.advise or settings.threshold or settings.mitigation_time
-    setup = settings.setup() if own else None
-    if pace == math.inf:
-        favour_throughput()
-    if setup:  # A settings file may be that of the real service, with real mitigation listening.
-        links = {"frames": frames, "alarms": alarms, "monitor": monitor, "plain": plain or []}
-        keys: dict[str, object] = {
-            "key": key,
-            "service_key": service_key,
-            "feed_keys": [],
-            "watch_keys": [],
-        }
-        settings = settings.model_copy(update=links | keys)
-    with ExitStack() as stack:
-        # It starts while the archive is read.
-        service = stack.enter_context(own_service(settings)) if setup else None
-        opened = archives.archive_from(
-            context, load_machine(settings.machine) if settings.machine else None
-        )
+    settings = options.settings_from(context)
+    if settings.names_models:
+        # The file may be the real service's, and real mitigation may listen on its endpoints.
+        settings = settings.with_links_of(options.settings_from(context, use_file=False))
+    open_archive = partial(archives.archive_from, context)
+    with replaying(open_archive, settings, _speed(speed), features=bool(trace or report)) as played:
         for output in (trace, report):
-            refuse_overwrite(output, *opened.paths)
-        if setup:
-            require_signals(setup.outline(), opened.signals, opened)
-            for caution in setup.cautions():
-                logging.getLogger(__name__).warning(caution)
-        settings = service.ready() if service else settings
-        player = stack.enter_context(Player(settings, features=bool(trace or report)))
-        require_signals(player.outline, opened.signals, opened)
-        shots = player.play(shots_to_play(opened, player.outline), pace)
-        shown = tqdm(shots, total=len(opened.numbers), unit="shot", delay=2, disable=None)
-        runs = ((played.shot, played.trace()) for played in shown)
+            refuse_overwrite(output, *played.archive.paths)
         present(
-            runs,
-            player.outline,
-            setup,
+            played.runs,
+            played.outline,
+            played.setup,
             as_json=as_json,
             trace_file=trace,
             report_file=report,
             event=event,
         )
-    if player.lost:
-        raise RunError(f"{player.lost} frames got no verdict, and were scored as `invalid`")

@@ -45,10 +45,10 @@ def serve(
 ) -> None:
     """Run the alarm service: frames in, verdicts out."""
     settings = options.settings_from(context)
-    settings.setup()  # A mistake shows before Numba has loaded.
+    setup = settings.setup()  # Before Numba loads, so that a mistake is reported at once.
     # Numba loads SciPy if it can. The service has no use for it, nor for its threads.
     sys.modules["scipy"] = None  # type: ignore[assignment]
     from rtpredict.service import start
 
-    if not start.serve(settings, parent):
+    if not start.serve(settings, setup, parent):
         raise typer.Exit(1)

@@ -14,40 +14,30 @@ from typing import Self
 
 import numpy as np
 
-from rtpredict.archive import Archive
 from rtpredict.spec.errors import InputError, RunError
 from rtpredict.spec.messages import SILENCE_TIME, STALE_TIME, STATES, Alarm, Frame, Verdict
 from rtpredict.spec.settings import Settings
-from rtpredict.spec.setup import Outline
 from rtpredict.spec.shot import Shot, Trace
-from rtpredict.spec.signals import SIGNALS
 from rtpredict.wire import FramePublisher, MonitorReceiver, VerdictReceiver
 
 log = logging.getLogger(__name__)
 
 WINDOW = 512  # Frames in flight: enough to keep both ends busy, and well within every queue.
-PATIENCE = 5.0  # s without an answer before the replay fails.
-START_TIME = 15.0  # s for a service that was started just before, and may be compiling.
-
-
-def shots_to_play(archive: Archive, outline: Outline) -> Iterator[Shot]:
-    """With the models' signals, and with each other standard one whose unit is not in doubt."""
-    needed = [name for detector in outline["detectors"].values() for name in detector["signals"]]
-    sound = [name for name in SIGNALS if not archive.fault(name)]
-    return archive.shots(outline["period"], {"ip", *needed, *sound})
+ANSWER_TIMEOUT = 5.0  # s without an answer before the replay fails.
+START_TIMEOUT = 15.0  # s for a service that was started just before, and may be compiling.
 
 
 def favour_throughput() -> None:
-    """Threads and processes that start after this do not pre-empt one another on waking.
+    """Stop later threads and processes from pre-empting one another when they wake.
 
-    libzmq's I/O threads then take many frames at a time, and not each as it is sent.
+    libzmq's I/O threads then take many frames at a time, which is faster than one by one.
     """
     if sys.platform == "linux":
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def _made_ahead(frames: Iterator[Frame]) -> Iterator[Frame]:
+def _built_in_bursts(frames: Iterator[Frame]) -> Iterator[Frame]:
     """Frames that are sent in a quick burst share one waking of libzmq's I/O thread."""
     while burst := list(islice(frames, WINDOW)):
         yield from burst
@@ -67,17 +57,21 @@ class Played:
 
     def trace(self) -> Trace:
         alarm, first = self.alarm(), self.verdicts[0]["detectors"]
-        own = {name: [verdict["detectors"][name] for verdict in self.verdicts] for name in first}
+        entries = {
+            name: [verdict["detectors"][name] for verdict in self.verdicts] for name in first
+        }
         values = np.array([list(row.values()) for row in self.features])
         return Trace(
             shot=self.shot.number,
             time=self.shot.time,
             state=np.array([STATES.index(verdict["state"]) for verdict in self.verdicts], np.int8),
             armed=np.array([verdict["armed"] for verdict in self.verdicts]),
-            scores={name: np.array([row["score"] for row in own[name]], float) for name in own},
+            scores={
+                name: np.array([row["score"] for row in entries[name]], float) for name in entries
+            },
             time_to_disruption={
-                name: np.array([row["time_to_disruption"] for row in own[name]], float)
-                for name in own
+                name: np.array([row["time_to_disruption"] for row in entries[name]], float)
+                for name in entries
                 if "time_to_disruption" in first[name]
             },
             features=dict(zip(self.features[0], values.T, strict=True)) if self.features else {},
@@ -98,9 +92,9 @@ class Player:
                 self._monitor = stack.enter_context(MonitorReceiver.from_settings(settings))
             beat = self._first_heartbeat()
             self.outline = beat["service"]
-            self._publisher.wait_for_service(PATIENCE)
+            self._publisher.wait_for_service(ANSWER_TIMEOUT)
             if self._monitor:
-                message = self._monitor.receive(PATIENCE)
+                message = self._monitor.receive(ANSWER_TIMEOUT)
                 if message is None or message["instance"] != beat["instance"]:
                     raise RunError(
                         f"the features come from the service's monitor endpoint, which is not "
@@ -121,10 +115,10 @@ class Player:
 
     def _first_heartbeat(self) -> Verdict:
         """Wait until the service has no shot under way, as after a replay that was cut short."""
-        deadline = monotonic() + START_TIME + 2 * PATIENCE
+        deadline = monotonic() + START_TIMEOUT + 2 * ANSWER_TIMEOUT
         if not self._receiver.receive(1.0):
             log.info("waiting for a service on %s", self._receiver.endpoint)
-        while verdict := self._receiver.receive(START_TIME):
+        while verdict := self._receiver.receive(START_TIMEOUT):
             if verdict["heartbeat"] and not verdict["live"]:
                 return verdict
             if monotonic() > deadline:
@@ -141,7 +135,7 @@ class Player:
             )
         for shot in shots:
             played, start = Played(shot), nan
-            for frame in _made_ahead(shot.frames()):
+            for frame in _built_in_bursts(shot.frames()):
                 if speed < inf:
                     # On an absolute schedule, so that no delay adds up.
                     start = start if frame["seq"] else monotonic() - frame["time"] / speed
@@ -160,7 +154,7 @@ class Player:
         while self._finished:
             played = self._finished.popleft()
             while self._monitor and len(played.features) < len(played.verdicts):
-                message = self._monitor.receive(PATIENCE)
+                message = self._monitor.receive(ANSWER_TIMEOUT)
                 if message and message["heartbeat"]:
                     continue
                 if not message or message["seq"] != len(played.features):
@@ -183,7 +177,7 @@ class Player:
         played, seq, sent_at = self._in_flight[0]
         if verdict is None or verdict["heartbeat"]:
             waited, number = monotonic() - sent_at, played.shot.number
-            if waited > PATIENCE:
+            if waited > ANSWER_TIMEOUT:
                 raise RunError(f"shot {number}: the service did not answer frame {seq}")
             if waited > STALE_TIME and not self._late:
                 self._late = True
@@ -192,7 +186,7 @@ class Player:
         self._late = False
         if verdict["seq"] != seq or verdict["shot"] != played.shot.number:
             self._skip_to(verdict)
-        self._file(verdict)
+        self._store(verdict)
 
     def _skip_to(self, verdict: Verdict) -> None:
         """Frames before this one went unanswered, as in a restart. They stand as `invalid`."""
@@ -202,14 +196,14 @@ class Player:
         stand_in = verdict.copy()
         stand_in["state"], stand_in["alarm"] = "invalid", None
         stand_in["detectors"] = {
-            name: dict.fromkeys(own)  # type: ignore[misc]
-            for name, own in verdict["detectors"].items()
+            name: dict.fromkeys(entry)  # type: ignore[misc]
+            for name, entry in verdict["detectors"].items()
         }
         while awaited.pop(0) != (verdict["shot"], verdict["seq"]):
             self.lost += 1
-            self._file(stand_in)
+            self._store(stand_in)
 
-    def _file(self, verdict: Verdict) -> None:
+    def _store(self, verdict: Verdict) -> None:
         played, seq, sent_at = self._in_flight.popleft()
         played.latencies.append(monotonic() - sent_at)
         played.verdicts.append(verdict)

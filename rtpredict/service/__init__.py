@@ -1,1 +1,1 @@
-"""The real-time loop, and its process set-up. `loop.py` is the path of one frame."""
+"""The real-time loop of each transport, with the start-up and reporting that they share."""

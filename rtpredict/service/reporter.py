@@ -9,9 +9,9 @@ from rtpredict.engine import Engine
 from rtpredict.service.deadlines import Deadlines
 from rtpredict.spec.errors import MalformedFrame
 from rtpredict.spec.messages import Counters, Verdict
-from rtpredict.wire.audience import Subscribers
-from rtpredict.wire.codec import OversizedFrame
-from rtpredict.wire.link import Link
+from rtpredict.wire.zmq.codec import OversizedFrame
+from rtpredict.wire.zmq.link import Link
+from rtpredict.wire.zmq.subscribers import Subscribers
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ class Reporter:
     ) -> None:
         if verdict["state"] != self._logged_state:
             self._log_state(verdict)
-        if not self._monitors.size:
+        if not self._monitors.count:
             return
         self._messages += 1
         message = {
@@ -78,11 +78,11 @@ class Reporter:
             "frame": frame,
             "counters": self.counters(),
             "latency": latency,
-            "listeners": self._listeners.size,
+            "listeners": self._listeners.count,
             "message": self._messages,
         }
-        if self._monitors.newcomer:
-            self._monitors.newcomer = False
+        if self._monitors.has_new_subscriber:
+            self._monitors.has_new_subscriber = False
             message["setup"] = self._setup
         self._monitors.link.socket.send(self._pack(message))
 
@@ -102,7 +102,7 @@ class Reporter:
 
     def log_changes(self) -> None:
         """Say when a peer comes or goes, and when frames are lost or late."""
-        listeners, publishers = self._listeners.size, self._frames.peers
+        listeners, publishers = self._listeners.count, self._frames.peers
         if listeners < self._logged_listeners:
             log.warning("alarms: a receiver has gone or stalled; %d listening", listeners)
         elif listeners > self._logged_listeners:

@@ -11,18 +11,19 @@ import zmq
 from rtpredict.engine import Engine
 from rtpredict.service import realtime
 from rtpredict.service.logs import detached_log
-from rtpredict.service.loop import Loop
-from rtpredict.service.rehearsal import Rehearsal
 from rtpredict.service.reporter import Reporter
-from rtpredict.service.responder import Responder
 from rtpredict.service.systemd import Notifier
-from rtpredict.service.waiting import Waiter
+from rtpredict.service.zmq.loop import Loop
+from rtpredict.service.zmq.responder import Responder
+from rtpredict.service.zmq.waiting import Waiter
+from rtpredict.service.zmq.warmup import WarmUp
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.settings import ROLES, Role, Settings
+from rtpredict.spec.setup import Setup
 from rtpredict.wire import endpoints
-from rtpredict.wire.audience import Subscribers
-from rtpredict.wire.gate import KeyAuthenticator
-from rtpredict.wire.link import Link
+from rtpredict.wire.zmq.authenticator import KeyAuthenticator
+from rtpredict.wire.zmq.link import Link
+from rtpredict.wire.zmq.subscribers import Subscribers
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +31,8 @@ log = logging.getLogger(__name__)
 QUEUES: dict[Role, int] = {"frames": 1000, "alarms": 4000, "monitor": 1500}
 
 
-def serve(settings: Settings, parent: int | None = None) -> bool:
+def serve(settings: Settings, setup: Setup, parent: int | None = None) -> bool:
     """Run until SIGTERM or SIGINT, or until the process `parent` is gone. False if it failed."""
-    setup = settings.setup()
     if len({endpoints.address(settings, role) for role in ROLES}) < len(ROLES):
         raise InputError("frames, alarms and monitor must be three different endpoints")
     realtime.pin(settings.cpus)
@@ -45,7 +45,7 @@ def serve(settings: Settings, parent: int | None = None) -> bool:
             realtime.prioritise(settings.realtime_priority + 1)
         stack.enter_context(detached_log())
         context = stack.enter_context(zmq.Context())
-        gate = stack.enter_context(closing(KeyAuthenticator(context, settings)))
+        authenticator = stack.enter_context(closing(KeyAuthenticator(context, settings)))
         if settings.realtime_priority:
             realtime.prioritise(settings.realtime_priority)
         if settings.lock_memory:
@@ -61,7 +61,7 @@ def serve(settings: Settings, parent: int | None = None) -> bool:
         notifier = stack.enter_context(closing(Notifier()))
 
         def poll(now: float) -> None:
-            gate.poll()
+            authenticator.poll()
             frames.poll(now)
             listeners.poll(now)
             monitors.poll(now)
@@ -73,8 +73,8 @@ def serve(settings: Settings, parent: int | None = None) -> bool:
         def stop(*_: object) -> None:
             loop.stopping = True
 
-        rehearsal = stack.enter_context(closing(Rehearsal(engine, context)))
-        waiter = Waiter(frames.socket, rehearsal, may_spin=realtime.may_spin())
+        warmup = stack.enter_context(closing(WarmUp(engine, context)))
+        waiter = Waiter(frames.socket, warmup, may_spin=realtime.may_spin())
         loop = Loop(Responder(engine, frames.socket, alarms.socket), waiter, reporter, poll)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, stop)

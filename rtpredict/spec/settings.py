@@ -1,7 +1,7 @@
 """The settings that flags and `--config FILE` share."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
@@ -19,6 +19,7 @@ from rtpredict.spec.setup import Setup, load_setup
 
 Role = Literal["frames", "alarms", "monitor"]
 ROLES: tuple[Role, ...] = ("frames", "alarms", "monitor")
+LINK_FIELDS = (*ROLES, "key", "service_key", "feed_keys", "watch_keys", "plain")
 
 _one_or_many = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
@@ -44,6 +45,14 @@ class Settings(Spec):
     cpus: Annotated[list[Annotated[int, Field(ge=0, le=4095, strict=True)]], _one_or_many] = []
     realtime_priority: Annotated[int, Field(ge=1, le=98, strict=True)] | None = None
     lock_memory: bool = False
+
+    @property
+    def names_models(self) -> bool:
+        return bool(self.model or self.advise or self.threshold or self.mitigation_time)
+
+    def with_links_of(self, other: "Settings") -> Self:
+        """These settings, with the endpoints and keys of `other`."""
+        return self.model_copy(update={name: getattr(other, name) for name in LINK_FIELDS})
 
     def setup(self) -> Setup:
         if self.machine is None:

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import zmq
 
 from rtpredict.spec.settings import Role, Settings, load_settings
-from rtpredict.wire.link import Link
+from rtpredict.wire.zmq.link import Link
 
 POLL_INTERVAL = 0.01  # s
 

@@ -15,7 +15,7 @@ from rtpredict.spec.settings import Role, Settings
 
 
 def private_folder() -> Path:
-    """The home of the default endpoints. Whoever can enter it can send frames."""
+    """The folder of the default endpoints. Whoever can enter it can send frames."""
     runtime = os.environ.get("XDG_RUNTIME_DIR")
     shared = Path(tempfile.gettempdir(), f"rtpredict-{os.getuid()}")
     folder = Path(runtime, "rtpredict") if runtime else shared
@@ -55,7 +55,7 @@ def _is_local(endpoint: str) -> bool:
 
 
 def uses_keys(settings: Settings, role: Role) -> bool:
-    """With a key, every endpoint uses it unless named plain. Without, only local ones may run."""
+    """Whether this endpoint uses CURVE. One that reaches another host must, unless it is plain."""
     if role in settings.plain:
         return False
     if settings.key is None:

@@ -8,8 +8,8 @@ import msgpack
 
 from rtpredict.spec.errors import RunError
 from rtpredict.spec.messages import Frame
-from rtpredict.wire.audience import Subscribers
 from rtpredict.wire.client import POLL_INTERVAL, Client
+from rtpredict.wire.zmq.subscribers import Subscribers
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class FramePublisher(Client):
     _queue = 10_000
 
     def _start(self) -> None:
-        self._audience = Subscribers(self._link)
+        self._subscribers = Subscribers(self._link)
         self._pack = msgpack.Packer(default=_plain_value).pack
         self._next_poll = 0.0
         self._heard = True
@@ -35,8 +35,8 @@ class FramePublisher(Client):
     @property
     def subscribed(self) -> bool:
         """Whether a service is connected. Frames that are sent while none is are lost."""
-        self._audience.poll(monotonic())
-        return self._audience.size > 0
+        self._subscribers.poll(monotonic())
+        return self._subscribers.count > 0
 
     def wait_for_service(self, timeout: float = 10.0) -> None:
         """Return once a service is connected, or raise `RunError` after `timeout` seconds."""

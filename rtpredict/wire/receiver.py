@@ -17,8 +17,8 @@ from rtpredict.spec.messages import (
     MonitorMessage,
     Verdict,
 )
-from rtpredict.wire.audience import PRESENCE
 from rtpredict.wire.client import POLL_INTERVAL, Client
+from rtpredict.wire.zmq.subscribers import PRESENCE
 
 _NOBLOCK = int(zmq.NOBLOCK)
 

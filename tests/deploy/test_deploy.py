@@ -8,7 +8,7 @@ import pytest
 
 from rtpredict import InputError
 from rtpredict.spec.settings import Settings, load_settings
-from rtpredict.wire.keys import make_key_pair
+from rtpredict.wire.zmq.keys import make_key_pair
 from tests.support import Process, serve
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

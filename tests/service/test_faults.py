@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from rtpredict.wire import FramePublisher
-from rtpredict.wire.codec import MAX_FRAME_BYTES
+from rtpredict.wire.zmq.codec import MAX_FRAME_BYTES
 from tests.support import (
     DOOMED,
     RTPREDICT,

@@ -8,7 +8,7 @@ import pytest
 from rtpredict import FramePublisher, InputError, RunError, VerdictReceiver
 from rtpredict.spec.settings import ROLES, load_settings
 from rtpredict.wire import MonitorReceiver, endpoints
-from rtpredict.wire.keys import make_key_pair, secret_key
+from rtpredict.wire.zmq.keys import make_key_pair, secret_key
 from tests.support import DOOMED, frame, next_verdict, rtpredict, serve, wait_until
 
 MODELS = ("--machine", "diii-d", "--model", "collisionality")
@@ -173,15 +173,24 @@ def test_binding_never_deletes_a_file_or_takes_a_foreign_socket(runtime):
 
 
 def test_refused_clients_do_not_spoil_the_count_of_listeners(site):
-    with site.client(MonitorReceiver, "watchers/mitigation") as monitor:
-        next_verdict(monitor, bool)
-        for _ in range(3):
-            with ExitStack() as stack:
-                outsiders = [
-                    stack.enter_context(site.client(MonitorReceiver, "stranger")) for _ in range(3)
-                ]
-                for outsider in outsiders:
-                    wait_until(lambda outsider=outsider: outsider.receive(0.01) or outsider.refusal)
+    def wait_for_listeners(count, receiver=None):
+        def counted(message):
+            while receiver and receiver.receive(0):  # A receiver counts only while it reads.
+                pass
+            return message["listeners"] == count
+
         wait_until(lambda: monitor.receive(0) is None)
-        for _ in range(5):
-            next_verdict(monitor, bool)
+        next_verdict(monitor, counted)
+
+    with site.client(MonitorReceiver, "watchers/mitigation") as monitor:
+        with site.client(VerdictReceiver, "watchers/mitigation") as insider:
+            wait_for_listeners(1, insider)
+            with ExitStack() as stack:
+                for _ in range(3):
+                    outsider = stack.enter_context(site.client(VerdictReceiver, "stranger"))
+                    wait_until(lambda outsider=outsider: outsider.receive(0.01) or outsider.refusal)
+                wait_for_listeners(1, insider)
+            wait_for_listeners(1, insider)
+        with site.client(VerdictReceiver, "stranger") as outsider:
+            wait_until(lambda: outsider.receive(0.01) or outsider.refusal)
+            wait_for_listeners(0)

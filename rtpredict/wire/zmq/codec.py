@@ -7,7 +7,7 @@ from msgpack import unpackb
 from rtpredict.spec.errors import MalformedFrame
 
 MAX_FRAME_BYTES = 64 * 2**10  # Room for two thousand signals.
-MAX_ARRAY_ITEMS = 1024  # msgpack allocates an array on its header's word, at each level of nesting.
+MAX_ARRAY_ITEMS = 1024  # msgpack trusts an array's header, and allocates that many items.
 
 
 class OversizedFrame(MalformedFrame):

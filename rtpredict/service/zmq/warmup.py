@@ -14,14 +14,14 @@ import msgpack
 import zmq
 
 from rtpredict.engine import Engine
-from rtpredict.service.responder import Responder
+from rtpredict.service.zmq.responder import Responder
 from rtpredict.spec.setup import MAX_THRESHOLD_RATIO, Detector
-from rtpredict.wire.link import Context
+from rtpredict.wire.zmq.link import Context
 
 SHOT_LENGTH = 6  # Frames: enough for the trend of a feature to start, and to cross twice.
 
 
-def _hair_trigger(detector: Detector) -> Detector:
+def _always_asserting(detector: Detector) -> Detector:
     """A detector that always asserts, since the code of a first alarm is the coldest."""
     time_constant = detector.time_constant
     threshold = MAX_THRESHOLD_RATIO * time_constant if time_constant else 1e-100
@@ -46,22 +46,22 @@ def _made_up_shot(engine: Engine) -> list[bytes]:
     return list(map(msgpack.packb, frames))
 
 
-class Rehearsal:
+class WarmUp:
     def __init__(self, live: Engine, context: Context) -> None:
         self._live = live
         self._messages = cycle(_made_up_shot(live))
         kinds = zmq.PUB, zmq.SUB, zmq.XPUB
         self._sender, self.frames, nowhere = self._sockets = [context.socket(k) for k in kinds]
-        address = "inproc://rehearsal"
+        address = "inproc://warmup"
         if sys.platform == "linux":  # It needs no file, and no other process may connect.
-            address = f"ipc://@rtpredict-rehearsal-{live.instance}"
+            address = f"ipc://@rtpredict-warmup-{live.instance}"
             self._sender.set(zmq.IPC_FILTER_PID, os.getpid())
         self._sender.bind(address)
         self.frames.subscribe(b"")
         self.frames.connect(address)
-        detectors = list(map(_hair_trigger, live.setup.detectors))
-        understudy = Engine(live.setup.model_copy(update={"detectors": detectors}))
-        self._responder = Responder(understudy, self.frames, nowhere)
+        detectors = list(map(_always_asserting, live.setup.detectors))
+        warmup_engine = Engine(live.setup.model_copy(update={"detectors": detectors}))
+        self._responder = Responder(warmup_engine, self.frames, nowhere)
 
     def send(self) -> None:
         self._sender.send(next(self._messages))

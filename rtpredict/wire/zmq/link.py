@@ -10,7 +10,8 @@ import zmq
 
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.settings import Role, Settings
-from rtpredict.wire import endpoints, keys
+from rtpredict.wire import endpoints
+from rtpredict.wire.zmq import keys
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ MAX_AT_ONCE = 64  # Notices read in one go, so that a storm of them cannot hold 
 
 _PUBLISHING: dict[int, Any] = {
     zmq.XPUB_VERBOSER: 1,
-    zmq.LINGER: 100,  # ms for last words. Without a limit, closing can hang.
+    zmq.LINGER: 100,  # ms in which to send the last messages. Without a limit, closing can hang.
     # ms. A dead peer is found in about a second. A shorter freeze must keep its backlog.
     zmq.HEARTBEAT_IVL: 250,
     zmq.HEARTBEAT_TIMEOUT: 1000,
@@ -93,7 +94,7 @@ class Link:
         self.cut_off = 0  # Connections that libzmq ended for a message over its limit.
         self.refusal: str | None = None  # Why the last handshake failed.
         self._binds = serving != (role == "frames")
-        self._redial_at = inf
+        self._reconnect_at = inf
         options = (_PUBLISHING if self._binds else _SUBSCRIBING) | {zmq.HANDSHAKE_IVL: 2000}
         options |= _curve_options(settings, role, serving)
         options[zmq.IPV6] = "[" in self.address
@@ -128,7 +129,7 @@ class Link:
             self.close = stack.pop_all().close
 
     def poll(self, now: float) -> None:
-        """Read what libzmq has to say of the link, and reconnect where it would not."""
+        """Read libzmq's notices, and reconnect in the cases where it does not."""
         for _ in range(MAX_AT_ONCE):
             if not readable(self._notices):
                 break
@@ -138,11 +139,11 @@ class Link:
         else:
             return
         # Disconnecting discards what is queued, so that is read first.
-        if now >= self._redial_at and not readable(self.socket):
+        if now >= self._reconnect_at and not readable(self.socket):
             if self.refusal is None:
                 self.cut_off += 1
                 log.warning("%s: a message was too large to receive; reconnecting", self.role)
-            self._redial_at = inf
+            self._reconnect_at = inf
             with suppress(zmq.ZMQError):
                 self.socket.disconnect(self.address)
             self.socket.connect(self.address)
@@ -154,15 +155,15 @@ class Link:
             self.peers = self.peers if self._binds else 1
             self.refusal = None
         elif event in _REFUSALS:
-            # A hang-up says the least, and on a bound socket it is often only a peer that ended.
+            # A hang-up gives no cause. On a bound socket it is often just a peer that has exited.
             vague = event == _HUNG_UP
             if self.refusal != _REFUSALS[event] and not (vague and self.refusal):
                 self.refusal = _REFUSALS[event]
                 if not (vague and self._binds):
                     log.warning("%s: a handshake failed: %s", self.role, self.refusal)
         elif event == _RETRIED:
-            self._redial_at = inf
+            self._reconnect_at = inf
         elif event == _DISCONNECTED:
             if not self._binds:
-                self._redial_at = now + (RETRY_GRACE if self.peers else REFUSAL_PAUSE)
+                self._reconnect_at = now + (RETRY_GRACE if self.peers else REFUSAL_PAUSE)
             self.peers = max(self.peers - 1, 0)

@@ -1,7 +1,7 @@
 """Who is subscribed to a publishing link, and whether they are still reading."""
 
 from rtpredict.spec.messages import SILENCE_TIME
-from rtpredict.wire.link import MAX_AT_ONCE, Link, readable
+from rtpredict.wire.zmq.link import MAX_AT_ONCE, Link, readable
 
 # A receiver shows that it is reading by subscribing again and again to this, plus a name of its
 # own. No message starts so. Unlike a short ZMTP timeout, it finds a stall without cutting the link.
@@ -11,8 +11,8 @@ PRESENCE = b"alive:"
 class Subscribers:
     def __init__(self, link: Link) -> None:
         self.link = link
-        self.size = 0  # Subscribers that are not known to have stalled.
-        self.newcomer = False  # Set by each subscription, for the owner to clear.
+        self.count = 0  # Subscribers that are not known to have stalled.
+        self.has_new_subscriber = False  # The owner clears this.
         self._subscriptions = 0
         self._last_heard: dict[bytes, float] = {}
 
@@ -24,7 +24,7 @@ class Subscribers:
             notice = socket.recv()
             if notice == b"\x01":
                 self._subscriptions += 1
-                self.newcomer = True
+                self.has_new_subscriber = True
             elif notice == b"\x00":
                 self._subscriptions = max(self._subscriptions - 1, 0)
             elif notice.startswith(b"\x01" + PRESENCE):
@@ -34,4 +34,4 @@ class Subscribers:
         self.link.poll(now)
         stalled = sum(now - heard > SILENCE_TIME for heard in self._last_heard.values())
         # A peer that subscribed twice leaves with one notice, so connections cap the count.
-        self.size = max(min(self._subscriptions, self.link.peers) - stalled, 0)
+        self.count = max(min(self._subscriptions, self.link.peers) - stalled, 0)

@@ -7,14 +7,15 @@ from zmq.utils import z85
 
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.settings import ROLES, Settings
-from rtpredict.wire import endpoints, keys
-from rtpredict.wire.link import MAX_AT_ONCE, Context, readable
+from rtpredict.wire import endpoints
+from rtpredict.wire.zmq import keys
+from rtpredict.wire.zmq.link import MAX_AT_ONCE, Context, readable
 
 log = logging.getLogger(__name__)
 
 
 class KeyAuthenticator:
-    """A ZAP handler (ZeroMQ RFC 27). The loop tends it, so no thread competes for the GIL.
+    """A ZAP handler (ZeroMQ RFC 27). The loop polls it, so no thread competes for the GIL.
 
     Make it before any link and close it after them: without it, libzmq admits any key.
     """
@@ -42,7 +43,7 @@ class KeyAuthenticator:
             key = z85.encode(credentials[0]) if mechanism == b"CURVE" else b""
             allowed = key in self._allowed.get(role, ())
             if not allowed:
-                # With the endpoint in the template, one's refusals do not hush another's.
+                # The log limits each template, so each endpoint gets a template of its own.
                 log.warning(f"{role.decode()}: refused the key %s", key.decode())
             status = [b"200", b"OK"] if allowed else [b"400", b"Key not allowed"]
             self._socket.send_multipart([version, request, *status, b"", b""])

@@ -6,8 +6,8 @@ import zmq
 from rtpredict.engine import Engine
 from rtpredict.spec.errors import MalformedFrame
 from rtpredict.spec.messages import Verdict
-from rtpredict.wire.codec import decode_frame
-from rtpredict.wire.link import RCVMORE
+from rtpredict.wire.zmq.codec import decode_frame
+from rtpredict.wire.zmq.link import RCVMORE
 
 
 class Responder:

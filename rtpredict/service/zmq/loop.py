@@ -4,13 +4,13 @@ from collections.abc import Callable
 from time import monotonic
 
 from rtpredict.service.reporter import Reporter
-from rtpredict.service.responder import Responder
-from rtpredict.service.waiting import Waiter
+from rtpredict.service.zmq.responder import Responder
+from rtpredict.service.zmq.waiting import Waiter
 from rtpredict.spec.errors import MalformedFrame
 from rtpredict.spec.messages import HEARTBEAT_INTERVAL, IDLE_HEARTBEAT_INTERVAL, STALE_TIME
 
-CHORE_INTERVAL = 0.01  # s, during a shot. Between shots, chores go with the heartbeats.
-CHORE_DELAY = 0.0005  # s after a verdict, in which it has the processors to itself.
+UPKEEP_INTERVAL = 0.01  # s, during a shot. Between shots, upkeep is done with the heartbeats.
+UPKEEP_DELAY = 0.0005  # s after a verdict, in which it has the processors to itself.
 
 
 class Loop:
@@ -26,18 +26,18 @@ class Loop:
         self._waiter = waiter
         self._reporter = reporter
         self._poll = poll
-        self._accepted_at = self._published_at = self._chores_at = monotonic() - STALE_TIME
-        self._next_chores = 0.0
+        self._accepted_at = self._published_at = self._upkeep_at = monotonic() - STALE_TIME
+        self._next_upkeep = 0.0
         self._wait = waiter.asleep
 
     def run(self) -> None:
         """Until `stopping` is set. An unexpected exception is published, and ends the loop."""
         try:
             while not self.stopping:
-                if self._wait(self._next_chores):
+                if self._wait(self._next_upkeep):
                     self._answer()
-                if (now := monotonic()) >= self._next_chores:
-                    self._chores(now)
+                if (now := monotonic()) >= self._next_upkeep:
+                    self._upkeep(now)
             self._reporter.flush()
         except Exception as error:
             fault = f"the service failed: {type(error).__name__}"
@@ -57,24 +57,24 @@ class Loop:
             return
         now = self._accepted_at = self._published_at = monotonic()
         self._reporter.answered(message, received_at, now)
-        # A flood must not put the chores off for ever.
-        self._next_chores = min(now, self._chores_at + 3 * CHORE_INTERVAL) + CHORE_DELAY
+        # A flood must not postpone the upkeep for ever.
+        self._next_upkeep = min(now, self._upkeep_at + 3 * UPKEEP_INTERVAL) + UPKEEP_DELAY
 
-    def _chores(self, now: float) -> None:
+    def _upkeep(self, now: float) -> None:
         self._reporter.flush()
         engine, silence = self._responder.engine, now - self._accepted_at
-        beat = None
+        heartbeat = None
         if now >= self._published_at + HEARTBEAT_INTERVAL:
-            beat = engine.heartbeat(silence)
-            self._responder.publish(beat)
+            heartbeat = engine.heartbeat(silence)
+            self._responder.publish(heartbeat)
             self._published_at = now
         self._poll(now)
-        if beat:
-            self._reporter.report(beat)
-        self._chores_at = now
+        if heartbeat:
+            self._reporter.report(heartbeat)
+        self._upkeep_at = now
         if silence < STALE_TIME:
-            self._next_chores = min(self._published_at + HEARTBEAT_INTERVAL, now + CHORE_INTERVAL)
+            self._next_upkeep = min(self._published_at + HEARTBEAT_INTERVAL, now + UPKEEP_INTERVAL)
             self._wait = self._waiter.warm
         else:
-            self._next_chores = self._published_at + IDLE_HEARTBEAT_INTERVAL
+            self._next_upkeep = self._published_at + IDLE_HEARTBEAT_INTERVAL
             self._wait = self._waiter.asleep

@@ -1,0 +1,1 @@
+"""The service on ZeroMQ. `loop.py` is the path of one frame."""

@@ -1,0 +1,1 @@
+"""msgpack messages over ZeroMQ, with CURVE keys. This is the default transport."""
