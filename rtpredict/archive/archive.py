@@ -1,24 +1,28 @@
-"""An archive: files of measured, simulated or recorded shots, seen as frames."""
+"""An archive: files or tables of measured, simulated or recorded shots, seen as frames."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Collection, Iterator, Sequence, Set, ValuesView
+from dataclasses import replace
+from itertools import groupby, pairwise
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from rtpredict.archive import files
+from rtpredict.archive import formats
 from rtpredict.archive import labels as labelling
-from rtpredict.archive.binning import Frames, bin_shots
-from rtpredict.archive.catalogue import Catalogue
+from rtpredict.archive.binning import Frames, bin_shots, raw_samples
+from rtpredict.archive.catalogue import Catalogue, Playing
+from rtpredict.archive.cells import Array
 from rtpredict.archive.columns import ColumnMap
+from rtpredict.archive.formats.table import Source
 from rtpredict.archive.names import HEATING
-from rtpredict.archive.rows import Block
+from rtpredict.archive.recording import recorded_setup
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine
-from rtpredict.spec.shot import UNSAID, Label, Shot
+from rtpredict.spec.setup import Setup
+from rtpredict.spec.shot import UNSAID, Floats, Label, Shot
 
 log = logging.getLogger(__name__)
 
@@ -71,49 +75,86 @@ class Archive:
             raise InputError("\n".join(faults))
         return self._shots(period or self.period, names)
 
+    def samples(self, name: str) -> Iterator[tuple[int, Floats, Floats]]:
+        """Each shot's number, with the times and values of one signal before they are binned."""
+        if fault := self.fault(name):
+            raise InputError(fault)
+        for batch in self._batches(self.period, 1):
+            if isinstance(batch, Playing):
+                shot = self._recorded(batch, [name])
+                present = ~np.isnan(shot.signals[name])
+                yield shot.number, shot.time[present], shot.signals[name][present]
+            else:
+                yield from raw_samples(self.catalogue.blocks, batch, name)
+
+    def recorded_setups(self) -> list[Setup]:
+        """The different set-ups under which the chosen recordings were made."""
+        setups: list[Setup] = []
+        for number in dict.fromkeys(self.numbers):
+            for playing in self.catalogue.recordings.get(number, ()):
+                if (setup := recorded_setup(playing.path)) not in setups:
+                    setups.append(setup)
+        return setups
+
+    def frames(self, names: list[str]) -> Iterator[Frames]:
+        """The frames of several shots at a time, with no check of units."""
+        for batch in self._batches(self.period, len(names)):
+            if isinstance(batch, Playing):
+                shot = self._recorded(batch, names)
+                bounds = np.array([0, len(shot.time)])
+                yield Frames(np.array([shot.number]), bounds, shot.time, dict(shot.signals))
+            else:
+                yield bin_shots(self.catalogue.blocks, batch, self.period, names)
+
     def _shots(self, period: float, names: list[str]) -> Iterator[Shot]:
-        for frames in self.batches(period, names):
+        for batch in self._batches(period, len(names)):
+            if isinstance(batch, Playing):
+                yield self._recorded(batch, names)
+                continue
+            frames = bin_shots(self.catalogue.blocks, batch, period, [*names, "armed"])
             columns = [(name, frames.columns[name]) for name in names]
             armed = np.nan_to_num(frames.columns["armed"], nan=UNSAID).astype(np.int8)
             if self.arming == "profile":
                 armed[:] = UNSAID
-            bounds = frames.bounds.tolist()
-            for number, start, stop in zip(frames.shots.tolist(), bounds, bounds[1:], strict=False):
-                own = slice(start, stop)
+            for number, (start, stop) in zip(
+                frames.shots.tolist(), pairwise(frames.bounds.tolist()), strict=True
+            ):
+                rows = slice(start, stop)
                 yield Shot(
                     number,
-                    frames.time[own],
-                    armed[own],
-                    {name: values[own] for name, values in columns},
+                    frames.time[rows],
+                    armed[rows],
+                    {name: values[rows] for name, values in columns},
                     self.labels.get(number),
                     number in self.catalogue.simulated,
                 )
 
-    def batches(self, period: float, names: list[str]) -> Iterator[Frames]:
-        """The frames of several shots at a time, with no check of units."""
-        catalogue, names = self.catalogue, [*names, "armed"]
+    def _recorded(self, playing: Playing, names: list[str]) -> Shot:
+        """A recording's frames, just as the service accepted them."""
+        shot, count = playing.shot, len(playing.shot.time)
+        kept = playing.signals
+        return replace(
+            shot,
+            armed=np.full_like(shot.armed, UNSAID) if self.arming == "profile" else shot.armed,
+            signals={n: kept[n][0:count] if n in kept else np.full(count, np.nan) for n in names},
+            label=self.labels.get(shot.number),
+        )
+
+    def _batches(self, period: float, width: int) -> Iterator[Playing | Array]:
+        """In order, each recording, and the numbers of as many other shots as fit in memory."""
+        catalogue = self.catalogue
         for recorded, run in groupby(
             dict.fromkeys(self.numbers), catalogue.recordings.__contains__
         ):
+            numbers = list(run)
             if recorded:
-                for number in run:
-                    yield from (_recorded(each, names) for each in catalogue.recordings[number])
+                yield from (each for number in numbers for each in catalogue.recordings[number])
                 continue
-            shots = np.array(list(run))
-            spans = np.array([catalogue.spans[number] for number in shots.tolist()])
-            rows = [catalogue.row_counts[number] for number in shots.tolist()]
-            cells = np.maximum(rows, np.ptp(spans, axis=1) / period) * (len(names) + 4)
+            spans = np.array([catalogue.spans[number] for number in numbers])
+            rows = [catalogue.row_counts[number] for number in numbers]
+            cells = np.maximum(rows, np.ptp(spans, axis=1) / period) * (width + 5)
             cuts = np.flatnonzero(np.diff(np.cumsum(cells) // BATCH_CELLS)) + 1
-            for batch in np.split(shots, cuts):
-                blocks = {id(b): b for number in batch.tolist() for b in catalogue.blocks[number]}
-                yield bin_shots(blocks.values(), batch, period, names)
-
-
-def _recorded(block: Block, names: list[str]) -> Frames:
-    """A recording's frames, just as the service accepted them."""
-    rows = block.rows(block.shots, ["time", *names])
-    columns = {name: rows.get(name, np.full(len(rows["time"]), np.nan)) for name in names}
-    return Frames(block.shots, block.bounds, rows["time"], columns)
+            yield from np.split(np.array(numbers), cuts)
 
 
 def _check_shots(catalogue: Catalogue, wanted: Collection[int | range], name: str) -> None:
@@ -141,7 +182,7 @@ def _check_shots(catalogue: Catalogue, wanted: Collection[int | range], name: st
 
 
 def _labels(
-    catalogue: Catalogue, shot_list: Path | None, listed: list[pl.DataFrame], name: str
+    catalogue: Catalogue, shot_list: Source | None, listed: list[pl.DataFrame], name: str
 ) -> dict[int, Label]:
     times = np.array(list(catalogue.spans.values()))
     spans = pl.DataFrame({"shot": list(catalogue.spans), "start": times[:, 0], "end": times[:, 1]})
@@ -160,46 +201,56 @@ def _labels(
     return labels
 
 
+def _several(given: Any) -> list[Any]:
+    """One value stands for a list of one."""
+    listed = isinstance(given, list | tuple | Set | Iterator | ValuesView | np.ndarray)
+    return list(given) if listed else [given]
+
+
 def open_archive(
-    paths: str | Path | Sequence[str | Path],
+    paths: object,
     machine: Machine | None = None,
     *,
-    shots: Collection[int | range] = (),
-    causes: Collection[str] = (),
-    labels: str | Path | None = None,
-    columns: Sequence[str] = (),
+    shots: int | Collection[int | range] = (),
+    causes: str | Collection[str] = (),
+    labels: object = None,
+    columns: str | Sequence[str] = (),
     arming: Arming = "archive",
 ) -> Archive:
-    """Read files or folders of shots.
+    """Read shots from a file, a folder, a pandas or Polars DataFrame or an xarray Dataset.
 
-    `machine` gives the period and a column map, and `columns` adds to that, as in `ip=Ipl[MA]`.
-    `labels` is a shot list. `causes` keeps the shots with those causes, and those with no event.
-    With `arming="profile"` a column that gives the arming is ignored.
+    `paths` is one of these, or a list of them. `machine` gives the period and a column map, and
+    `columns` adds to that, as in `ip=Ipl[MA]`. `labels` is a shot list, as a file or a DataFrame.
+    `causes` keeps the shots with those causes, and those with no event. With `arming="profile"` a
+    column that gives the arming is ignored.
     """
-    given = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    given, causes = _several(paths), _several(causes)
+    shots = [shots] if isinstance(shots, int | np.integer) else list(shots)
     if not given:
-        raise InputError("no archive: give at least one file or folder")
-    name = ", ".join(map(str, given)) if len(given) < 4 else f"{given[0]} and {len(given) - 1} more"
-    column_map = ColumnMap(machine, columns)
-    sizes = files.find_files(given)
-    shot_list = None if labels is None else Path(labels)
+        raise InputError("no archive: give at least one file, folder or table")
+    column_map = ColumnMap(machine, _several(columns))
+    sources = formats.find_sources(given)
+    named = [str(each) for each in given if isinstance(each, str | Path)]
+    named += [source.name for source in sources if not source.path]
+    name = ", ".join(named) if len(named) < 4 else f"{named[0]} and {len(named) - 1} more"
+    shot_list = None if labels is None else labelling.find_list(labels)
     listed = labelling.read_list(shot_list, column_map) if shot_list else []
-    if shot_list:  # It may lie in a folder among the shots.
-        sizes = {p: size for p, size in sizes.items() if p in given or not p.samefile(shot_list)}
+    if shot_list and shot_list.path:  # It may lie in a folder among the shots.
+        sources = [s for s in sources if not (s.folder and s.data.samefile(shot_list.path))]
 
     ranges = [choice for choice in shots if isinstance(choice, range)]
     single = {choice for choice in shots if not isinstance(choice, range)}
     catalogue = Catalogue(
         column_map, machine, lambda n: not shots or n in single or any(n in r for r in ranges)
     )
-    catalogue.read(sizes)
+    catalogue.read(sources)
     _check_shots(catalogue, shots, name)
     column_map.check_used(name)
     found = _labels(catalogue, shot_list, listed, name)
-    numbers = labelling.with_cause(found, list(causes), name) if causes else catalogue.spans
+    numbers = labelling.with_cause(found, causes, name) if causes else catalogue.spans
     return Archive(
         name,
-        [*sizes, *([shot_list] if shot_list else [])],
+        [source.path for source in [*sources, shot_list] if source and source.path],
         catalogue,
         [n for n in sorted(numbers) for _ in catalogue.recordings.get(n, [n])],
         {number: found[number] for number in numbers if number in found},

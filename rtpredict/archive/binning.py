@@ -1,6 +1,7 @@
 """Samples into frames, for a batch of shots at once. Every format comes through here."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from rtpredict.physics.edge import edge_averages
 from rtpredict.spec.errors import InputError
 
 JITTER = 0.04  # Of a period, which is within what the engine allows a frame's time.
+
+Blocks = Mapping[int, list[Block]]  # By shot.
 
 
 class Frames(NamedTuple):
@@ -63,9 +66,10 @@ def _refuse_rivals(source: str, name: str, shot: Array, time: Array, values: Arr
         )
 
 
-def _tables(blocks: Iterable[Block], shots: Array, names: set[str]) -> Iterable[tuple[str, Rows]]:
+def _tables(blocks: Blocks, shots: Array, names: set[str]) -> Iterator[tuple[str, Rows]]:
+    """For each table that has any of these shots, its name and their rows."""
     kinds: dict[int, list[Block]] = {}
-    for block in blocks:
+    for block in {id(each): each for shot in shots.tolist() for each in blocks[shot]}.values():
         kinds.setdefault(block.kind, []).append(block)
     for parts in kinds.values():
         pieces = [block.rows(shots, names | {"time", "rho"}) for block in parts]
@@ -78,9 +82,21 @@ def _tables(blocks: Iterable[Block], shots: Array, names: set[str]) -> Iterable[
         yield source, _slices(rows) if "rho" in rows else rows
 
 
-def bin_shots(
-    blocks: Iterable[Block], shots: Array, period: float, names: Collection[str]
-) -> Frames:
+def raw_samples(blocks: Blocks, shots: Array, name: str) -> Iterator[tuple[int, Array, Array]]:
+    """Each shot's number, with the times and values of its samples of one signal."""
+    found = {}
+    for _, rows in _tables(blocks, shots, {name}):
+        if name in rows and (present := ~np.isnan(rows[name])).any():
+            shot, time, values = (rows[column][present] for column in ("shot", "time", name))
+            distinct = run_starts(shot, time)
+            shot, time, values = shot[distinct], time[distinct], values[distinct].astype(float)
+            for start, stop in pairwise([*run_starts(shot), len(shot)]):
+                found[shot[start]] = time[start:stop], values[start:stop]
+    for number in shots.tolist():
+        yield number, *found.get(number, (np.empty(0), np.empty(0)))
+
+
+def bin_shots(blocks: Blocks, shots: Array, period: float, names: Collection[str]) -> Frames:
     """Each frame takes the newest sample of each signal since the frame before.
 
     Every table's rows go into the frames' times, so those do not depend on `names`.

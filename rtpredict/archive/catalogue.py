@@ -3,24 +3,25 @@
 import logging
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from rtpredict.archive import cells, files, labels, plausibility, units
+from rtpredict.archive import cells, formats, labels, plausibility, units
 from rtpredict.archive.cells import Array
 from rtpredict.archive.columns import ColumnMap, Reading
+from rtpredict.archive.formats.table import Piece, Source, Table, named_shot
 from rtpredict.archive.names import LABELS, MEASURED, PLACES
 from rtpredict.archive.recording import read_recording
-from rtpredict.archive.rows import Block, Rows, Store, in_order, run_starts, take
-from rtpredict.archive.table import Piece, Table, named_shot
+from rtpredict.archive.rows import Block, Rows, Spilled, Store, in_order, run_starts, take
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine
-from rtpredict.spec.shot import UNSAID, Shot
+from rtpredict.spec.shot import Shot
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +29,21 @@ _NOT_BINNED = {"shot", "simulated", *LABELS}
 _NOT_SIGNALS = {"time", "rho", "armed"}
 
 
-class Source(NamedTuple):
+class Taken(NamedTuple):
     """What was taken as a role."""
 
     role: str
     column: str
     unit: str  # As stated, or empty.
     factor: float | None
+
+
+class Playing(NamedTuple):
+    """One recording of a shot."""
+
+    path: Path
+    shot: Shot  # Without its signals, which may be waiting on disk.
+    signals: Mapping[str, Array | Spilled]
 
 
 @contextmanager
@@ -54,13 +63,13 @@ class Catalogue:
         self, column_map: ColumnMap, machine: Machine | None, chosen: Callable[[int], bool]
     ) -> None:
         self.blocks: dict[int, list[Block]] = {}  # By shot.
-        self.recordings: dict[int, list[Block]] = {}  # By shot, one for each playing.
+        self.recordings: dict[int, list[Playing]] = {}  # By shot, one for each playing.
         self.spans: dict[int, tuple[float, float]] = {}  # s, of each shot's first and last row.
         self.row_counts: Counter[int] = Counter()
         self.simulated: set[int] = set()
         self.statements: list[pl.DataFrame] = []
         self.signals: dict[str, None] = {}  # Those with at least one sample, in order.
-        self.sources: dict[Source, None] = {}
+        self.sources: dict[Taken, None] = {}
         self.steps: list[float] = []  # s, the usual ones of each block.
         self.notes: dict[str, None] = {}
         self.faults: dict[str, str] = {}  # Why a signal must not be used.
@@ -68,16 +77,17 @@ class Catalogue:
         self._store = Store()
         self._kinds: dict[object, int] = {}
         self._texts: set[str] = set()
-        self._verdicts: dict[Source, dict[str, str | None]] = {}  # On the unit, by table.
+        self._verdicts: dict[Taken, dict[str, str | None]] = {}  # On the unit, by table.
 
-    def read(self, sizes: Mapping[Path, int]) -> None:
-        with progress("Reading", sum(sizes.values()), "B") as advance:
-            for path, left in sizes.items():
-                if files.format_of(path) == "recording":
-                    self._add_recording(path, read_recording(path))
-                else:
-                    with files.blaming(path):
-                        for table in files.read_tables(path, self._column_map):
+    def read(self, sources: Sequence[Source]) -> None:
+        with progress("Reading", sum(source.size for source in sources), "B") as advance:
+            for source in sources:
+                left = source.size
+                with formats.naming_failures(source):
+                    if source.format == "recording":
+                        self._add_recording(source.data, read_recording(source.data))
+                    else:
+                        for table in formats.read_tables(source, self._column_map):
                             for size in self._add_table(table):
                                 advance(min(size, left))
                                 left -= min(size, left)
@@ -93,17 +103,15 @@ class Catalogue:
     def _add_recording(self, path: Path, shot: Shot) -> None:
         if not self._chosen(shot.number):
             return
-        armed = np.where(shot.armed == UNSAID, np.nan, shot.armed)
-        rows = {"time": shot.time, "armed": armed, **shot.signals}
-        columns = {name: self._store.keep(values) for name, values in rows.items()}
-        block = Block(-1, str(path), np.array([shot.number]), np.array([0, len(armed)]), columns)
-        self.recordings.setdefault(shot.number, []).append(block)
+        kept = {name: self._store.keep(values) for name, values in shot.signals.items()}
+        playing = Playing(path, replace(shot, signals={}), kept)
+        self.recordings.setdefault(shot.number, []).append(playing)
         self._extend(shot.number, float(shot.time[0]), float(shot.time[-1]))
         self.simulated |= {shot.number} if shot.simulated else set()
         for name, values in shot.signals.items():
             if not np.isnan(values).all():
                 self.signals[name] = None
-                self.sources[Source(name, name, "", 1)] = None
+                self.sources[Taken(name, name, "", 1)] = None
 
     def _add_table(self, table: Table) -> Iterator[int]:
         """Yields the size of each piece that it has read."""
@@ -115,7 +123,7 @@ class Catalogue:
             )
         number, origin = table.shot, None
         if "shot" not in plan.bases[0]:
-            named, origin = named_shot(table.path)
+            named, origin = named_shot(table.source)
             number = named if number is None else number
             if not self._chosen(number):
                 return
@@ -163,7 +171,7 @@ class Catalogue:
             plausibility.check_time(table, base["time"], steps[1], rows["time"].max())
             self.steps += steps
         for role, reading in base.items():
-            source = Source(role, *reading[1:])
+            source = Taken(role, *reading[1:])
             self.sources[source] = None
             if reading.factor is None:
                 refusal = units.refusal(role, reading.column, reading.unit, MEASURED[role].unit)
@@ -212,7 +220,7 @@ class Catalogue:
         """Two tables must not both give one signal of one shot."""
         for shot in self.recordings.keys() & self.blocks.keys():
             raise InputError(
-                f"shot {shot} is in both {self.recordings[shot][0].source} and "
+                f"shot {shot} is in both {self.recordings[shot][0].path} and "
                 f"{self.blocks[shot][0].source}; give one of them"
             )
         seen: set[Collection[int]] = set()

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rtpredict.archive.table import Piece
+from rtpredict.archive.formats.table import Piece
 
 Array = NDArray[Any]
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rtpredict.archive import names, units
+from rtpredict.archive.formats.table import Heading, Table, heading
 from rtpredict.archive.names import LABELS, MEASURED, PLACES, ROLES, Claim, key
-from rtpredict.archive.table import Heading, Table, heading
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.quantities import checked_name, is_signal
@@ -88,9 +88,10 @@ class ColumnMap:
                 f"--column {flag}: {source} has no such column; `rtpredict inspect` lists them"
             )
 
-    def plan(self, table: Table, *, shot_list: bool = False) -> Plan:
-        places = {table.path.stem, table.group, f"{table.path.stem}/{table.group}"}
-        entries = self._for_lists if shot_list else self.entries
+    def plan(self, table: Table) -> Plan:
+        stem = table.source.path.stem if table.source.path else ""
+        places = {stem, table.group, f"{stem}/{table.group}"}
+        entries = self._for_lists if table.source.is_shot_list else self.entries
         entries = [entry for entry in entries if not entry.within or entry.within in places]
         if any(name == "format_version" for name, _ in table.headings):  # Ours, so in SI units.
             entries = [entry for entry in entries if entry.rank == _FLAG]

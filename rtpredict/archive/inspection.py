@@ -155,7 +155,7 @@ def inspect(
     }
     shots = []
     with progress("Inspecting", len(archive.numbers), " shots") as advance:
-        for frames in archive.batches(archive.period, archive.signals):
+        for frames in archive.frames(archive.signals):
             for name, summary in signals.items():
                 _tally(summary, profile.signal(name), frames, name)
             shots += _shots(archive, frames)

@@ -1,17 +1,19 @@
 """How each shot ended, from an archive's columns or from a shot list."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from rtpredict.archive import cells, files
+from rtpredict.archive import cells, formats
 from rtpredict.archive.cells import Array
 from rtpredict.archive.columns import ColumnMap
+from rtpredict.archive.formats.table import Source
 from rtpredict.archive.names import LABELS, key
 from rtpredict.archive.rows import Rows, take
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.shot import Label
 
 DENSITY_LIMIT = "density_limit"
@@ -55,20 +57,29 @@ def causes(shot: Array, words: pl.Series) -> pl.DataFrame:
     return stated.drop_nulls().unique().cast({"shot": pl.Int64})
 
 
-def read_list(path: Path, column_map: ColumnMap) -> list[pl.DataFrame]:
+def find_list(given: object) -> Source:
+    if isinstance(given, str | Path) and not Path(given).is_file():
+        raise InputError(f"{option('labels', given)}: no such file")
+    (source,) = formats.find_sources([given])
+    if source.format not in ("text", "parquet", "pandas", "polars"):
+        raise InputError(f"{option('labels', source)}: save the shot list as CSV or Parquet")
+    return replace(source, is_shot_list=True, name=source.name if source.path else "the shot list")
+
+
+def read_list(source: Source, column_map: ColumnMap) -> list[pl.DataFrame]:
     """The statements of a shot list."""
     found = []
-    with files.blaming(path):
-        for table in files.read_shot_list(path, column_map):
+    with formats.naming_failures(source):
+        for table in formats.read_tables(source, column_map):
             base = {
                 role: reading
-                for each in column_map.plan(table, shot_list=True).bases
+                for each in column_map.plan(table).bases
                 for role, reading in each.items()
                 if role == "shot" or role in LABELS
             }
             if "shot" not in base or not base.keys() & {*_TIMES, "disrupted", "cause"}:
                 raise InputError(
-                    f"{path}: a shot list needs the columns shot and disruption_time, and it has "
+                    f"{source}: a shot list needs the columns shot and disruption_time, and it has "
                     f"{', '.join(name for name, _ in table.headings)}; name them with --column, as "
                     "in --column disruption_time=COLUMN"
                 )

@@ -13,8 +13,8 @@ import numpy as np
 from rtpredict.archive import cells
 from rtpredict.archive.cells import Array, Flaw
 from rtpredict.archive.columns import Reading
+from rtpredict.archive.formats.table import Piece, Table
 from rtpredict.archive.names import ROLES
-from rtpredict.archive.table import Piece, Table
 from rtpredict.archive.writing import FORMAT_VERSION
 from rtpredict.spec.errors import InputError, RunError
 

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rtpredict.archive import archive as archive_module
-from rtpredict.archive import files, open_archive, rows
+from rtpredict.archive import open_archive, rows
+from rtpredict.archive.formats import dataframes
 from rtpredict.archive.heating import input_power
 from rtpredict.spec.errors import InputError
 from tests.archive.samples import assert_same, read, saved, table
@@ -61,7 +62,7 @@ def test_no_frame_depends_on_what_else_is_read_or_how(seed, tmp_path, monkeypatc
         np.testing.assert_array_equal(alone.time, shot.time)
         np.testing.assert_array_equal(alone.signals["p_input"], shot.signals["p_input"])
     assert_same(read(path, shots=[1, 3]), whole[::2], rtol=0)
-    monkeypatch.setattr(files, "PIECE_CELLS", 300)
+    monkeypatch.setattr(dataframes, "PIECE_CELLS", 300)
     monkeypatch.setattr(rows, "MEMORY_BYTES", 2000)
     monkeypatch.setattr(archive_module, "BATCH_CELLS", 900)
     assert_same(read(path), whole, rtol=0)

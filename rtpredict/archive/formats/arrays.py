@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from math import prod
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,11 @@ import polars as pl
 
 from rtpredict.archive import names
 from rtpredict.archive.columns import ColumnMap
-from rtpredict.archive.table import (
+from rtpredict.archive.formats.table import (
     PIECE_CELLS,
     Heading,
     Piece,
+    Source,
     Table,
     check_rows,
     group_shot,
@@ -85,7 +86,7 @@ def _pieces(columns: list[Variable], sizes: dict[str, int]) -> Iterator[Piece]:
 
 
 def _clock(
-    path: Path, variable: Variable, clocks: list[Variable], roles: ColumnMap
+    source: Source, variable: Variable, clocks: list[Variable], roles: ColumnMap
 ) -> Variable | None:
     """Its time base: one named for it, or else the nearest that is the right length."""
 
@@ -101,14 +102,14 @@ def _clock(
         name = variable.heading.name
         if roles.role_of(name):
             raise InputError(
-                f"{path}: the time base of {name} could be {fitting[0].heading.name} or "
+                f"{source}: the time base of {name} could be {fitting[0].heading.name} or "
                 f"{fitting[1].heading.name}; rename the right one time_{name}"
             )
         return None
     return fitting[0] if fitting else None
 
 
-def tables(path: Path, variables: list[Variable], column_map: ColumnMap) -> Iterator[Table]:
+def tables(source: Source, variables: list[Variable], column_map: ColumnMap) -> Iterator[Table]:
     """Groups that are named for a shot, or that state one, are read one by one."""
     shots: dict[PurePosixPath, list[Variable]] = {}
     stating = {v.group for v in variables if column_map.role_of(v.heading.name) == "shot"}
@@ -120,13 +121,13 @@ def tables(path: Path, variables: list[Variable], column_map: ColumnMap) -> Iter
     found = False
     for root, own in shots.items():
         inherited = [] if own is common else [v for v in common if _is_clock(v, column_map)]
-        for table in _shot_tables(path, root, own + inherited, column_map):
+        for table in _shot_tables(source, root, own + inherited, column_map):
             found = True
             yield table
     if not found:
         listed = ", ".join(dict.fromkeys(v.heading.name for v in variables[:20])) or "no arrays"
         raise InputError(
-            f"{path}: no time base of the same length as a signal, among {listed}; name it with "
+            f"{source}: no time base of the same length as a signal, among {listed}; name it with "
             "--column time=NAME"
         )
 
@@ -140,7 +141,7 @@ def _is_clock(variable: Variable, column_map: ColumnMap) -> bool:
 
 
 def _shot_tables(
-    path: Path, root: PurePosixPath, variables: list[Variable], column_map: ColumnMap
+    source: Source, root: PurePosixPath, variables: list[Variable], column_map: ColumnMap
 ) -> Iterator[Table]:
     def role(variable: Variable) -> str | None:
         return column_map.role_of(variable.heading.name)
@@ -153,7 +154,7 @@ def _shot_tables(
     for variable in variables:
         if _is_clock(variable, column_map) or role(variable) in ("shot", *_RADII):
             continue
-        clock = _clock(path, variable, clocks, column_map)
+        clock = _clock(source, variable, clocks, column_map)
         if clock is None:
             untimed += [variable] if role(variable) else []
             continue
@@ -170,13 +171,13 @@ def _shot_tables(
             untimed.append(variable)
     for columns in groups.values():
         last = columns[-1]
-        check_rows(path, prod(last.sizes.values()))
+        check_rows(source, prod(last.sizes.values()))
         # A label or a constant joins the first table that has its dimensions.
         steady = [v for v in untimed if v.sizes.items() <= last.sizes.items()]
         untimed = [v for v in untimed if not any(v is other for other in steady)]
         time = columns[0].heading if role(columns[0]) else columns[0].heading._replace(name="time")
         yield Table(
-            path,
+            source,
             (time, *(variable.heading for variable in columns[1:] + steady)),
             _pieces(columns + steady, last.sizes),
             group="/".join(last.group.relative_to(root).parts),
@@ -184,4 +185,4 @@ def _shot_tables(
         )
     for variable in untimed if groups else ():
         name = variable.group / variable.heading.name
-        log.warning("%s: %s is not read: it does not have one value for each time", path, name)
+        log.warning("%s: %s is not read: it does not have one value for each time", source, name)

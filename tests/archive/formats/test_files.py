@@ -9,8 +9,9 @@ import polars as pl
 import pytest
 import xarray
 
-from rtpredict.archive import arrays, open_archive
-from rtpredict.archive import table as limits
+from rtpredict.archive import open_archive
+from rtpredict.archive.formats import arrays
+from rtpredict.archive.formats import table as limits
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.shot import Label
 from tests.archive.samples import assert_same, read, saved, table
@@ -211,7 +212,7 @@ def test_hdf5_without_a_time_base(tmp_path, caplog):
 def test_imas_summary(backend, version, tmp_path):
     import imas
 
-    from rtpredict.archive.imas_summary import NODES
+    from rtpredict.archive.formats.imas import NODES
 
     summary = imas.IDSFactory(version).summary()
     summary.ids_properties.homogeneous_time = 1

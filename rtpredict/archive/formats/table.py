@@ -1,10 +1,10 @@
-"""What every reader gives: a table whose rows come in pieces, so that memory stays bounded."""
+"""What every reader takes and gives: a source, and tables whose rows come in pieces."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -14,6 +14,25 @@ MAX_BYTES = 100 * 10**9  # Of an archive's files.
 MAX_ROWS = 10**9  # Of one table.
 MAX_COLUMNS = 2000
 PIECE_CELLS = 8 * 10**6
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A file, a store, or an object in memory."""
+
+    name: str
+    format: str
+    data: Any  # Its path, or the object.
+    size: int = 0  # Bytes on disk.
+    folder: Path | None = None  # The folder that the user gave, if it was found in one.
+    is_shot_list: bool = False
+
+    @property
+    def path(self) -> Path | None:
+        return self.data if isinstance(self.data, Path) else None
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Heading(NamedTuple):
@@ -29,7 +48,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    path: Path
+    source: Source
     headings: tuple[Heading, ...]
     pieces: Iterable[Piece]
     group: str = ""  # Where it is inside the file.
@@ -45,7 +64,7 @@ class Table:
             )
 
     def __str__(self) -> str:
-        return f"{self.path}, group {self.group}" if self.group else str(self.path)
+        return f"{self.source}, group {self.group}" if self.group else str(self.source)
 
 
 def heading(text: str) -> Heading:
@@ -55,9 +74,11 @@ def heading(text: str) -> Heading:
     return Heading(match[1], match[match.lastindex or 0].strip()) if match else Heading(text)
 
 
-def check_rows(path: Path, rows: int) -> None:
+def check_rows(source: Source, rows: int) -> None:
     if rows > MAX_ROWS:
-        raise InputError(f"{path}: {rows:,} rows, and the limit is {MAX_ROWS:,}; split it by shot")
+        raise InputError(
+            f"{source}: {rows:,} rows, and the limit is {MAX_ROWS:,}; split it by shot"
+        )
 
 
 def group_shot(name: str) -> int | None:
@@ -66,8 +87,10 @@ def group_shot(name: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def named_shot(path: Path) -> tuple[int, Path]:
+def named_shot(source: Source) -> tuple[int, object]:
     """The shot of a file that states none, and the file or the folder whose name gave it."""
+    if not (path := source.path):
+        return 0, source
     folder = group_shot(path.parent.name)
     runs = (
         re.findall(r"(?i)(?:shot|pulse)[ _#-]?(\d{1,15})", path.stem)

@@ -7,10 +7,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from rtpredict.archive import arrays
-from rtpredict.archive.arrays import Variable, heading_of, text_of
 from rtpredict.archive.columns import ColumnMap
-from rtpredict.archive.table import Heading, Table, heading
+from rtpredict.archive.formats import arrays
+from rtpredict.archive.formats.arrays import Variable, heading_of, text_of
+from rtpredict.archive.formats.table import Heading, Source, Table, heading
 from rtpredict.spec.errors import InputError
 
 _VALUES = ("data", "value", "values", "signal")  # In a group that is named for its signal.
@@ -24,11 +24,11 @@ def _variable(group: PurePosixPath, named: Heading, dataset: Any, *field: object
     for axis in long:
         sizes[f"{shape[axis]}" + "'" * shape[:axis].count(shape[axis])] = shape[axis]
 
-    def read(part: tuple[slice, ...]) -> Any:
+    def values(part: tuple[slice, ...]) -> Any:
         cuts = dict(zip(long, part, strict=True))
         return np.asarray(dataset[(*(cuts.get(axis, 0) for axis in range(len(shape))), *field)])
 
-    return Variable(group, named, sizes, read)
+    return Variable(group, named, sizes, values)
 
 
 def _frame(path: Path, node: Any, column_map: ColumnMap) -> Iterator[Variable]:
@@ -71,6 +71,6 @@ def _walk(path: Path, node: Any, column_map: ColumnMap, *outer: Any) -> Iterator
             yield _variable(group, heading_of(name, child.attrs), child)
 
 
-def read_hdf5(path: Path, column_map: ColumnMap) -> Iterator[Table]:
-    with h5py.File(path, "r") as file:
-        yield from arrays.tables(path, list(_walk(path, file, column_map)), column_map)
+def read(source: Source, column_map: ColumnMap) -> Iterator[Table]:
+    with h5py.File(source.data, "r") as file:
+        yield from arrays.tables(source, list(_walk(source.data, file, column_map)), column_map)

@@ -4,7 +4,8 @@ import re
 import numpy as np
 import pytest
 
-from rtpredict.archive import open_archive, text
+from rtpredict.archive import open_archive
+from rtpredict.archive.formats import text
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.shot import Label
 from tests.archive.samples import assert_same, read, saved, table

@@ -13,7 +13,7 @@ import polars as pl
 from rtpredict.archive import names
 from rtpredict.archive.cells import MISSING
 from rtpredict.archive.columns import ColumnMap
-from rtpredict.archive.table import Heading, Piece, Table, heading
+from rtpredict.archive.formats.table import Heading, Piece, Source, Table, heading
 from rtpredict.spec.errors import InputError
 
 HEAD_LINES = 500  # The header is among these.
@@ -21,7 +21,7 @@ MAX_LINE = 100_000
 PIECE_CHARACTERS = 2**24
 
 _SEPARATORS = ",;\t|"
-_COMMENT = re.compile(r"^[ \t]*(#(?!\d|N/A|[A-Z/0]+[!?])|```).*", re.MULTILINE)
+_COMMENT = re.compile(r"^[ \t]*#(?!\d|N/A|[A-Z/0]+[!?]).*", re.MULTILINE)
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,:/+eE-]*")
 # Not 1,234, which may be a thousand and more.
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][+-]?\d+)?")
@@ -75,8 +75,9 @@ def _is_units(cells: list[str], headings: list[Heading], column_map: ColumnMap) 
     return any(cell.casefold() not in MISSING for cell in cells)
 
 
-def read_text(path: Path, column_map: ColumnMap, role: str = "time") -> Iterator[Table]:
-    """The table whose header names a column with this role."""
+def read(source: Source, column_map: ColumnMap) -> Iterator[Table]:
+    """The table whose header names a time column, or in a shot list a shot column."""
+    path, role = source.data, "shot" if source.is_shot_list else "time"
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         lines = list(islice(iter(lambda: file.readline(MAX_LINE), ""), HEAD_LINES))
@@ -103,7 +104,7 @@ def read_text(path: Path, column_map: ColumnMap, role: str = "time") -> Iterator
             for cell in _split(line, separator)
         )
         pieces = _pieces(path, file, body, start + 1, lines[at], separator, len(headings))
-        yield Table(path, tuple(headings), pieces, row_word="line", decimal_comma=decimal_comma)
+        yield Table(source, tuple(headings), pieces, row_word="line", decimal_comma=decimal_comma)
 
 
 def _pieces(
@@ -113,7 +114,7 @@ def _pieces(
     numbered = separator.join(map(str, range(width + 1))) + "\n"
     while text := text + file.read(PIECE_CHARACTERS) + file.readline(MAX_LINE):
         size = len(text)
-        if "#" in text or "`" in text:
+        if "#" in text:
             text = _COMMENT.sub("", text)
         for _ in range(HEAD_LINES if '"' in text and text.count('"') % 2 else 0):
             text += (more := file.readline(MAX_LINE))  # To the end of a cell of several lines.

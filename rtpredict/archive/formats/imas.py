@@ -3,12 +3,12 @@
 import logging
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from rtpredict.archive.table import Heading, Piece, Table
+from rtpredict.archive.columns import ColumnMap
+from rtpredict.archive.formats.table import Heading, Piece, Source, Table
 from rtpredict.spec.errors import InputError
 
 # By the name that each takes as a column. Version 3 of the dictionary has `li` for `li_3`.
@@ -25,8 +25,9 @@ NODES = {
 } | {"disruption_time": "disruption/time/value", "time": "time", "pulse": "pulse"}
 
 
-def read_summary(path: Path) -> Iterator[Table]:
-    """`path` is a netCDF file, or the folder of an HDF5 entry."""
+def read(source: Source, column_map: ColumnMap) -> Iterator[Table]:
+    """The source is a netCDF file, or the folder of an HDF5 entry."""
+    path = source.data
     os.environ.setdefault("IMAS_LOGLEVEL", logging.getLevelName(logging.WARNING))
     import imas
 
@@ -51,4 +52,4 @@ def read_summary(path: Path) -> Iterator[Table]:
         headings.append(Heading(name, node.metadata.units))
         values = np.where(values == imas.ids_defs.EMPTY_FLOAT, np.nan, values)
         cells[name] = np.broadcast_to(values, rows)
-    yield Table(path, tuple(headings), [Piece(pl.DataFrame(cells), 1)], group="summary")
+    yield Table(source, tuple(headings), [Piece(pl.DataFrame(cells), 1)], group="summary")
