@@ -205,7 +205,7 @@ def main() -> None:
     arguments, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as folder:
         inputs = Inputs(Path(folder))
-        Engine.load("sim", "collisionality").detail()  # Warms the cache.
+        Engine.load("sim", "collisionality").compile()  # Warms the cache.
         for part in parts:
             if arguments.only and part.__name__ not in arguments.only:
                 continue

@@ -12,7 +12,8 @@ import numpy as np
 
 from bench.common import PAPERS, ROOT, RTPREDICT
 from rtpredict.spec.documents import save
-from rtpredict.spec.model import Layer, load_model
+from rtpredict.spec.model import load_model
+from rtpredict.spec.model.perceptron import Layer
 from rtpredict.spec.settings import ROLES
 from rtpredict.wire.zmq.keys import make_key_pair
 

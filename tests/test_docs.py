@@ -36,7 +36,7 @@ def script(page):
         elif language in ("toml", "json"):
             assert {"toml": tomllib, "json": json}[language].loads(text)
         else:
-            assert language == "text"
+            assert language in ("text", "mermaid")
     # What was started in the background must still be running.
     return "\n".join([*steps, 'for job in $started; do kill -0 "$job"; done']).replace(
         " &\n", ' & started="$started $!"\n'

@@ -63,6 +63,7 @@ def score_traces(
     outline = Setup(machine=examples.machine).outline()
     outline["detectors"][NAME] = {
         "kind": "perceptron" if time_constant else "boundary",
+        "predicts_time": bool(time_constant),
         "advisory": False,
         "signals": [],
     }

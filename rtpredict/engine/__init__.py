@@ -1,6 +1,9 @@
-"""Frame in, verdict out, with no I/O. `kernel.py` is the path of one frame."""
+"""Frame in, verdict out, with no I/O. `kernel.py` is the path of one frame.
+
+Importing this package does not load Numba. Making the first `Engine` step does.
+"""
 
 from rtpredict.engine.engine import Engine
-from rtpredict.engine.sustained import sustained_scores
+from rtpredict.engine.two_step import sustained_scores
 
 __all__ = ["Engine", "sustained_scores"]

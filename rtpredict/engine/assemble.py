@@ -1,68 +1,38 @@
-"""Turns a set-up into arrays, and names into indices."""
+"""Turns a set-up into a program, and names into indices."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtpredict.engine import layout
-from rtpredict.engine.layout import Core, Records, Rows
+from rtpredict.engine import program
+from rtpredict.engine.detectors import MODULES
+from rtpredict.engine.detectors.graph import Graph
+from rtpredict.engine.features import FORMULAS
+from rtpredict.engine.program import MAX_ARGUMENTS, TIME_SLACK, Program
+from rtpredict.engine.records import ADVISES, NAME_BYTES, PREDICTS_TIME, Records, layout_id
 from rtpredict.physics.formulas import FEATURES
+from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine
-from rtpredict.spec.model import Boundary, Perceptron
-from rtpredict.spec.quantities import ingredients, is_signal, trend
-from rtpredict.spec.setup import Detector, Setup
+from rtpredict.spec.messages import MAX_SIGNALS
+from rtpredict.spec.quantities import PARAMETERS, ingredients, is_signal, trend
+from rtpredict.spec.setup import Setup
+from rtpredict.spec.signals import SIGNALS
 
 Fields = dict[str, Any]
 
 
-def slot_names(setup: Setup, extra: Sequence[str]) -> list[str]:
-    inputs = [name for detector in setup.detectors for name in detector.model.input_names]
-    return ingredients([*layout.FIXED_SLOTS, *inputs, *extra])
+class Assembly(NamedTuple):
+    """A program, with the names of its parts."""
+
+    program: Program
+    signals: list[str]  # In the order of a frame's samples.
+    slots: dict[str, int]  # Where each quantity is among the values.
+    channels: dict[str, int]  # The channel of each signal.
 
 
-def empty_rows(core: Core, signals: int, length: int, *, values: bool = False) -> Rows:
-    return Rows(
-        np.zeros(length, layout.ENVELOPE),
-        np.full((signals, length), np.nan),
-        np.zeros(length, layout.OUTCOME),
-        np.zeros((length, len(core.detectors)), layout.EVALUATION),
-        np.empty((length if values else 0, len(core.values))),
-    )
-
-
-def assemble(setup: Setup, slots: list[str]) -> Core:
-    """The channels of the signals come first, in the order of their slots."""
-    machine = setup.machine
-    signals = [name for name in slots if is_signal(name)]
-    trends = {name: of for name in slots if (of := trend(name))}
-    sampled = signals + [name for name, of in trends.items() if of.source not in FEATURES]
-    derived = [name for name, of in trends.items() if of.source in FEATURES]
-    channels = [_channel(name, machine, signals, slots) for name in sampled + derived]
-    memory = {
-        "period": machine.period,
-        "min_current": machine.arming.min_current,
-        "level_time": machine.arming.level_time,
-        "first_feature_channel": len(sampled),
-    }
-    packed = _PackedDetectors(slots)
-    for detector in setup.detectors:
-        packed.add(detector)
-    parameters = machine.parameters()
-    return Core(
-        memory=_records([memory], layout.MEMORY),
-        channels=_records(channels, layout.CHANNEL),
-        detectors=_records(packed.detectors, layout.DETECTOR),
-        terms=_records(packed.terms, layout.TERM),
-        layers=_records(packed.layers, layout.LAYER),
-        weights=np.array(packed.weights, np.float64),
-        units=np.zeros(packed.units),
-        values=np.array([parameters.get(name) or np.nan for name in slots]),
-    )
-
-
-def _records(rows: list[Fields], dtype: np.dtype[Any]) -> Records:
+def _records(rows: Sequence[Fields], dtype: np.dtype[Any]) -> Records:
     records = np.zeros(len(rows), dtype)
     for index, row in enumerate(rows):
         for name, value in row.items():
@@ -70,84 +40,136 @@ def _records(rows: list[Fields], dtype: np.dtype[Any]) -> Records:
     return records
 
 
-def _channel(name: str, machine: Machine, signals: list[str], slots: list[str]) -> Fields:
-    of = trend(name)
-    source = of.source if of else name
-    known = machine.signal(source)
-    constants: dict[Any, float] = machine.constants
-    channel = {
-        "source": (slots if source in FEATURES else signals).index(source),
-        "slot": slots.index(name),
-        "gives": layout.HELD,
-        "signless": known.signless,
-        "low": known.low,
-        "high": known.high,
-        "max_age": known.max_age + layout.TIME_SLACK * machine.period,
-        "constant": constants.get(source, math.nan),
-    }
-    if of:
-        steady = 0.0 if source in constants else math.nan
-        channel |= {"gives": layout.SLOPE, "rate": 1 / of.memory, "constant": steady}
-    elif known.cutoff:
+class _Quantities:
+    """The channels, filters and features behind some quantities. Each is made once."""
+
+    def __init__(self, machine: Machine, signals: list[str]) -> None:
+        self.machine, self.signals = machine, signals
+        self.values: list[float] = []
+        self.slots: dict[str, int] = {}
+        self.channels: dict[str, Fields] = {}
+        self.filters: list[Fields] = []
+        self.features: list[Fields] = []
+
+    def _new_slot(self, value: float | None = None) -> int:
+        self.values.append(value or math.nan)
+        return len(self.values) - 1
+
+    def _channel(self, name: str) -> Fields:
+        if name not in self.channels:
+            known = self.machine.signal(name)
+            constants: dict[Any, float] = self.machine.constants
+            self.channels[name] = {
+                "source": self.slots[name] if name in FEATURES else self.signals.index(name),
+                "slot": self._new_slot(),
+                "signless": known.signless,
+                "low": known.low,
+                "high": known.high,
+                "max_age": known.max_age + TIME_SLACK * self.machine.period,
+                "constant": constants.get(name, math.nan),
+            }
+        return self.channels[name]
+
+    def _filter(self, name: str, **design: float) -> int:
+        constant = self._channel(name)["constant"]
+        self.filters.append(
+            {
+                "channel": list(self.channels).index(name),
+                "slot": self._new_slot(),
+                "constant": 0.0 * constant if design.get("gives_slope") else constant,
+                **design,
+            }
+        )
+        return len(self.values) - 1
+
+    def _low_pass(self, name: str, cutoff: float) -> int:
         # The bilinear transform of a first-order Butterworth filter has this pole, and its output
         # is the mean of a one-pole filter's level before and after each sample.
-        warped = math.tan(math.pi * known.cutoff * machine.period)
+        warped = math.tan(math.pi * cutoff * self.machine.period)
         pole = (1 - warped) / (1 + warped)
-        rate = -math.log(pole) / machine.period
-        channel |= {"gives": layout.FILTERED, "rate": rate, "gain": (1 + pole) / 2}
-    return channel
+        return self._filter(name, rate=-math.log(pole) / self.machine.period, gain=(1 + pole) / 2)
 
-
-class _PackedDetectors:
-    """Detectors of any shape, laid end to end."""
-
-    def __init__(self, slots: list[str]) -> None:
-        self.slots = slots
-        self.detectors: list[Fields] = []
-        self.terms: list[Fields] = []
-        self.layers: list[Fields] = []
-        self.weights: list[float] = []
-        self.units = 0
-
-    def add(self, detector: Detector) -> None:
-        start = {
-            "advisory": detector.advisory,
-            "first_term": len(self.terms),
-            "first_layer": len(self.layers),
-            "first_unit": self.units,
-        }
-        if isinstance(detector.model, Perceptron):
-            own = self._add_perceptron(detector, detector.model)
+    def add(self, name: str) -> None:
+        """Its ingredients must have been added."""
+        if name in PARAMETERS:
+            slot = self._new_slot(self.machine.parameters()[name])
+        elif of := trend(name):
+            slot = self._filter(of.source, gives_slope=True, rate=1 / of.memory)
+        elif name in FEATURES:
+            arguments = [self.slots[argument] for argument in FEATURES[name].arguments]
+            arguments += [0] * (MAX_ARGUMENTS - len(arguments))
+            slot = self._new_slot()
+            formula = FORMULAS.index(name)
+            self.features.append({"formula": formula, "slot": slot, "arguments": arguments})
+        elif cutoff := self.machine.signal(name).cutoff:
+            slot = self._low_pass(name, cutoff)
         else:
-            own = self._add_boundary(detector, detector.model)
-        end = {"end_term": len(self.terms), "end_layer": len(self.layers)}
-        self.detectors.append(start | own | end)
+            slot = self._channel(name)["slot"]
+        self.slots[name] = slot
 
-    def _add_term(self, name: str, offset: float, scale: float) -> None:
-        self.terms.append({"slot": self.slots.index(name), "offset": offset, "scale": scale})
-        self.units += 1
 
-    def _add_boundary(self, detector: Detector, model: Boundary) -> Fields:
-        assert model.prefactor is not None
-        self._add_term(model.quantity, 0.0, 1.0)
-        for name, exponent in model.exponents.items():
-            self._add_term(name, 0.0, -exponent)
-        return {"log_threshold": math.log(model.prefactor) + math.log(detector.threshold)}
+def _follows_features(name: str) -> bool:
+    of = trend(name)
+    return of is not None and of.source in FEATURES
 
-    def _add_perceptron(self, detector: Detector, model: Perceptron) -> Fields:
-        assert detector.time_constant is not None
-        for name in model.inputs:
-            low, high = detector.ranges[name]
-            self._add_term(name, low, 1 / (high - low))
-        for layer in model.layers:
-            width, inputs = np.shape(layer.weights)
-            where = {"weights": len(self.weights), "reads": self.units - inputs}
-            self.layers.append(where | {"inputs": inputs, "width": width, "writes": self.units})
-            self.weights += layer.biases + np.transpose(layer.weights).ravel().tolist()
-            self.units += width
-        return {
-            "perceptron": True,
-            "relu": model.activation == "relu",
-            "log_threshold": -detector.threshold / detector.time_constant,
-            "time_constant": detector.time_constant,
-        }
+
+def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = ()) -> Assembly:
+    """`extra` names further quantities. `carried` names the first samples of a frame, in order."""
+    machine = setup.machine
+    inputs = [name for detector in setup.detectors for name in detector.model.input_names]
+    names = ingredients([*SIGNALS, *PARAMETERS, *FEATURES, *inputs, *extra, *carried])
+    signals = list(dict.fromkeys([*carried, *filter(is_signal, names)]))
+    if len(signals) > MAX_SIGNALS:
+        raise InputError(f"that is {len(signals)} signals, and the limit is {MAX_SIGNALS}")
+    quantities = _Quantities(machine, signals)
+    for name in sorted(names, key=_follows_features):
+        quantities.add(name)
+
+    graph, detectors = Graph(quantities.values), []
+    for detector in setup.detectors:
+        slots = [quantities.slots[name] for name in detector.model.input_names]
+        graph.inputs, first_operator = graph.allocate(len(slots)), len(graph.operators)
+        MODULES[detector.model.kind].build(graph, detector)
+        detectors.append(
+            {
+                "flags": ADVISES * detector.advisory + PREDICTS_TIME * detector.model.predicts_time,
+                "name": list(detector.name.encode()[:NAME_BYTES].ljust(NAME_BYTES, b"\0")),
+                "model": int(detector.model.digest(), 16),
+                "inputs": len(slots),
+                "first_slot": graph.store((), slots)[2],
+                "first_activation": graph.inputs.start,
+                "first_operator": first_operator,
+                "end_operator": len(graph.operators),
+            }
+        )
+    channels = {name: index for index, name in enumerate(quantities.channels) if name in signals}
+    settings = {
+        "layout": layout_id(carried or signals),
+        "period": machine.period,
+        "mitigation_time": machine.mitigation_time,
+        "min_current": machine.arming.min_current,
+        "level_time": machine.arming.level_time,
+        "trip_score": 1.0,
+        "current_channel": channels["ip"],
+        "signal_channels": len(channels),
+        "signal_filters": sum(each["channel"] < len(channels) for each in quantities.filters),
+        "values": len(quantities.values),
+        "activations": graph.activations,
+    }
+    assembled = Program(
+        settings=_records([settings], program.SETTINGS),
+        channels=_records(list(quantities.channels.values()), program.CHANNEL),
+        filters=_records(quantities.filters, program.FILTER),
+        features=_records(quantities.features, program.FEATURE),
+        detectors=_records(detectors, program.DETECTOR),
+        operators=np.array(graph.operators, program.OPERATOR),
+        weights=np.concatenate(graph.weights),
+        integers=np.concatenate(graph.integers),
+    )
+    shown = {name: quantities.slots[name] for name in names if name not in PARAMETERS}
+    return Assembly(assembled, signals, shown, channels)
+
+
+def example() -> Assembly:
+    """Any program has the types of this one, so it serves to compile an entry point."""
+    return assemble(Setup(machine=Machine(format_version=1, name="", source="")))

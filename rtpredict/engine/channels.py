@@ -1,6 +1,6 @@
 """Holding, filtering and differentiating a signal, so that one bad sample spoils one frame.
 
-The newest sample acts only in the frame that brings it. In later frames, and in the filter's
+The newest sample acts only in the frame that brings it. In later frames, and in a filter's
 memory, the median of three samples takes its place. On a monotonic signal that median is the
 sample before the newest, so a signal sent with every frame is filtered with no added delay.
 """
@@ -8,71 +8,60 @@ sample before the newest, so a signal sent with every frame is filtered with no 
 from math import exp, isfinite, nan
 
 from rtpredict.engine.jit import kernel
-from rtpredict.engine.layout import FILTERED, HELD, SLOPE, Record
+from rtpredict.engine.records import Record
 
 MIN_SAMPLES = 3
 
 
 @kernel
-def forget(channel: Record) -> None:
-    channel.sent = False
-    channel.rejected = nan
-    channel.count = 0
-    channel.time = nan
+def median(first: float, second: float, third: float) -> float:
+    return min(max(third, min(first, second)), max(first, second))
 
 
 @kernel
-def _take(channel: Record, sample: float, time: float) -> None:
-    channel.count += 1
-    if channel.count >= MIN_SAMPLES:
-        low, high = min(channel.older, channel.newest), max(channel.older, channel.newest)
-        confirmed = min(max(sample, low), high)
-        interval = time - channel.time
-        if channel.count == MIN_SAMPLES:
-            channel.level, channel.lag, channel.confirmed_slope = confirmed, interval, 0.0
-        elif channel.gives != HELD:
-            decay = exp(-channel.rate * interval)
-            channel.confirmed_slope = (confirmed - channel.level) / channel.lag
-            channel.level = confirmed + (channel.level - confirmed) * decay
-            channel.lag = interval + channel.lag * decay
-        channel.confirmed = confirmed
-    channel.older, channel.newest, channel.time = channel.newest, sample, time
+def forget(held: Record) -> None:
+    held.sent, held.count = False, 0
+    held.rejected = held.time = nan
 
 
 @kernel
-def _fresh(channel: Record) -> float:
-    value: float = channel.newest
-    if channel.gives == FILTERED:
-        value += (channel.level - value) * channel.gain
-    elif channel.gives == SLOPE:
-        value = (value - channel.level) / channel.lag
-    return value
-
-
-@kernel
-def _held(channel: Record, time: float) -> float:
-    value: float = channel.confirmed
-    if channel.gives == FILTERED:
-        value += (channel.level - value) * channel.gain * exp(channel.rate * (channel.time - time))
-    elif channel.gives == SLOPE:
-        value = channel.confirmed_slope
-    return value
-
-
-@kernel
-def update(channel: Record, sample: float, time: float) -> float:
+def hold(channel: Record, held: Record, sample: float, time: float) -> float:
     """Take this frame's sample, or NaN for none. Returns the value to use, or NaN if missing."""
-    if time - channel.time > channel.max_age:
-        channel.count = 0
+    if time - held.time > channel.max_age:
+        held.count = 0
     if channel.signless:
         sample = abs(sample)
-    if channel.low <= sample <= channel.high:
-        channel.sent, channel.rejected = True, nan
-        _take(channel, sample, time)
-        return _fresh(channel) if channel.count >= MIN_SAMPLES else nan
+    held.fresh = channel.low <= sample <= channel.high
     if isfinite(sample):
-        channel.sent, channel.rejected = True, sample
-    if not channel.sent:
-        constant: float = channel.constant
-        return constant
-    return _held(channel, time) if channel.count >= MIN_SAMPLES else nan
+        held.sent, held.rejected = True, nan if held.fresh else sample
+    if held.fresh:
+        held.count += 1
+        held.confirmed = median(held.older, held.newest, sample)
+        held.older, held.newest = held.newest, sample
+        held.step, held.time = time - held.time, time
+    if held.count < MIN_SAMPLES:
+        return nan if held.sent else float(channel.constant)
+    return sample if held.fresh else float(held.confirmed)
+
+
+@kernel
+def filtered(design: Record, memory: Record, held: Record, time: float) -> float:
+    """A channel's low-passed value or its slope, once `hold` has taken this frame's sample."""
+    if held.count < MIN_SAMPLES:
+        return nan if held.sent else float(design.constant)
+    confirmed: float = held.confirmed
+    if not held.fresh:
+        if design.gives_slope:
+            return float(memory.slope)
+        decay = exp(design.rate * (held.time - time))
+        return float(confirmed + (memory.level - confirmed) * design.gain * decay)
+    if held.count == MIN_SAMPLES:
+        memory.level, memory.lag, memory.slope = confirmed, held.step, 0.0
+    else:
+        decay = exp(-design.rate * held.step)
+        memory.slope = (confirmed - memory.level) / memory.lag
+        memory.level = confirmed + (memory.level - confirmed) * decay
+        memory.lag = held.step + memory.lag * decay
+    if design.gives_slope:
+        return float((held.newest - memory.level) / memory.lag)
+    return float(held.newest + (memory.level - held.newest) * design.gain)

@@ -1,89 +1,76 @@
 """The engine as Python sees it: a frame at a time, or a whole shot."""
 
+import marshal
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from math import nan
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
-from rtpredict.engine.assemble import assemble, empty_rows, slot_names
+from rtpredict.engine import kernel
+from rtpredict.engine.assemble import Assembly, assemble, example
 from rtpredict.engine.diagnosis import Diagnosis
-from rtpredict.engine.envelope import RowWriter
-from rtpredict.engine.kernel import compile_attribution, compile_steps
-from rtpredict.engine.layout import FIXED_SLOTS, Core
-from rtpredict.spec import messages
+from rtpredict.engine.dictionaries import VerdictReader
+from rtpredict.engine.envelope import FrameWriter
+from rtpredict.engine.jit import SOURCE_DIGEST, entry_point
+from rtpredict.engine.offline import ShotRunner
+from rtpredict.engine.program import Program
+from rtpredict.engine.state import State, new_state
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine
-from rtpredict.spec.messages import STATES, Alarm, Detail, DetectorVerdict, Frame, Verdict
-from rtpredict.spec.quantities import PARAMETERS, checked_name, is_signal
+from rtpredict.spec.messages import Detail, Frame, Verdict
+from rtpredict.spec.quantities import checked_name, is_signal
 from rtpredict.spec.setup import Setup, load_setup
 from rtpredict.spec.shot import Shot, Trace
 
-
-def _example() -> Core:
-    return assemble(Setup(machine=Machine(format_version=1, name="", source="")), FIXED_SLOTS)
+_FRAME, _SILENCE, _FAILURE = range(3)
 
 
 @cache
-def _steps() -> Callable[..., Any]:
-    return compile_steps(_example(), empty_rows(_example(), 2, 2))
+def _compiled(digest: str = SOURCE_DIGEST) -> Callable[..., Any]:
+    def answer(program: Program, state: State, event: int, seconds: float) -> bool:
+        _ = digest
+        if event == _FRAME:
+            return kernel.step(program, state, seconds)
+        kernel.silence(state, seconds, event == _FAILURE)
+        return True
 
-
-@cache
-def _attribution() -> Callable[..., Any]:
-    return compile_attribution(_example())
+    program = example().program
+    return entry_point(answer, program, new_state(program), 0, 0.0)
 
 
 class Engine:
     """Turns frames into verdicts. One thread at a time may use an engine.
 
     `extra` names quantities to compute beyond those that the features and the models need.
+    `signals` names the samples of a fixed-layout frame, in order.
     """
 
-    def __init__(self, setup: Setup, extra: Sequence[str] = ()) -> None:
+    def __init__(
+        self, setup: Setup, extra: Sequence[str] = (), signals: Sequence[str] = ()
+    ) -> None:
         try:
-            self._extra = [checked_name(name) for name in extra]
+            extra, signals = (list(map(checked_name, names)) for names in (extra, signals))
         except ValueError as error:
             raise InputError(str(error)) from None
-        self.setup = setup
-        self.instance = secrets.token_hex(6)
-        self._slots = slot_names(setup, self._extra)
-        self.signals = [name for name in self._slots if is_signal(name)]
-        self._names = [detector.name for detector in setup.detectors]
-        self._predicts = [detector.time_constant is not None for detector in setup.detectors]
-        self._digests = [detector.model.digest() for detector in setup.detectors]
-        self._outline = setup.outline()
-        self._steps = _steps()
+        if len(set(filter(is_signal, signals))) < len(signals):
+            raise InputError("signals: name each once, and name no feature or trend")
+        self.setup, self._arguments = setup, (setup, extra, signals)
+        self._load(assemble(setup, extra, signals))
 
-        self._core = assemble(setup, self._slots)
-        self._stray_armed = self._core.memory["stray_armed"]
-        self._totals = self._core.memory[["accepted", "ignored", "lost", "shots"]]
-        self._live, self._ended = self._core.memory["live"], self._core.memory["ended"]
-        self._row = empty_rows(self._core, len(self.signals), 1)
-        self._row.evaluations["score"] = nan
-        self._arrays = [*self._core, *self._row]
-        self._evaluations = self._row.evaluations[0]
-        self._write = RowWriter(self._row, self.signals).write
-        self._diagnosis = Diagnosis(setup, self._core, self._slots)
-        self._offline = assemble(setup, self._slots)  # So that `run` leaves a live shot alone.
-        self._alarms = 0
-        self.verdict: Verdict = {  # Of the last accepted frame.
-            "v": messages.PROTOCOL_VERSION,
-            "instance": self.instance,
-            "shot": None,
-            "seq": None,
-            "time": None,
-            "heartbeat": False,
-            "frame_age": None,
-            "armed": False,
-            "state": "idle",
-            "reason": None,
-            "detectors": self._unevaluated("idle"),
-            "alarm": None,
-        }
+    def _load(self, assembly: Assembly) -> None:
+        setup, self._assembly = self.setup, assembly
+        self.instance = secrets.token_hex(6)
+        self.signals = assembly.signals  # In the order of the frame record's samples.
+        self.program = assembly.program
+        self.state = new_state(self.program, int(self.instance, 16))
+        self._totals = self.state.totals[["accepted", "ignored", "lost", "shots"]]
+        self._outline = marshal.dumps(setup.outline())  # type: ignore[arg-type]
+        self._diagnosis = Diagnosis(setup, self._assembly, self.state)
+        self._write = FrameWriter(self.state.frame, self.signals).write
+        names = [detector.name for detector in setup.detectors]
+        self._read = VerdictReader(self.state.verdict, self._diagnosis.reason, names).read
 
     @classmethod
     def load(
@@ -99,158 +86,77 @@ class Engine:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy for another process starts from clean state."""
-        return type(self), (self.setup, self._extra)
+        return type(self), self._arguments
 
-    def step(self, frame: Frame) -> Verdict | None:
-        """The verdict of one frame, or None if it is out of place. Raises `MalformedFrame`."""
-        shot, seq, time = self._write(frame)
-        self._steps(self._core, self._row)
-        accepted, state, armed, raised, raiser = self._row.outcomes.item()
-        if not accepted:
-            return None
-        detectors: dict[str, DetectorVerdict] = {}
-        for name, predicts, (own, score, remaining) in zip(
-            self._names, self._predicts, self._evaluations.tolist(), strict=False
-        ):
-            if score != score:
-                score = remaining = None
-            detectors[name] = (
-                {"state": STATES[own], "score": score, "time_to_disruption": remaining}
-                if predicts
-                else {"state": STATES[own], "score": score}
-            )
-        alarm = reason = None
-        if raised:
-            alarm = self._alarm(raiser, time, detectors)
-        elif state == messages.ALARM:
-            alarm = self.verdict["alarm"]
-        elif state == messages.INVALID:
-            reason = self._diagnosis.reason(
-                detector.name
-                for detector in self.setup.detectors
-                if not detector.advisory and detectors[detector.name]["score"] is None
-            )
-        self.verdict = {
-            "v": messages.PROTOCOL_VERSION,
-            "instance": self.instance,
-            "shot": shot,
-            "seq": seq,
-            "time": time,
-            "heartbeat": False,
-            "frame_age": 0.0,
-            "armed": armed,
-            "state": STATES[state],
-            "reason": reason,
-            "detectors": detectors,
-            "alarm": alarm,
-        }
-        return self.verdict
+    @cached_property
+    def _answer(self) -> Callable[..., Any]:
+        return _compiled()
 
-    def _alarm(self, index: int, time: float, detectors: dict[str, DetectorVerdict]) -> Alarm:
-        self._alarms += 1
-        name = self._names[index]
-        remaining = detectors[name].get("time_to_disruption")
-        mitigation_time = self._outline["mitigation_time"]
-        return {
-            "id": f"{self.instance}-{self._alarms}",
-            "detector": name,
-            "model": self._digests[index],
-            "first_crossing": self._core.memory["first_crossing"].item(),
-            "time": time,
-            "mitigation_time": mitigation_time,
-            "time_to_disruption": remaining,
-            "disruption_time": None if remaining is None else time + remaining,
-            "in_time": None if remaining is None else remaining >= mitigation_time,
-        }
+    @cached_property
+    def _runner(self) -> ShotRunner:
+        return ShotRunner(self.setup, self._assembly)
 
-    def _unevaluated(self, state: messages.State) -> dict[str, DetectorVerdict]:
-        return {
-            name: {"state": state, "score": None, "time_to_disruption": None}
-            if predicts
-            else {"state": state, "score": None}
-            for name, predicts in zip(self._names, self._predicts, strict=True)
-        }
+    def compile(self) -> Self:
+        """Compile now, so that the first frame does not wait for it."""
+        _ = self._answer
+        return self
+
+    def step(self, frame: Frame, now: float = nan) -> Verdict | None:
+        """The verdict of one frame, or None if it is out of place. Raises `MalformedFrame`.
+
+        `now` is when the frame arrived, in seconds on a monotonic clock.
+        """
+        self._write(frame)
+        if self._answer(self.program, self.state, _FRAME, now):
+            return self._read(self.instance)
+        return None
 
     def heartbeat(self, silence: float, fault: str | None = None) -> Verdict:
         """The state after `silence` seconds without an accepted frame.
 
         At `LATCH_TIME` that ends the shot. A `fault` makes any state short of an alarm `invalid`.
         """
-        if silence >= messages.LATCH_TIME:
-            self._live[0] = False
-            self.verdict = self.verdict.copy()
-            self.verdict["alarm"] = None
-        last = self.verdict
-        beat = last.copy()
-        beat["heartbeat"], beat["service"] = True, self._outline
-        if last["shot"] is not None:
-            beat["frame_age"] = silence
-        beat["live"] = bool(self._live[0])
-        beat["armed"] = last["armed"] and not self._ended[0]
-        stopped = not beat["live"] or silence >= messages.STALE_TIME
-        if stopped and self._stray_armed[0]:
-            fault = fault or "frames are out of place; is `time` in seconds?"
-        elif stopped and beat["armed"]:
-            fault = fault or "frames have stopped"
-        if fault or stopped:
-            state: messages.State = "invalid" if fault else "idle"
-            beat["state"], beat["reason"] = "alarm" if beat["alarm"] else state, fault
-            beat["detectors"] = self._unevaluated(state)
-            for name, own in last["detectors"].items():
-                if beat["alarm"] and own["state"] == "alarm":
-                    beat["detectors"][name]["state"] = "alarm"
+        self._answer(self.program, self.state, _FAILURE if fault else _SILENCE, silence)
+        beat = self.verdict
+        beat["live"] = bool(self.state.verdict[0].live)
+        beat["service"] = marshal.loads(self._outline)  # A quick deep copy.
+        beat["reason"] = fault or beat["reason"]
         return beat
+
+    @property
+    def verdict(self) -> Verdict:
+        """The answer to the latest frame or silence."""
+        return self._read(self.instance)
+
+    def detail(self) -> Detail:
+        """What lay behind the last frame's verdict."""
+        return self._diagnosis.detail()
 
     def totals(self) -> tuple[int, int, int, int]:
         """Frames accepted, ignored and lost, and shots started."""
         accepted, ignored, lost, shots = self._totals.tolist()[0]
         return accepted, ignored, lost, shots
 
+    def take_over(self, previous: "Engine") -> None:
+        """Go on from an engine of another set-up, with its `instance` and its totals."""
+        self.instance = previous.instance
+        self.state.totals[:] = previous.state.totals
+        self.state.sequence[:] = previous.state.sequence
+
+    def warmup_engine(self) -> "Engine":
+        """A second engine on the same program. It always asserts, to keep that code warm."""
+        engine, settings = object.__new__(Engine), self.program.settings.copy()
+        settings["trip_score"] = -1.0
+        engine.setup, engine._arguments = self.setup, self._arguments
+        engine._load(self._assembly._replace(program=self.program._replace(settings=settings)))
+        return engine.compile()
+
     def touch(self) -> None:
         """Read the live state and change nothing, which keeps it in the processor's cache."""
-        for array in self._arrays:
-            array.tobytes()
-
-    def detail(self) -> Detail:
-        """What lay behind the last verdict."""
-        time = self.verdict["time"]
-        scores = self._evaluations["score"].tolist()
-        return self._diagnosis.detail(nan if time is None else time, scores, _attribution())
+        for array in (*self.program, *self.state):
+            if array.nbytes < 2**19:  # A larger one would push the others out.
+                array.tobytes()
 
     def run(self, shot: Shot, *, features: bool = False) -> Trace:
         """A whole shot from clean state, without the GIL. It gives the verdicts of `step`."""
-        rows = empty_rows(self._offline, len(self.signals), len(shot.time), values=features)
-        rows.envelopes["time"] = shot.time
-        rows.envelopes["armed"] = shot.armed
-        for index, name in enumerate(self.signals):
-            if name in shot.signals:
-                rows.samples[index] = shot.signals[name]
-        self._offline.memory["live"] = False
-        self._steps(self._offline, rows)
-        outcomes, evaluations = rows.outcomes, rows.evaluations
-        if not outcomes["accepted"].all():
-            time = shot.time[np.argmin(outcomes["accepted"])]
-            raise InputError(
-                f"shot {shot.number}: the frame at {time:g} s is out of place; times must rise, "
-                "by at most ten periods"
-            )
-        raised = np.flatnonzero(outcomes["raised"])
-        return Trace(
-            shot=shot.number,
-            time=shot.time,
-            state=outcomes["state"],
-            armed=outcomes["armed"],
-            scores=dict(zip(self._names, evaluations["score"].T, strict=True)),
-            time_to_disruption={
-                name: evaluations["time_to_disruption"][:, index]
-                for index, name in enumerate(self._names)
-                if self._predicts[index]
-            },
-            features={
-                name: rows.values[:, index]
-                for index, name in enumerate(self._slots if features else ())
-                if name not in PARAMETERS
-            },
-            alarm_time=float(shot.time[raised[0]]) if len(raised) else None,
-            alarm_detector=self._names[outcomes["detector"][raised[0]]] if len(raised) else None,
-        )
+        return self._runner.run(shot, features)

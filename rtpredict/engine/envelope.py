@@ -1,4 +1,4 @@
-"""Checks a decoded frame, and writes it into the engine's one live row."""
+"""Checks a decoded frame, and writes it into the engine's frame record."""
 
 import struct
 from math import nan
@@ -7,12 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rtpredict.engine.layout import Rows
+from rtpredict.engine.records import Records
 from rtpredict.spec.errors import MalformedFrame
-from rtpredict.spec.shot import UNSAID
-
-MAX_TIME = 1e6  # s either side of zero: eleven days.
-_ENVELOPE = struct.Struct("qqdb?")  # layout.ENVELOPE
+from rtpredict.spec.messages import MAX_TIME, UNSAID
 
 
 def _number(value: object) -> float:
@@ -34,16 +31,15 @@ def _flag(value: object, field: str, absent: int) -> int:
     return int(bool(value))
 
 
-class RowWriter:
-    def __init__(self, rows: Rows, signals: list[str]) -> None:
+class FrameWriter:
+    def __init__(self, record: Records, signals: list[str]) -> None:
         self._signals = signals
         self._missing = [nan] * len(signals)
-        self._envelope = rows.envelopes.view(np.uint8).data
-        self._samples = rows.samples.data
-        self._pack_samples = struct.Struct(f"{len(signals)}d").pack_into
+        self._bytes = record.view(np.uint8)[4:].data  # The `layout` stays as it is.
+        self._pack = struct.Struct(f"<b??xqqd{len(signals)}d").pack_into  # records.FRAME
 
-    def write(self, frame: Any) -> tuple[int, int, float]:
-        """Returns the frame's shot, seq and time. The usual types take no function call."""
+    def write(self, frame: Any) -> None:
+        """The usual types take no function call."""
         try:
             shot, seq, time = frame["shot"], frame["seq"], frame["time"]
             sample_of = frame["signals"].get
@@ -64,13 +60,11 @@ class RowWriter:
             armed = _flag(armed, "armed", UNSAID)
         if type(last) is not bool:
             last = _flag(last, "last", False)
-        try:
-            _ENVELOPE.pack_into(self._envelope, 0, shot, seq, time, armed, last)
-        except struct.error:
-            raise MalformedFrame("`shot` and `seq` must fit in a signed 64-bit integer") from None
         samples = [
             sample if type(sample) is float else _number(sample)
             for sample in map(sample_of, self._signals, self._missing)
         ]
-        self._pack_samples(self._samples, 0, *samples)
-        return shot, seq, time
+        try:
+            self._pack(self._bytes, 0, armed, last, False, shot, seq, time, *samples)
+        except struct.error:
+            raise MalformedFrame("`shot` and `seq` must fit in a signed 64-bit integer") from None

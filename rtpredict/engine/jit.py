@@ -1,34 +1,52 @@
 """How the kernels are compiled and cached."""
 
 import hashlib
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
-
-import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without Numba's run time, a kernel that allocates does not compile. Without fastmath, NaN checks
 # stay, and sums keep their order, so a score is the same live and offline.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False}
+OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False}
+
+_unregistered: list[Callable[..., Any]] = []
+_compiling = threading.RLock()
 
 
 def kernel(function: Function) -> Function:
-    """A part of an entry point, inlined into it."""
-    compiled = numba.njit(
-        function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
-    )
-    return cast(Function, compiled)
+    """Let compiled code call this function, which it inlines. To Python it stays as it is."""
+    _unregistered.append(function)
+    return function
+
+
+def register_kernels() -> None:
+    """Load Numba, and tell it of every kernel so far. `entry_point` does this by itself."""
+    from numba.extending import register_jitable
+
+    with _compiling:
+        while _unregistered:
+            register_jitable(forceinline=True, **OPTIONS)(_unregistered.pop())
+
+
+def generated(name: str, lines: list[str], scope: dict[str, Any]) -> Callable[..., Any]:
+    """The kernel that these lines define, since Numba cannot loop over a list of functions.
+
+    The text is made only from the functions' own names, never from a model.
+    """
+    scope = scope | {"__name__": __name__}
+    exec("\n".join(lines), scope)
+    return kernel(cast(Callable[..., Any], scope[name]))
 
 
 def _source_digest() -> str:
+    """Of every file from which a kernel may take code or a constant."""
     package = Path(__file__).parents[1]
-    digest = hashlib.sha256()
-    for layer in ("engine", "physics", "spec"):
-        for path in sorted((package / layer).glob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+    files = [*package.glob("engine/**/*.py"), *package.glob("physics/*.py")]
+    files.append(package / "spec" / "messages.py")
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()
 
 
 # Numba's cache sees only an entry point's own file and closure, so each holds this in its closure.
@@ -36,16 +54,20 @@ SOURCE_DIGEST = _source_digest()
 
 
 def entry_point(function: Callable[..., Any], *examples: object) -> Callable[..., Any]:
-    """Compile now, for arguments of the examples' types.
+    """Compile now, for arguments of the examples' types. The result runs without the GIL.
 
-    The result skips Numba's dispatch on types, so it can never compile again, and must be given
-    exactly those types.
+    It skips Numba's dispatch on types, so it can never compile again, and must be given exactly
+    those types.
     """
-    if numba.config.DISABLE_JIT:
-        return function
-    types = tuple(numba.typeof(example) for example in examples)
-    try:
-        compiled = numba.njit(function, cache=True, nogil=True, **_OPTIONS).compile(types)
-    except (RuntimeError, OSError):  # No folder can be written, or the disk is full.
-        compiled = numba.njit(function, nogil=True, **_OPTIONS).compile(types)
+    with _compiling:
+        import numba
+
+        if numba.config.DISABLE_JIT:
+            return function
+        register_kernels()
+        types = tuple(numba.typeof(example) for example in examples)
+        try:
+            compiled = numba.njit(function, cache=True, nogil=True, **OPTIONS).compile(types)
+        except (RuntimeError, OSError):  # No folder can be written, or the disk is full.
+            compiled = numba.njit(function, nogil=True, **OPTIONS).compile(types)
     return cast(Callable[..., Any], compiled)

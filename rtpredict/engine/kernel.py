@@ -1,94 +1,114 @@
-"""The path of a frame through the compiled engine."""
+"""The two events that the compiled engine answers: a frame, and silence.
 
-from collections.abc import Callable
+Each leaves a whole verdict in `state.verdict`. Any compiled code may call them.
+"""
+
 from math import isnan, nan
-from typing import Any
 
-from rtpredict.engine import alarm, channels, detectors, sequence
+from rtpredict.engine import channels, sequence, transitions, verdicts
+from rtpredict.engine.detectors import evaluate
 from rtpredict.engine.features import derive
-from rtpredict.engine.jit import SOURCE_DIGEST, entry_point, kernel
-from rtpredict.engine.layout import FIXED_SLOTS, Core, Rows
-from rtpredict.spec.messages import IDLE, INVALID, OK
-from rtpredict.spec.shot import Floats
-
-IP = FIXED_SLOTS.index("ip")  # Signals come first, so this is its row, channel and slot.
-
-
-@kernel
-def _start_shot(core: Core) -> None:
-    alarm.disarm(core.memory[0])
-    alarm.release(core.memory[0], core.detectors)
-    for channel in core.channels:
-        channels.forget(channel)
+from rtpredict.engine.jit import kernel
+from rtpredict.engine.program import Program
+from rtpredict.engine.records import ADVISES, Record
+from rtpredict.engine.state import State
+from rtpredict.engine.two_step import sustain
+from rtpredict.spec.messages import MAX_TIME
 
 
 @kernel
-def _step_back(core: Core, time: float) -> None:
+def _step_back(program: Program, state: State, time: float) -> None:
     """Put a frame that was stamped too late back before this one."""
-    before = time - core.memory[0].period
-    for channel in core.channels:
-        channel.time = min(channel.time, before)
-    for detector in core.detectors:
+    before = time - program.settings[0].period
+    for held in state.channels:
+        held.time = min(held.time, before)
+    for detector in state.detectors:
         detector.previous_time = min(detector.previous_time, before)
 
 
 @kernel
-def _update_values(core: Core, rows: Rows, row: int, time: float) -> None:
-    values, split = core.values, core.memory[0].first_feature_channel
-    for channel in core.channels[:split]:
-        values[channel.slot] = channels.update(channel, rows.samples[channel.source, row], time)
-    derive(values)
-    for channel in core.channels[split:]:
-        slope = channels.update(channel, values[channel.source], time)
-        # A feature's signals are held already, so its trend is not held a second time.
-        values[channel.slot] = nan if isnan(values[channel.source]) else slope
+def _filter(program: Program, state: State, first: int, end: int, time: float) -> None:
+    for index in range(first, end):
+        design = program.filters[index]
+        held = state.channels[design.channel]
+        state.values[design.slot] = channels.filtered(design, state.filters[index], held, time)
 
 
 @kernel
-def step(core: Core, rows: Rows, row: int) -> None:
-    memory, frame, outcome = core.memory[0], rows.envelopes[row], rows.outcomes[row]
-    place = sequence.admit(memory, frame)
-    outcome.accepted = place != sequence.IGNORED
-    if not outcome.accepted:
-        return
-    if place == sequence.NEW_SHOT:
-        _start_shot(core)
+def _update_values(program: Program, state: State, time: float) -> None:
+    settings, values = program.settings[0], state.values
+    for index in range(settings.signal_channels):
+        channel = program.channels[index]
+        sample = state.frame[0].samples[channel.source]
+        values[channel.slot] = channels.hold(channel, state.channels[index], sample, time)
+    _filter(program, state, 0, settings.signal_filters, time)
+    for feature in program.features:
+        values[feature.slot] = derive(feature, values)
+    for index in range(settings.signal_channels, len(program.channels)):
+        channel = program.channels[index]
+        channels.hold(channel, state.channels[index], values[channel.source], time)
+    _filter(program, state, settings.signal_filters, len(program.filters), time)
+    for design in program.filters[settings.signal_filters :]:
+        # A feature's signals are held already, so its trend is not held a second time.
+        if isnan(values[program.channels[design.channel].source]):
+            values[design.slot] = nan
+
+
+@kernel
+def _detect(program: Program, state: State, time: float) -> None:
+    settings, armed = program.settings[0], transitions.is_armed(state.shot[0].phase)
+    for index, detector in enumerate(program.detectors):
+        result = state.detectors[index]
+        evaluate(program, state, detector, result, time)
+        first_crossing = result.previous_time
+        level = sustain(result, result.score, armed, time, settings.period)
+        asserts = level > settings.trip_score and not detector.flags & ADVISES
+        if asserts and transitions.latch(state, result, first_crossing, time):
+            verdicts.note_alarm(program, state, index)
+
+
+@kernel
+def is_well_formed(frame: Record, layout: int) -> bool:
+    flags = -1 <= frame.armed <= 1 and frame.last <= 1 and frame.test <= 1
+    return bool(frame.layout == layout and flags and -MAX_TIME <= frame.time <= MAX_TIME)
+
+
+@kernel
+def step(program: Program, state: State, now: float) -> bool:
+    """Answer `state.frame`. Returns False, and leaves the verdict alone, if it is not accepted.
+
+    `now` is the frame's arrival on a monotonic clock in seconds, or NaN if there is no clock.
+    """
+    settings, frame = program.settings[0], state.frame[0]
+    time = frame.time
+    if not is_well_formed(frame, settings.layout):
+        return False
+    place = sequence.admit(state, settings.period)
+    if place == sequence.IGNORED:
+        return False
+    transitions.begin_frame(settings, state, time, place == sequence.STARTS_SHOT)
+    if place == sequence.STARTS_SHOT:
+        for held in state.channels:
+            channels.forget(held)
+        for result in state.detectors:
+            result.evaluations = 0
     elif place == sequence.STEP_BACK:
-        _step_back(core, frame.time)
-    elif memory.latched and alarm.latch_expired(memory, frame.time) and not memory.armed:
-        alarm.release(memory, core.detectors)
-    _update_values(core, rows, row, frame.time)
-    alarm.arm(memory, frame, rows.samples[IP, row], core.channels[IP])
-
-    was_latched = memory.latched
-    # Frames that keep coming too far apart could never assert, so they give no protection.
-    state = IDLE if not memory.armed else INVALID if memory.long_steps >= 2 else OK
-    for index, detector in enumerate(core.detectors):
-        evaluation = rows.evaluations[row, index]
-        detectors.evaluate(core, detector, evaluation)
-        evaluation.state = alarm.judge(memory, detector, index, evaluation.score, frame.time)
-        if not (detector.advisory and evaluation.state == INVALID):
-            state = max(state, evaluation.state)
-    outcome.state, outcome.armed = state, memory.armed
-    outcome.raised, outcome.detector = memory.latched and not was_latched, memory.alarm_detector
-    if len(rows.values):
-        for slot, value in enumerate(core.values):
-            rows.values[row, slot] = value
+        _step_back(program, state, time)
+    _update_values(program, state, time)
+    ip = program.channels[settings.current_channel]
+    current = abs(frame.samples[ip.source])
+    transitions.arm(settings, state, current if current <= ip.high else nan, time)
+    _detect(program, state, time)
+    verdicts.answer_frame(program, state)
+    transitions.end_frame(state)
+    return True
 
 
-def compile_steps(core: Core, rows: Rows, digest: str = SOURCE_DIGEST) -> Callable[..., Any]:
-    def steps(core: Core, rows: Rows) -> None:
-        _ = digest
-        for row in range(len(rows.envelopes)):
-            step(core, rows, row)
+@kernel
+def silence(state: State, seconds: float, failed: bool) -> None:
+    """Give a heartbeat, after `seconds` without an accepted frame.
 
-    return entry_point(steps, core, rows)
-
-
-def compile_attribution(core: Core, digest: str = SOURCE_DIGEST) -> Callable[..., Any]:
-    def attribution(core: Core, shares: Floats) -> None:
-        _ = digest
-        for detector in core.detectors:
-            detectors.attribute(core, detector, shares)
-
-    return entry_point(attribution, core, core.units)
+    If the caller has `failed`, any state short of an alarm is `invalid`.
+    """
+    transitions.pass_silence(state, seconds)
+    verdicts.answer_silence(state, seconds, failed)

@@ -1,9 +1,13 @@
 """Which frames are accepted, and where a shot starts."""
 
 from rtpredict.engine.jit import kernel
-from rtpredict.engine.layout import MAX_SEPARATION, TIME_SLACK, Record
+from rtpredict.engine.program import TIME_SLACK
+from rtpredict.engine.records import Record
+from rtpredict.engine.state import State
+from rtpredict.engine.transitions import is_armed, is_live
+from rtpredict.engine.two_step import MAX_SEPARATION
 
-IGNORED, NEXT_STEP, STEP_BACK, NEW_SHOT = range(4)
+IGNORED, NEXT_STEP, STEP_BACK, STARTS_SHOT = range(4)
 
 MAX_STEP = 10  # Periods from one frame to the next.
 TAKEOVER = 3  # Successive frames that displace the live ones.
@@ -16,45 +20,45 @@ def _follows(frame: Record, shot: int, time: float, period: float) -> bool:
 
 
 @kernel
-def _judge(memory: Record, frame: Record) -> int:
-    if not memory.live or (frame.shot != memory.shot and not memory.armed):
-        return NEW_SHOT
-    if _follows(frame, memory.shot, memory.time, memory.period):
+def _place(last: Record, frame: Record, phase: int, period: float) -> int:
+    if not is_live(phase) or (frame.shot != last.shot and not is_armed(phase)):
+        return STARTS_SHOT
+    if _follows(frame, last.shot, last.time, period):
         return NEXT_STEP
-    continues = _follows(frame, memory.stray_shot, memory.stray_time, memory.period)
-    memory.strays = memory.strays + 1 if continues else 1
-    memory.stray_shot, memory.stray_time = frame.shot, frame.time
-    if memory.strays == 1:
-        memory.stray_start = frame.time
-    if memory.strays < TAKEOVER:
+    continues = _follows(frame, last.stray_shot, last.stray_time, period)
+    last.strays = last.strays + 1 if continues else 1
+    last.stray_shot, last.stray_time = frame.shot, frame.time
+    if last.strays == 1:
+        last.stray_start = frame.time
+    if last.strays < TAKEOVER:
         return IGNORED
-    if frame.shot != memory.shot:
-        return NEW_SHOT
-    if frame.time > memory.time:
+    if frame.shot != last.shot:
+        return STARTS_SHOT
+    if frame.time > last.time:
         return NEXT_STEP
     # If they go on from the frame before the last, then that last one alone had the wrong time.
-    return STEP_BACK if memory.stray_start > memory.previous_time else NEW_SHOT
+    return STEP_BACK if last.stray_start > last.previous_time else STARTS_SHOT
 
 
 @kernel
-def admit(memory: Record, frame: Record) -> int:
-    """Say what a frame is, and count it."""
-    place = _judge(memory, frame)
+def admit(state: State, period: float) -> int:
+    """Say what the frame is, and count it."""
+    frame, last, totals = state.frame[0], state.sequence[0], state.totals[0]
+    place = _place(last, frame, state.shot[0].phase, period)
     if place == IGNORED:
-        memory.ignored += 1
-        memory.stray_armed |= frame.armed == 1
+        totals.ignored += 1
+        last.stray_armed |= frame.armed == 1
         return place
-    if place == NEW_SHOT:
-        memory.shots += 1
-        memory.long_steps, memory.previous_time = 0, frame.time
+    if place == STARTS_SHOT:
+        totals.shots += 1
+        last.long_steps, last.previous_time = 0, frame.time
     else:
-        long = frame.time - memory.time > (MAX_SEPARATION + TIME_SLACK) * memory.period
-        memory.long_steps = memory.long_steps + 1 if long else 0
-        memory.previous_time = min(memory.time, frame.time)
-        arrived = TAKEOVER if memory.strays == TAKEOVER else 1
-        memory.lost += min(max(frame.seq - memory.seq, arrived) - arrived, MAX_GAP)
-    memory.accepted += 1
-    memory.strays, memory.stray_armed = 0, False
-    memory.live, memory.ended = not frame.last, frame.last
-    memory.shot, memory.seq, memory.time = frame.shot, frame.seq, frame.time
+        long = frame.time - last.time > (MAX_SEPARATION + TIME_SLACK) * period
+        last.long_steps = last.long_steps + 1 if long else 0
+        last.previous_time = min(last.time, frame.time)
+        arrived = TAKEOVER if last.strays == TAKEOVER else 1
+        totals.lost += min(max(frame.seq - last.seq, arrived) - arrived, MAX_GAP)
+    totals.accepted += 1
+    last.strays, last.stray_armed = 0, False
+    last.shot, last.seq, last.time = frame.shot, frame.seq, frame.time
     return place

@@ -1,16 +1,37 @@
 """What goes over the three endpoints. docs/protocol.md defines each field."""
 
 from collections.abc import Mapping
-from typing import Any, Final, Literal, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, Final, Literal, NotRequired, TypedDict
 
-from rtpredict.spec.setup import Outline
+if TYPE_CHECKING:
+    from rtpredict.spec.setup import Outline
 
 PROTOCOL_VERSION = 1
+
+MAX_DETECTORS = 16
+MAX_SIGNALS = 288  # Room for a model of 256 further signals, beside the standard ones.
+MAX_TIME = 1e6  # s either side of zero, for a frame's time: eleven days.
+UNSAID = -1  # Where `armed` is held as a number: the frame does not say.
 
 State = Literal["idle", "ok", "warning", "invalid", "alarm"]
 # Lowest first. Arrays hold a state as its index here.
 STATES: Final[tuple[State, ...]] = ("idle", "ok", "warning", "invalid", "alarm")
 IDLE, OK, WARNING, INVALID, ALARM = range(len(STATES))
+
+# How far a signal can be trusted. Arrays hold a status as its index here.
+STATUSES: Final = ("good", "starting", "stale", "frozen", "implausible", "absent")
+GOOD, STARTING, STALE, FROZEN, IMPLAUSIBLE, ABSENT = range(len(STATUSES))
+
+# Why a verdict is `invalid`. The fixed-layout verdict holds a reason as its index here.
+REASONS: Final = (
+    None,
+    "a detector cannot evaluate",
+    "frames have stopped",
+    "frames are out of place; is `time` in seconds?",
+    "frames come at the wrong rate",
+    "the service has failed",
+)
+NO_REASON, BLIND, STOPPED, OUT_OF_PLACE, WRONG_RATE, FAILED = range(len(REASONS))
 
 WARNING_SCORE = 0.8
 LATCH_TIME = 5.0  # s that an alarm, and a shot, outlast their frames.
@@ -61,7 +82,7 @@ class Verdict(TypedDict):
     detectors: dict[str, DetectorVerdict]
     alarm: Alarm | None
     live: NotRequired[bool]  # Whether a shot is under way. Like `service`, only in a heartbeat.
-    service: NotRequired[Outline]
+    service: NotRequired["Outline"]
 
 
 class Counters(TypedDict):

@@ -2,19 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, TypedDict
 
 from pydantic import Field
 
 from rtpredict.spec.documents import Positive, Spec, validated
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine, load_machine
-from rtpredict.spec.model import Boundary, Model, Perceptron, load_model
+from rtpredict.spec.messages import MAX_DETECTORS
+from rtpredict.spec.model import Model, load_model
 from rtpredict.spec.quantities import PARAMETERS, ingredients, signals_behind
-
-MAX_DETECTORS = 16
-# Beyond this many time constants, the output at the threshold is too small for a float.
-MAX_THRESHOLD_RATIO = 500
 
 
 class Detector(Spec):
@@ -24,12 +21,13 @@ class Detector(Spec):
     model: Annotated[Model, Field(discriminator="kind")]  # As in its file.
     advisory: bool
     threshold: Positive  # In force, after scaling or an override.
-    time_constant: Positive | None = None  # s, in force. A boundary has none.
-    ranges: dict[str, tuple[float, float]] = {}  # In force. A boundary has none.
+    time_constant: Positive | None = None  # s, in force, of a model that predicts a time.
+    ranges: dict[str, tuple[float, float]] = {}  # In force, of a model that scales its inputs.
 
 
 class DetectorOutline(TypedDict):
-    kind: Literal["perceptron", "boundary"]
+    kind: str
+    predicts_time: bool
     advisory: bool
     signals: list[str]  # That the frames must carry: those with a constant are left out.
 
@@ -58,6 +56,7 @@ class Setup(Spec):
             "detectors": {
                 detector.name: {
                     "kind": detector.model.kind,
+                    "predicts_time": detector.model.predicts_time,
                     "advisory": detector.advisory,
                     "signals": [
                         name
@@ -76,23 +75,12 @@ class Setup(Spec):
             name, model = detector.name, detector.model
             if model.origin.terms:
                 found.append(f"{name}: {model.origin.terms}")
-            if isinstance(model, Perceptron) and model.machine != self.machine.name:
+            if model.home not in (None, self.machine.name):
                 found.append(
-                    f"{name} was trained on {model.machine}, and has not been shown to work on "
+                    f"{name} was trained on {model.home}, and has not been shown to work on "
                     f"{self.machine.name}"
                 )
-            if isinstance(model, Perceptron) and detector.threshold <= self.machine.mitigation_time:
-                found.append(
-                    f"{name} alarms at a predicted {detector.threshold * 1e3:.3g} ms, so it can "
-                    f"never be in time for a mitigation time of "
-                    f"{self.machine.mitigation_time * 1e3:.3g} ms"
-                )
-            if isinstance(model, Perceptron) and detector.threshold > self.machine.prediction_time:
-                found.append(
-                    f"{name} alarms at a predicted {detector.threshold:.3g} s, beyond the "
-                    f"prediction time of {self.machine.prediction_time:.3g} s, and may trip every "
-                    "shot; the threshold is in seconds"
-                )
+            found += [f"{name} {caution}" for caution in model.cautions(detector, self.machine)]
         return found
 
 
@@ -130,42 +118,18 @@ def place(
         for part in ingredients(model.input_names)
         if part in PARAMETERS and parameters[part] is None
     ]
-    fields: dict[str, object] = {
-        "name": name,
-        "model": model,
-        "advisory": advisory,
-        "threshold": model.threshold,
-    }
-    if isinstance(model, Boundary):
-        if model.prefactor is None:
-            raise InputError(
-                f"{name}: prefactor: this scaling was published without one; fit it with "
-                f"`rtpredict train boundary --scaling {name}`"
-            )
-    else:
-        at_home = model.machine == machine.name
-        ranges = {**model.inputs, **machine.ranges} if at_home else machine.ranges
-        radius = model.minor_radius if at_home else machine.typical.get("a_minor")
-        unknown += [f"ranges.{part}" for part in model.inputs if part not in ranges]
-        unknown += ["typical.a_minor"] if radius is None else []
-        if radius and not unknown:
-            stretch = (radius / model.minor_radius) ** 2  # Windsor, section 6.
-            fields["threshold"] = model.threshold * stretch
-            fields["time_constant"] = model.time_constant * stretch
-            fields["ranges"] = {part: ranges[part] for part in model.inputs}
-    if unknown:
+    if unknown := unknown + model.lacks(machine):
         raise InputError(
             f"{name} needs {', '.join(unknown)} in the profile of {machine.name}; run "
             f"`rtpredict calibrate` on that machine's shots, with --model {name}"
         )
+    fields = {"name": name, "model": model, "advisory": advisory, "threshold": model.threshold}
+    fields |= model.on_machine(machine)
     if threshold is not None:
         fields["threshold"] = threshold
     detector = validated(Detector, fields, name)
-    if detector.time_constant and detector.threshold > MAX_THRESHOLD_RATIO * detector.time_constant:
-        raise InputError(
-            f"{name}: threshold: a perceptron's is in seconds; give at most "
-            f"{MAX_THRESHOLD_RATIO * detector.time_constant:.3g}, not {detector.threshold:g}"
-        )
+    if refusal := model.refusal(detector):
+        raise InputError(f"{name}: {refusal}")
     return detector
 
 

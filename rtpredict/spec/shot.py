@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from rtpredict.spec.messages import UNSAID as UNSAID
 from rtpredict.spec.messages import Frame
 
 Floats = NDArray[np.float64]
-
-UNSAID = -1  # In `Shot.armed`: the frame has no `armed` field.
 
 
 @dataclass(frozen=True, slots=True)

@@ -153,7 +153,7 @@ WAITS_FOR_A_LINE = """
 import sys
 from rtpredict import Engine
 from rtpredict.cli.main import main
-Engine.load("diii-d", "collisionality").detail()
+Engine.load("diii-d", "collisionality").compile()
 print("loaded", flush=True)
 sys.stdin.read()
 main()

@@ -8,7 +8,8 @@ from rtpredict import InputError
 from rtpredict.spec.documents import SHIPPED, save, shipped_names
 from rtpredict.spec.files import replacing
 from rtpredict.spec.machine import MACHINES, load_machine
-from rtpredict.spec.model import MAX_WEIGHTS, load_model
+from rtpredict.spec.model import load_model
+from rtpredict.spec.model.perceptron import MAX_WEIGHTS
 from rtpredict.spec.settings import load_settings
 from rtpredict.spec.setup import load_setup, place, require_signals
 from tests.engine import rigs

@@ -18,9 +18,9 @@ from rtpredict.analysis.scoring import thresholds
 from rtpredict.analysis.scoring.timeline import Flags, Timeline
 from rtpredict.spec.documents import validated
 from rtpredict.spec.errors import InputError
-from rtpredict.spec.model import MAX_INPUTS, MAX_WEIGHTS, Perceptron
+from rtpredict.spec.model import MAX_INPUTS, Perceptron
+from rtpredict.spec.model.perceptron import MAX_THRESHOLD_RATIO, MAX_WEIGHTS
 from rtpredict.spec.quantities import WINDSOR_INPUTS
-from rtpredict.spec.setup import MAX_THRESHOLD_RATIO
 from rtpredict.spec.shot import Floats
 
 # Windsor has no penalty on the weights. This one only keeps them finite.

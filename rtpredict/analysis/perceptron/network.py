@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
 from rtpredict.analysis.calibration import rounded
-from rtpredict.spec.model import CLIP_HIGH, CLIP_LOW
+from rtpredict.spec.model.perceptron import CLIP_HIGH, CLIP_LOW
 from rtpredict.spec.shot import Floats
 
 Array = NDArray[np.floating[Any]]

@@ -15,17 +15,9 @@ import zmq
 
 from rtpredict.engine import Engine
 from rtpredict.service.zmq.responder import Responder
-from rtpredict.spec.setup import MAX_THRESHOLD_RATIO, Detector
 from rtpredict.wire.zmq.link import Context
 
 SHOT_LENGTH = 6  # Frames: enough for the trend of a feature to start, and to cross twice.
-
-
-def _always_asserting(detector: Detector) -> Detector:
-    """A detector that always asserts, since the code of a first alarm is the coldest."""
-    time_constant = detector.time_constant
-    threshold = MAX_THRESHOLD_RATIO * time_constant if time_constant else 1e-100
-    return detector.model_copy(update={"threshold": threshold})
 
 
 def _made_up_shot(engine: Engine) -> list[bytes]:
@@ -59,9 +51,7 @@ class WarmUp:
         self._sender.bind(address)
         self.frames.subscribe(b"")
         self.frames.connect(address)
-        detectors = list(map(_always_asserting, live.setup.detectors))
-        warmup_engine = Engine(live.setup.model_copy(update={"detectors": detectors}))
-        self._responder = Responder(warmup_engine, self.frames, nowhere)
+        self._responder = Responder(live.warmup_engine(), self.frames, nowhere)
 
     def send(self) -> None:
         self._sender.send(next(self._messages))

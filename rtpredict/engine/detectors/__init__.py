@@ -1,0 +1,53 @@
+"""A detector is inputs, operators and an output.
+
+Each kind of model has a module of its name here. Its `build(graph, detector)` adds the operators
+that compute the score. It may also have `contributions(detector, operators)`, which gives each
+input's part in the last score.
+"""
+
+from importlib import import_module
+from math import isfinite, nan
+
+from rtpredict.engine.detectors.graph import OPERATORS
+from rtpredict.engine.jit import generated, kernel
+from rtpredict.engine.program import Program
+from rtpredict.engine.records import Record
+from rtpredict.engine.state import State
+from rtpredict.spec.model import KINDS
+
+MODULES = {kind: import_module(f"{__name__}.{kind}") for kind in KINDS}
+
+_apply = generated(
+    "apply",
+    ["def apply(code, inputs, outputs, weights, integers, result):"]
+    + [
+        f"    if code == {code}: return operator_{code}(inputs, outputs, weights, integers, result)"
+        for code in range(len(OPERATORS))
+    ],
+    {f"operator_{code}": operator for code, operator in enumerate(OPERATORS)},
+)
+
+
+@kernel
+def evaluate(program: Program, state: State, detector: Record, result: Record, time: float) -> None:
+    """Fill in the result, with NaN if an input is missing."""
+    activations, complete = state.activations, True
+    for index in range(detector.inputs):
+        value = state.values[program.integers[detector.first_slot + index]]
+        activations[detector.first_activation + index] = value
+        complete &= isfinite(value)
+    result.time = time
+    result.score = result.time_to_disruption = result.density_limit = nan
+    if not complete:
+        result.evaluations = 0
+        return
+    for step in program.operators[detector.first_operator : detector.end_operator]:
+        _apply(
+            step.code,
+            activations[step.first_input : step.end_input],
+            activations[step.first_output : step.end_output],
+            program.weights[step.first_weight : step.end_weight],
+            program.integers[step.first_integer : step.end_integer],
+            result,
+        )
+    result.evaluations += 1

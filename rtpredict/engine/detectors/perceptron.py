@@ -1,0 +1,77 @@
+"""Windsor's network: scaled inputs, dense layers, and an output that predicts a time."""
+
+from math import exp, isfinite, log1p
+
+import numpy as np
+
+from rtpredict.engine.detectors.graph import MAX_EXPONENT, Arrays, Graph, operator
+from rtpredict.engine.program import Integers
+from rtpredict.engine.records import Record
+from rtpredict.spec.model.perceptron import CLIP_HIGH, CLIP_LOW, Perceptron
+from rtpredict.spec.setup import Detector
+from rtpredict.spec.shot import Floats
+
+
+@operator
+def scale(inputs: Floats, outputs: Floats, weights: Floats, _: Integers, __: Record) -> None:
+    """The weights are the two limits to clip to, and then an offset and a gain for each input."""
+    for index, value in enumerate(inputs):
+        scaled = (value - weights[2 * index + 2]) * weights[2 * index + 3]
+        outputs[index] = min(max(scaled, weights[0]), weights[1])
+
+
+@operator
+def dense(inputs: Floats, outputs: Floats, weights: Floats, _: Integers, __: Record) -> None:
+    """The weights are the biases, and then those from each input in turn."""
+    for unit in range(len(outputs)):
+        outputs[unit] = weights[unit]
+    for value in inputs:  # With units innermost, the loop vectorises and no sum changes order.
+        weights = weights[len(outputs) :]
+        for unit in range(len(outputs)):
+            outputs[unit] += weights[unit] * value
+
+
+@operator
+def sigmoid(inputs: Floats, outputs: Floats, _: Floats, __: Integers, ___: Record) -> None:
+    for unit, total in enumerate(inputs):
+        outputs[unit] = 1 / (1 + exp(min(-total, MAX_EXPONENT)))
+
+
+@operator
+def relu(inputs: Floats, outputs: Floats, _: Floats, __: Integers, ___: Record) -> None:
+    for unit, total in enumerate(inputs):
+        outputs[unit] = max(total, 0.0)
+
+
+@operator
+def predict_time(logit: Floats, _: Floats, weights: Floats, __: Integers, result: Record) -> None:
+    """The weights are the time constant, and the logarithm of the output at the threshold."""
+    log_output = min(logit[0], 0.0) - log1p(exp(-abs(logit[0])))  # Windsor, equation 3.
+    if isfinite(log_output):
+        result.time_to_disruption = -log_output * weights[0]  # Windsor, equation 1.
+        result.score = exp(min(log_output - weights[1], MAX_EXPONENT))
+
+
+def build(graph: Graph, detector: Detector) -> None:
+    model, time_constant = detector.model, detector.time_constant
+    assert isinstance(model, Perceptron) and time_constant is not None
+    ranges = [detector.ranges[name] for name in model.inputs]
+    scales = [(CLIP_LOW, CLIP_HIGH), *((low, 1 / (high - low)) for low, high in ranges)]
+    units = graph.add(scale, graph.inputs, len(ranges), scales)
+    for depth, layer in enumerate(model.layers, 1):
+        weights = np.vstack([layer.biases, np.transpose(layer.weights)])
+        units = graph.add(dense, units, len(layer.biases), weights)
+        if depth < len(model.layers):
+            units = graph.add(relu if model.activation == "relu" else sigmoid, units, len(units))
+    graph.add(predict_time, units, 0, [time_constant, -detector.threshold / time_constant])
+
+
+def contributions(detector: Detector, operators: list[Arrays]) -> Floats:
+    """The gradient of the logit, times each scaled input's distance from 0.5."""
+    assert isinstance(detector.model, Perceptron)
+    gradient = operators[-2].weights[1:]
+    for layer in range(len(operators) - 4, 0, -2):
+        weights, units = operators[layer].weights, operators[layer + 1].outputs
+        slope = units > 0 if detector.model.activation == "relu" else units * (1 - units)
+        gradient = weights[len(units) :].reshape(-1, len(units)) @ (gradient * slope)
+    return gradient * (operators[0].outputs - 0.5)

@@ -1,0 +1,88 @@
+"""What a set-up fixes, as arrays. Their types never depend on the machine or the models."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rtpredict.engine.records import NAME_BYTES, Records, record
+from rtpredict.physics.formulas import FEATURES
+from rtpredict.spec.shot import Floats
+
+Integers = NDArray[np.int32]
+
+TIME_SLACK = 0.05  # Of a period, on each limit in time: float32 times and jitter stay within it.
+MAX_ARGUMENTS = max(len(feature.arguments) for feature in FEATURES.values())
+
+SETTINGS = record(
+    layout="u4",
+    setup_id="u8",
+    period="f8",  # s
+    mitigation_time="f8",  # s
+    min_current="f8",  # A
+    level_time="f8",  # s
+    trip_score="f8",  # 1, but for an engine that only keeps the code of an alarm warm.
+    current_channel="u4",
+    signal_channels="u4",  # How many. The channels after these hold features.
+    signal_filters="u4",  # The same for the filters.
+    values="u4",  # The lengths of these two arrays of the state.
+    activations="u4",
+)
+
+# A channel checks and holds a signal, or a feature whose trend is wanted.
+CHANNEL = record(
+    source="u4",  # Where its samples are: in the frame, or for a feature, in the values.
+    slot="u4",  # Where its value goes.
+    signless="?",
+    low="f8",
+    high="f8",
+    max_age="f8",  # s
+    constant="f8",  # Its value until the shot sends the signal. NaN for none.
+)
+
+# A filter gives a channel's low-passed value, or its slope.
+FILTER = record(
+    channel="u4",
+    slot="u4",
+    gives_slope="?",
+    rate="f8",  # 1/s at which it forgets.
+    gain="f8",  # The weight of its level against a new sample.
+    constant="f8",  # As for the channel.
+)
+
+FEATURE = record(formula="u4", slot="u4", arguments=f"({MAX_ARGUMENTS},)u4")
+
+# An operator reads some activations and writes others. Each pair of fields is a slice.
+OPERATOR = record(
+    code="u4",
+    first_input="u4",
+    end_input="u4",
+    first_output="u4",
+    end_output="u4",
+    first_weight="u4",
+    end_weight="u4",
+    first_integer="u4",
+    end_integer="u4",
+)
+
+DETECTOR = record(
+    flags="u1",  # This and the next are as in the verdict.
+    name=f"({NAME_BYTES},)u1",
+    model="u8",
+    inputs="u4",  # How many.
+    first_slot="u4",  # In the integers: the slots of its inputs.
+    first_activation="u4",  # Where its inputs are copied to.
+    first_operator="u4",
+    end_operator="u4",
+)
+
+
+class Program(NamedTuple):
+    settings: Records  # One SETTINGS.
+    channels: Records
+    filters: Records
+    features: Records
+    detectors: Records
+    operators: Records
+    weights: Floats  # The values before any frame, and then each operator's numbers.
+    integers: Integers

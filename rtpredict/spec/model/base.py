@@ -1,0 +1,75 @@
+"""What every kind of model holds, and what other code may ask of any model."""
+
+import hashlib
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from rtpredict.spec.documents import Number, Spec
+from rtpredict.spec.machine import Machine
+
+if TYPE_CHECKING:
+    from rtpredict.spec.setup import Detector
+    from rtpredict.spec.shot import Floats
+
+MAX_INPUTS = 256
+
+
+class Origin(Spec):
+    """Where a model came from, and how it scored."""
+
+    source: str  # A paper, or the data with its credit.
+    simulated: bool
+    terms: str | None = None  # Limits on use that the data brings with it.
+    command: str | None = None
+    seed: int | None = None
+    shots: list[int] = []  # The shots that it was fitted to.
+    scored_on: str | None = None  # The shots, the split and the event behind `scores`.
+    scores: dict[str, Number] = {}
+
+
+class BaseModel(Spec):
+    """Each kind adds the fields `kind` and `threshold`."""
+
+    format_version: Literal[1]
+    description: str
+    origin: Origin
+
+    predicts_time: ClassVar[bool] = False  # Whether its verdicts have a time to disruption.
+    threshold_unit: ClassVar[str]  # Follows a threshold's number in text.
+
+    @property
+    def input_names(self) -> list[str]:
+        raise NotImplementedError
+
+    @property
+    def home(self) -> str | None:
+        """The name of the machine that it was fitted on, if that is known."""
+        return None
+
+    def digest(self) -> str:
+        """A hash of the content, which comments, layout and line endings do not change."""
+        content = self.model_dump_json(exclude_defaults=True)
+        return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+    def lacks(self, machine: Machine) -> list[str]:
+        """The fields that this machine's profile must gain before the model can run there."""
+        return []
+
+    def on_machine(self, machine: Machine) -> dict[str, Any]:
+        """The fields of its `Detector` that depend on the machine."""
+        return {}
+
+    def refusal(self, detector: "Detector") -> str | None:
+        """Why it cannot run as it was placed, with the remedy."""
+        return None
+
+    def cautions(self, detector: "Detector", machine: Machine) -> list[str]:
+        """What a user should hear of it. Each sentence goes on from the detector's name."""
+        return []
+
+    def threshold_at(self, detector: "Detector", score: "Floats") -> "Floats":
+        """The threshold that gives a score of 1 where the detector now gives `score`."""
+        return detector.threshold * score
+
+    def in_words(self, threshold: float) -> str:
+        """When it asserts, as a short phrase."""
+        return f"threshold {threshold:.3g} {self.threshold_unit}"
