@@ -11,7 +11,7 @@ from pathlib import Path
 
 import zmq
 
-from rtpredict.cli.results import table
+from rtpredict.api.display import table
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "build" / "bench"

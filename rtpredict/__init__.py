@@ -7,6 +7,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rtpredict.api.calibrate import calibrate
+    from rtpredict.api.evaluate import evaluate
+    from rtpredict.api.read import read
+    from rtpredict.api.study import study
+    from rtpredict.api.train import train
     from rtpredict.engine import Engine
     from rtpredict.physics.edge import edge_average
     from rtpredict.spec.errors import InputError, RunError
@@ -22,16 +27,30 @@ __all__ = [
     "RunError",
     "Verdict",
     "VerdictReceiver",
+    "calibrate",
     "edge_average",
+    "evaluate",
+    "read",
+    "study",
+    "train",
 ]
 
 _HOMES = {
+    "api.calibrate": ["calibrate"],
+    "api.evaluate": ["evaluate"],
+    "api.read": ["read"],
+    "api.study": ["study"],
+    "api.train": ["train"],
     "engine": ["Engine"],
     "physics.edge": ["edge_average"],
     "spec.errors": ["InputError", "RunError"],
     "spec.messages": ["Alarm", "Frame", "Verdict"],
     "wire": ["FramePublisher", "VerdictReceiver"],
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

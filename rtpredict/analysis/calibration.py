@@ -11,7 +11,7 @@ from rtpredict.analysis.scoring.rule import SLACK
 from rtpredict.analysis.scoring.timeline import Timeline
 from rtpredict.archive import Archive
 from rtpredict.spec.documents import validated
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine, Typical
 from rtpredict.spec.quantities import WINDSOR_INPUTS, ingredients
 from rtpredict.spec.shot import Floats
@@ -81,7 +81,7 @@ def calibrate(archive: Archive, machine: Machine, inputs: Sequence[str] = ()) ->
         raise InputError(
             f"{archive} gives no range for {', '.join(lacks)}: "
             + (
-                "state --locked-mode-full-scale, which quiet shots cannot show"
+                f"state {option('locked_mode_full_scale')}, which quiet shots cannot show"
                 if needs_scale and machine.locked_mode_full_scale is None
                 else "see with `rtpredict inspect` which signals it lacks"
             )

@@ -12,7 +12,7 @@ from rtpredict.analysis.scoring.timeline import Flags, Timeline
 from rtpredict.archive import Archive
 from rtpredict.archive.names import key, role_of
 from rtpredict.physics.formulas import FEATURES
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.model import Origin
 from rtpredict.spec.quantities import PARAMETERS, ingredients, signals_behind
@@ -47,7 +47,7 @@ class Examples:
         if not any(example.truth.event for example in kept):
             raise InputError(
                 f"none of the {len(self.shots)} training shots disrupts while armed; add some "
-                "that do, or give their times with --labels"
+                f"that do, or give their times with {option('labels')}"
             )
         return self.having(kept)
 
@@ -106,7 +106,7 @@ def prepare(
         if not any("ip" in example.shot.signals for example in examples):
             raise InputError(
                 "no shot is ever armed, since there is no plasma current: add the file that has "
-                "it, or name its column with --column ip=COLUMN"
+                f"it, or name its column with {option('column', 'ip=COLUMN')}"
             )
         raise InputError(
             "no shot is ever armed: give the archive a `flattop` column, or lower "
@@ -141,8 +141,8 @@ def read_examples(
         needy = [name for name in needed if _lacking(archive, machine, [name])]
         raise InputError(
             f"{archive} lacks {', '.join(lacks)}, needed for {', '.join(needy)}: map its columns "
-            "with --column, or choose other inputs: a perceptron's with --inputs or --without, "
-            "and a boundary's with --features"
+            f"with {option('column')}, or choose other inputs: a perceptron's with "
+            f"{option('inputs')} or {option('without')}, and a boundary's with {option('features')}"
         )
     for part in ingredients(needed):
         if part in PARAMETERS and machine.parameters()[part] is None:

@@ -11,6 +11,7 @@ from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.analysis.validation import Folds
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.model import Model
+from rtpredict.spec.shot import Trace
 
 Trainable = PerceptronRecipe | BoundaryRecipe | ScalingRecipe
 
@@ -19,9 +20,9 @@ RECORDED = ("failure_rate", "auc", "auc_30ms", "tpr_at_5_fpr", "tnr_at_95_tpr", 
 log = logging.getLogger(__name__)
 
 
-class Trained(NamedTuple):
-    model: Model  # Fitted to all the shots.
-    evaluation: Evaluation | None  # Of the same recipe over the folds, if they could be scored.
+class HeldOutScore(NamedTuple):
+    evaluation: Evaluation
+    traces: list[Trace]
 
 
 def train(
@@ -32,26 +33,32 @@ def train(
     source: str | None = None,
     terms: str | None = None,
     command: str | None = None,
-) -> Trained:
-    """`source` credits the data, and `terms` are the limits on use that it brings."""
+) -> tuple[Model, HeldOutScore | None]:
+    """The model of all the shots, and the score of its recipe over the folds.
+
+    `source` credits the data, and `terms` are the limits on use that it brings.
+    """
     if examples.simulated and not examples.machine.simulated:
         raise InputError(
             f"these shots are simulated, so a model fitted to them could not run on "
             f"{examples.machine.name}; make a simulated profile with `rtpredict calibrate`"
         )
-    if not isinstance(recipe, PerceptronRecipe):
+    if recipe.event == "precursor":
         kept = density_limits(examples)
         if others := len(examples.shots) - len(kept.shots):
             log.info("left out %d disruptions that have no density-limit precursor", others)
         examples = kept
     model = recipe.fit(examples)
-    evaluation, scored_on = None, "Not scored on held-out shots."
+    score, scored_on = None, "Not scored on held-out shots."
     scores: dict[str, float] = {}
     try:
-        evaluation = folds.hold_out([recipe], examples)[0].evaluation() if folds else None
+        if folds:
+            (held,) = folds.hold_out([recipe], examples)
+            score = HeldOutScore(held.evaluation(), held.traces)
     except InputError as error:
         log.warning("the model has no held-out score: %s", error)
-    if evaluation:
+    if score:
+        evaluation = score.evaluation
         scored_on = (
             "Held-out shots, {folds}, against {event}, with a window of {mitigation_time:g} to "
             "{prediction_time:g} s: {disruptive} disruptive and {quiet} quiet, {blind} of them "
@@ -69,4 +76,4 @@ def train(
         "scored_on": scored_on,
         "scores": scores,
     }
-    return Trained(model.model_copy(update={"origin": known.model_copy(update=origin)}), evaluation)
+    return model.model_copy(update={"origin": known.model_copy(update=origin)}), score

@@ -1,7 +1,7 @@
 """Scores on shots that a model has not seen. Splits are by shot, never by frame."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
@@ -13,7 +13,7 @@ from tqdm import tqdm
 from rtpredict.analysis.examples import Example, Examples
 from rtpredict.analysis.fitted import NAME, Baseline, score_traces, traces
 from rtpredict.analysis.scoring.evaluation import Evaluation
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, in_command, naming_flags, option
 from rtpredict.spec.model import Model
 from rtpredict.spec.setup import Detector, place
 from rtpredict.spec.shot import Trace
@@ -64,9 +64,16 @@ def _test(recipe: Recipe, examples: Examples, test: Examples) -> tuple[list[Trac
     return traces(fitted, test), [] if isinstance(fitted, Baseline) else [fitted]
 
 
+def _run(flags: bool, function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
+    """Another process must be told how this user's messages name an option."""
+    with naming_flags(flags):
+        return function(*arguments, **keywords)
+
+
 def _in_parallel(tasks: Sequence[Any]) -> list[tuple[list[Trace], list[Model]]]:
     """On the cores, or the cluster, that `joblib.parallel_config` names. Else on one core."""
-    results = Parallel(return_as="generator")(tasks)
+    flags = in_command()
+    results = Parallel(return_as="generator")(delayed(_run)(flags, *task) for task in tasks)
     return list(tqdm(results, "Fitting", total=len(tasks), leave=False, delay=1, disable=None))
 
 
@@ -101,13 +108,14 @@ class Folds:
         distinct = sorted(set(folds))
         if len(distinct) < 2:
             raise InputError(
-                "all these shots fall in one fold; add shots, or give a smaller --block"
+                f"all these shots fall in one fold; add shots, or give a smaller {option('block')}"
             )
         if self.count and len(distinct) < self.count:
             log.warning(
-                "these shots fill only %d of the %d folds: give another --block",
+                "these shots fill only %d of the %d folds: give another %s",
                 len(distinct),
                 self.count,
+                option("block"),
             )
         # The profile's ranges may have come from these very shots, so each fold finds its own.
         examples = replace(examples, machine=examples.machine.model_copy(update={"ranges": {}}))
@@ -145,7 +153,7 @@ class OtherShots:
         if examples.machine.name == self.test.machine.name and (both := numbers[0] & numbers[1]):
             raise InputError(
                 f"{len(both)} shots, such as {min(both)}, are both training and test shots; take "
-                "them out of one, or give --test-machine if they are another machine's"
+                f"them out of one, or give {option('test_machine')} if they are another machine's"
             )
         done = _in_parallel([delayed(_test)(recipe, examples, self.test) for recipe in recipes])
         return [HeldOut(self.test, found, models) for found, models in done]

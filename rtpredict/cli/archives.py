@@ -1,16 +1,16 @@
 """The argument and flags of every command that reads an archive.
 
-A command names its parameters `archive`, `shot`, `cause`, `labels` and `column`, and calls
-`archive_from`.
+A command names its parameters `archive`, `shot`, `cause`, `labels`, `column` and `arming`. It
+passes `results.keywords` to its function in `rtpredict.api`, or calls `archive_from`.
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-from rtpredict.spec.errors import InputError
+from rtpredict.cli.results import keywords
 
 if TYPE_CHECKING:
     from rtpredict.archive import Archive
@@ -45,26 +45,15 @@ Columns = Annotated[
         help="Where a signal is and in what unit, as in 'ip=Ipl[MA]' or 'time=[ms]'. Repeatable.",
     ),
 ]
-
-
-def _choice(text: str) -> int | range:
-    first, dash, last = text.partition("-")
-    try:
-        return range(int(first), int(last) + 1) if dash else int(first)
-    except ValueError:
-        raise InputError(f"--shot {text}: give a number, or a range such as 100-199") from None
+Arming = Annotated[
+    Literal["archive", "profile"],
+    Option(help="`profile` ignores the archive's arming column, so that the profile's rule arms."),
+]
 
 
 def archive_from(context: typer.Context, machine: "Machine | None" = None) -> "Archive":
     """Open the archive that a command's arguments name."""
-    from rtpredict.archive import open_archive
+    from rtpredict.api.read import Choice, open_source
 
-    given = context.params
-    return open_archive(
-        given["archive"],
-        machine,
-        shots=[_choice(text) for text in given.get("shot") or ()],
-        causes=given.get("cause") or (),
-        labels=given.get("labels"),
-        columns=given.get("column") or (),
-    )
+    choice = {name: x for name, x in keywords(context).items() if name in Choice.__annotations__}
+    return open_source(context.params["archive"], machine, **choice)

@@ -1,13 +1,12 @@
 """`rtpredict evaluate`."""
 
-import logging
-import threading
 from typing import Annotated
 
 import typer
 
 from rtpredict.cli import archives, options
 from rtpredict.cli.app import app
+from rtpredict.cli.results import keywords, show
 
 
 @app.command()
@@ -24,6 +23,7 @@ def evaluate(
     cause: archives.Causes = None,
     labels: archives.Labels = None,
     column: archives.Columns = None,
+    arming: archives.Arming = "archive",
     event: options.Event = "disruption",
     false_alarm_rate: Annotated[
         float,
@@ -32,34 +32,10 @@ def evaluate(
     as_json: options.Json = False,
     trace: options.TraceFile = None,
     report: options.ReportFile = None,
+    force: options.Force = False,
 ) -> None:
     """Score models on an archive, with the service's own engine."""
-    from rtpredict.analysis.running import load_engine, read_shots, run_shots
-    from rtpredict.cli.results import present
-    from rtpredict.spec.files import refuse_overwrite
-    from rtpredict.spec.setup import require_signals
+    from rtpredict.api.evaluate import evaluate
 
-    setup = options.settings_from(context).setup()
-    outline = setup.outline()
-    # Other formats' libraries import SciPy, as Numba does, and two threads must not both do that.
-    if all(path.suffix in (".parquet", ".csv") for path in archive):
-        threading.Thread(target=load_engine, args=[setup]).start()
-    opened = archives.archive_from(context, setup.machine)
-    require_signals(outline, opened.signals, opened)
-    refuse_overwrite(trace, *opened.paths)
-    for caution in setup.cautions():
-        logging.getLogger(__name__).warning(caution)
-    features = bool(trace or report)
-    inputs = [name for detector in setup.detectors for name in detector.model.input_names]
-    # A trace shows every signal. A score needs only the models'.
-    shots = opened.shots() if features else read_shots(opened, setup.machine, inputs)
-    present(
-        run_shots(setup, shots, features=features),
-        outline,
-        setup,
-        as_json=as_json,
-        trace_file=trace,
-        report_file=report,
-        event=event,
-        false_alarm_target=false_alarm_rate,
-    )
+    thresholds = options.settings_from(context, use_file=False).threshold
+    show(evaluate(archive, **keywords(context, thresholds=thresholds)), as_json)

@@ -62,7 +62,7 @@ def _shots(found: "Inspection") -> list[list[str]]:
 
 
 def _text(found: "Inspection") -> str:
-    from rtpredict.cli.results import table
+    from rtpredict.api.display import table
 
     hidden = len(found.shots) - LISTED_SHOTS
     endings = ", ".join(f"{count:,} {how}" for how, count in found.endings().most_common())

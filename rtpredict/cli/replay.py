@@ -35,6 +35,7 @@ def replay(
     cause: archives.Causes = None,
     labels: archives.Labels = None,
     column: archives.Columns = None,
+    arming: archives.Arming = "archive",
     event: options.Event = "disruption",
     frames: options.Frames = None,
     alarms: options.Alarms = None,
@@ -45,9 +46,11 @@ def replay(
     as_json: options.Json = False,
     trace: options.TraceFile = None,
     report: options.ReportFile = None,
+    force: options.Force = False,
 ) -> None:
     """Play shots into a running service. Given --machine and --model, it starts its own."""
-    from rtpredict.cli.results import present
+    from rtpredict.api.evaluate import Scores, score_and_write
+    from rtpredict.cli.results import show
     from rtpredict.playback.replay import replaying
     from rtpredict.spec.files import refuse_overwrite
 
@@ -59,12 +62,13 @@ def replay(
     with replaying(open_archive, settings, _speed(speed), features=bool(trace or report)) as played:
         for output in (trace, report):
             refuse_overwrite(output, *played.archive.paths)
-        present(
+        evaluation = score_and_write(
             played.runs,
             played.outline,
             played.setup,
-            as_json=as_json,
-            trace_file=trace,
-            report_file=report,
+            trace=trace,
+            report=report,
+            force=force,
             event=event,
         )
+        show(Scores(evaluation), as_json)

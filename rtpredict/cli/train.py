@@ -1,20 +1,16 @@
 """`rtpredict train perceptron` and `rtpredict train boundary`."""
 
-import logging
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Option
 
 from rtpredict.cli import archives, options, recipes
 from rtpredict.cli.app import app
-from rtpredict.spec.errors import InputError
-
-if TYPE_CHECKING:
-    from rtpredict.analysis.training import Trainable
+from rtpredict.cli.results import keywords, show
 
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The model to write.")]
 FoldCount = Annotated[
@@ -28,7 +24,7 @@ app.add_typer(train, name="train", help="Fit a model to an archive, score it, an
 
 
 def _command(context: typer.Context) -> str:
-    """As it was typed, without the folders of its files."""
+    """As it was typed, without the folders of its files, and the flags that change no model."""
     given = context.params
     named = [given.get(name) for name in ("machine", "output", "labels", "scaling")]
     paths = {Path(path) for path in [*given["archive"], *named] if path}
@@ -38,49 +34,16 @@ def _command(context: typer.Context) -> str:
         path = Path(word.removeprefix(flag))
         return flag + path.name if path in paths and path.name else word
 
-    return shlex.join(["rtpredict", *map(bare, sys.argv[1:])])
+    words = [bare(word) for word in sys.argv[1:] if word not in ("--force", "--json")]
+    return shlex.join(["rtpredict", *words])
 
 
-def _train(context: typer.Context, recipe: "Trainable", event: options.Event) -> None:
-    from rtpredict.analysis import training
-    from rtpredict.analysis.boundary import power_law
-    from rtpredict.analysis.examples import read_examples
-    from rtpredict.analysis.validation import Folds
-    from rtpredict.cli.results import describe
-    from rtpredict.spec.documents import existing, save
-    from rtpredict.spec.files import refuse_overwrite, replacing
-    from rtpredict.spec.machine import load_machine
-    from rtpredict.spec.model import Boundary, load_model
-    from rtpredict.spec.setup import Setup, place
+def run_training(context: typer.Context, kind: str) -> None:
+    from rtpredict.api.train import train
 
     given = context.params
-    output, machine = Path(given["output"]), load_machine(given["machine"])
-    opened = archives.archive_from(context, machine)
-    folds = (
-        Folds.suiting(opened.numbers, given["folds"], given["block"]) if given["folds"] else None
-    )
-    refuse_overwrite(output, *opened.paths, Path(given["machine"]))
-    existing(output, load_model, "model")
-    with replacing(output) as draft:
-        model, evaluation = training.train(
-            recipe,
-            read_examples(opened, machine, recipe.quantities, recipe.helpful, event),
-            folds,
-            source=given["source"],
-            terms=given["terms"],
-            command=_command(context),
-        )
-        detector = place(output.stem, model, machine)
-        save(model, draft)
-    for caution in Setup(machine=machine, detectors=[detector]).cautions():
-        logging.getLogger(__name__).warning(caution)
-    print(f"Wrote {output}: {model.description} Fitted to {model.origin.source}")
-    if isinstance(model, Boundary):
-        print(f"{power_law(model)}, with the alarm at {model.threshold:.3g} times that")
-    else:
-        print(f"It alarms at a predicted {model.threshold * 1e3:.3g} ms before the disruption.")
-    if evaluation:
-        print(f"\nOn held-out shots, {folds}:\n{describe(evaluation)}")
+    trained = train(given["archive"], kind, command=_command(context), **keywords(context))
+    show(trained, given["as_json"])
 
 
 @train.command()
@@ -93,11 +56,11 @@ def perceptron(
     without: recipes.Without = None,
     trends: recipes.Trends = None,
     hidden: recipes.Hidden = None,
-    loss: recipes.Loss = "frames",
-    f_factor: recipes.FFactor = 8.0,
-    fits: recipes.Fits = 1,
+    loss: recipes.Loss = None,
+    f_factor: recipes.FFactor = None,
+    fits: recipes.Fits = None,
     false_alarm_rate: recipes.FalseAlarmRate = None,
-    seed: recipes.Seed = 0,
+    seed: recipes.Seed = None,
     folds: FoldCount = 5,
     block: recipes.Block = None,
     source: Source = None,
@@ -106,9 +69,12 @@ def perceptron(
     cause: archives.Causes = None,
     labels: archives.Labels = None,
     column: archives.Columns = None,
+    arming: archives.Arming = "archive",
+    as_json: options.Json = False,
+    force: options.Force = False,
 ) -> None:
     """A network that predicts the time to disruption. The defaults are Windsor's."""
-    _train(context, recipes.perceptron_recipe(context), "disruption")
+    run_training(context, "perceptron")
 
 
 @train.command()
@@ -134,16 +100,9 @@ def boundary(
     cause: archives.Causes = None,
     labels: archives.Labels = None,
     column: archives.Columns = None,
+    arming: archives.Arming = "archive",
+    as_json: options.Json = False,
+    force: options.Force = False,
 ) -> None:
     """A power law for the density limit, by Maris's methods."""
-    from rtpredict.analysis.boundary import ScalingRecipe
-    from rtpredict.spec.model import Boundary, load_model
-
-    if scaling is None:
-        _train(context, recipes.boundary_recipe(context), "precursor")
-    elif features or method:
-        raise InputError("--scaling keeps its own exponents: leave out --features and --method")
-    elif isinstance(published := load_model(scaling), Boundary):
-        _train(context, ScalingRecipe(published, false_alarm_rate), "precursor")
-    else:
-        raise InputError(f"--scaling {scaling}: that is a perceptron; give a boundary")
+    run_training(context, "boundary")

@@ -1,7 +1,6 @@
 """Reading and writing the TOML files that users keep: profiles, models and settings."""
 
 import tomllib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -84,18 +83,6 @@ def validated(kind: type[SpecT], fields: dict[str, Any], source: object) -> Spec
             field = ".".join(str(part) for part in fault["loc"] if part != "[key]")
             faults.append(f"{field}: {fix}" if field else fix)
         raise InputError(f"{source}: {'; '.join(faults)}") from None
-
-
-def existing(path: Path, load: Callable[[Path], SpecT], what: str) -> SpecT | None:
-    """What an output would replace. A file of any other kind is refused, so that it is not lost."""
-    if not path.is_file() or not path.stat().st_size:
-        return None
-    try:
-        return load(path.absolute())
-    except InputError:
-        raise InputError(
-            f"{path} exists and is not a {what}; remove it, or write elsewhere"
-        ) from None
 
 
 def save(document: Spec, path: Path) -> None:

@@ -13,7 +13,7 @@ from rtpredict.spec.documents import (
     shipped_names,
     validated,
 )
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import MACHINES
 from rtpredict.spec.setup import Setup, load_setup
 
@@ -54,12 +54,17 @@ class Settings(Spec):
         """These settings, with the endpoints and keys of `other`."""
         return self.model_copy(update={name: getattr(other, name) for name in LINK_FIELDS})
 
-    def setup(self) -> Setup:
+    def required_machine(self) -> str:
         if self.machine is None:
-            names = ", ".join(shipped_names(MACHINES))
-            raise InputError(f"no machine: give --machine with a profile's path, or one of {names}")
+            raise InputError(
+                f"no machine: give {option('machine')} with a profile's path, or one of "
+                + ", ".join(shipped_names(MACHINES))
+            )
+        return self.machine
+
+    def setup(self) -> Setup:
         return load_setup(
-            self.machine, self.model, self.advise, self.threshold, self.mitigation_time
+            self.required_machine(), self.model, self.advise, self.threshold, self.mitigation_time
         )
 
 

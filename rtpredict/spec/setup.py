@@ -7,7 +7,7 @@ from typing import Annotated, TypedDict
 from pydantic import Field
 
 from rtpredict.spec.documents import Positive, Spec, validated
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine, load_machine
 from rtpredict.spec.messages import MAX_DETECTORS
 from rtpredict.spec.model import Model, load_model
@@ -135,27 +135,31 @@ def place(
 
 def load_setup(
     machine: str | Path | Machine,
-    models: Sequence[str | Path],
-    advise: Sequence[str | Path] = (),
+    models: Sequence[str | Path | tuple[str, Model]],
+    advise: Sequence[str | Path | tuple[str, Model]] = (),
     thresholds: Mapping[str, float] | None = None,
     mitigation_time: float | None = None,
 ) -> Setup:
-    """Load a profile and models, each by its shipped name or its path."""
+    """Load a profile and models, each by its shipped name or its path, or as a name and a model."""
     profile = machine if isinstance(machine, Machine) else load_machine(machine)
     if mitigation_time is not None:
         changed = {**dict(profile), "mitigation_time": mitigation_time}
         profile = validated(Machine, changed, "settings, in seconds")
     if not models:
-        raise InputError("no model that can raise an alarm: give at least one with --model")
+        raise InputError(
+            f"no model that can raise an alarm: give at least one with {option('model')}"
+        )
     thresholds = thresholds or {}
     detectors: dict[str, Detector] = {}
     for index, source in enumerate([*models, *advise]):
-        name = Path(source).stem
+        name, model = (
+            source if isinstance(source, tuple) else (Path(source).stem, load_model(source))
+        )
         if name in detectors:
             raise InputError(f"two models are named {name}: give it once, or rename one file")
         detectors[name] = place(
             name,
-            load_model(source),
+            model,
             profile,
             advisory=index >= len(models),
             threshold=thresholds.get(name),

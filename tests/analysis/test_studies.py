@@ -93,4 +93,4 @@ def test_a_dask_cluster_and_processes_give_the_results_of_one_core(sim_examples)
         joblib.parallel_config(backend="dask"),
     ):
         assert study() == alone
-    assert any("_hold_out" in str(task["key"]) for task in stream.data)
+    assert any("_run" in str(task["key"]) for task in stream.data)

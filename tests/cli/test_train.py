@@ -189,8 +189,8 @@ def test_slips_in_training_get_their_fix(site, tmp_path):
     write_shots(dated, tmp_path / "dated.parquet")
     by_twenty = rtpredict(*train, tmp_path / "dated.parquet", "--block", 20)
     assert "only 2 of the 5 folds" in by_twenty.stderr
-    by_day = rtpredict(*train, tmp_path / "dated.parquet")
+    by_day = rtpredict(*train, tmp_path / "dated.parquet", "--force")
     assert "folds" not in by_day.stderr
     assert "(shot // 1000) % 5" in by_day.stdout
     slip = rtpredict("calibrate", tmp_path / "dated.parquet", "-o", tmp_path / "m.toml", status=2)
-    assert "is not a machine profile" in slip.stderr
+    assert "not marked as a profile" in slip.stderr

@@ -10,9 +10,9 @@ from rtpredict.analysis.calibration import rounded
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.fitted import NAME, traces
 from rtpredict.analysis.scoring import thresholds
-from rtpredict.analysis.scoring.rule import SLACK
+from rtpredict.analysis.scoring.rule import SLACK, Event
 from rtpredict.spec.documents import validated
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.model import Boundary
 from rtpredict.spec.shot import Floats
 
@@ -55,12 +55,19 @@ def _level(model: Boundary, examples: Examples, false_alarm_rate: float | None) 
     return rounded(thresholds.for_false_alarms(tally, false_alarm_rate), 6)
 
 
+class _LimitRecipe:
+    helpful: ClassVar = ()
+    event: ClassVar[Event] = "precursor"
+
+    def threshold_in_words(self, model: Any) -> str:
+        return f"{power_law(model)}, with the alarm at {model.threshold:.3g} times that"
+
+
 @dataclass(frozen=True)
-class BoundaryRecipe:
+class BoundaryRecipe(_LimitRecipe):
     quantities: tuple[str, ...] = FEATURE_SETS["dimensionless"]  # The limited one first.
     method: Literal["svm", "regression"] = "svm"
     false_alarm_rate: float | None = None  # For the threshold. Else it catches 95%.
-    helpful: ClassVar = ()
 
     def fit(self, examples: Examples) -> Boundary:
         from rtpredict.analysis.boundary import power_laws  # scikit-learn takes a second to load.
@@ -76,7 +83,7 @@ class BoundaryRecipe:
             if len(np.unique(unstable[rows])) < 2:
                 raise InputError(
                     f"an SVM needs stable frames and precursor frames that have all of "
-                    f"{', '.join(self.quantities)}; add shots, or choose other --features"
+                    f"{', '.join(self.quantities)}; add shots, or choose other {option('features')}"
                 )
             with threadpool_limits(1):
                 offset, powers = power_laws.by_svm(logs[rows], unstable[rows], len(examples.shots))
@@ -105,12 +112,11 @@ class BoundaryRecipe:
 
 
 @dataclass(frozen=True)
-class ScalingRecipe:
+class ScalingRecipe(_LimitRecipe):
     """Keeps a published scaling's exponents, and fits its threshold, or its missing prefactor."""
 
     scaling: Boundary
     false_alarm_rate: float | None = None
-    helpful: ClassVar = ()
 
     @property
     def quantities(self) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 from rtpredict.analysis.scoring.timeline import Flags
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.shot import Floats
 
 PowerLaw = tuple[float, dict[int, float]]
@@ -57,7 +57,7 @@ def by_svm(logs: Floats, unstable: Flags, shots: int) -> PowerLaw:
     if slopes[0] <= 0:
         raise InputError(
             "in these shots, danger does not rise with the limited quantity, so they show no such "
-            "limit; keep only density limits with --cause, or fit a --scaling"
+            f"limit; keep only density limits with {option('cause')}, or give a {option('scaling')}"
         )
     offset = slopes @ centre[[0, *kept]] - bias
     return offset / slopes[0], dict(zip(kept, (-slopes[1:] / slopes[0]).tolist(), strict=True))

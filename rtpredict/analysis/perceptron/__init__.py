@@ -15,10 +15,11 @@ from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.perceptron import losses
 from rtpredict.analysis.perceptron.network import Network, fit_network, merged, scaled
 from rtpredict.analysis.scoring import thresholds
+from rtpredict.analysis.scoring.rule import Event
 from rtpredict.analysis.scoring.timeline import Flags, Timeline
 from rtpredict.spec.documents import validated
-from rtpredict.spec.errors import InputError
-from rtpredict.spec.model import MAX_INPUTS, Perceptron
+from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.model import MAX_INPUTS, Model, Perceptron
 from rtpredict.spec.model.perceptron import MAX_THRESHOLD_RATIO, MAX_WEIGHTS
 from rtpredict.spec.quantities import WINDSOR_INPUTS
 from rtpredict.spec.shot import Floats
@@ -47,6 +48,7 @@ class PerceptronRecipe:
     false_alarm_rate: float | None = None  # For the threshold. Else it has the fewest failures.
     seed: int = 0
     helpful: ClassVar = ("tau_e", "a_minor")  # For τ̄ and the radius. The profile can stand in.
+    event: ClassVar[Event] = "disruption"
 
     def __post_init__(self) -> None:
         if not 0 < len(set(self.inputs)) == len(self.inputs) <= MAX_INPUTS:
@@ -73,6 +75,9 @@ class PerceptronRecipe:
     def quantities(self) -> tuple[str, ...]:
         return self.inputs
 
+    def threshold_in_words(self, model: Model) -> str:
+        return f"It alarms at a predicted {model.threshold * 1e3:.3g} ms before the disruption."
+
     def _ranges(
         self, examples: Examples, calm: dict[str, Floats]
     ) -> dict[str, tuple[float, float]]:
@@ -80,7 +85,7 @@ class PerceptronRecipe:
         if lacks := [name for name in self.inputs if name not in calm]:
             raise InputError(
                 f"the training shots have hardly any {', '.join(lacks)} while armed and away from "
-                "a disruption; leave that out with --without"
+                f"a disruption; leave that out with {option('without')}"
             )
         machine = examples.machine
         return {

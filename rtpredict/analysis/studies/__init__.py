@@ -16,7 +16,7 @@ from rtpredict.analysis.fitted import NAME, score_traces, traces, traces_from
 from rtpredict.analysis.perceptron import PerceptronRecipe
 from rtpredict.analysis.studies.result import Row, Study
 from rtpredict.analysis.validation import Folds, HeldOut, OtherShots, Recipe, Split
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.model import Boundary, Perceptron, load_model
 
 FAILURES = ("failure_rate", "early_rate", "late_rate", "false_alarm_share")
@@ -71,7 +71,7 @@ def hidden_units(
 ) -> Study:
     """Windsor, figures 3c and 6c."""
     if any(value != int(value) for value in values):
-        raise InputError("--values: give whole numbers of hidden units")
+        raise InputError(f"{option('values')}: give whole numbers of hidden units")
     counts = [int(value) for value in values or (0, 2, 4, 6, 8, 10)]
     recipes = {count: replace(recipe, hidden=(count,) if count else ()) for count in counts}
     rows = _rows(recipes, examples, split)
@@ -103,7 +103,7 @@ def threshold(
 ) -> Study:
     """Windsor, figures 3b and 6d. The values are in seconds."""
     if any(value <= 0 for value in values):
-        raise InputError("--values: give thresholds above 0, in seconds")
+        raise InputError(f"{option('values')}: give thresholds above 0, in seconds")
     (held,) = split.hold_out([recipe], examples)
     chosen = float(np.median([detector.threshold for detector in held.placed()]))
     predicted = np.concatenate([trace.time_to_disruption[NAME] for trace in held.traces])
@@ -130,7 +130,9 @@ def time_ratio(
     """Windsor, figures 5 and 8: the ratio scales τ̄, the time constant and the threshold."""
     home, away = examples.machine, split.test.machine
     if home.name == away.name or any(value <= 0 for value in values):
-        raise InputError("a time-ratio scan needs another --test-machine, and ratios above 0")
+        raise InputError(
+            f"a time-ratio scan needs another {option('test_machine')}, and ratios above 0"
+        )
     (held,) = split.hold_out([recipe], examples)
     (model,) = held.models
     assert isinstance(model, Perceptron)

@@ -1,0 +1,144 @@
+"""`rtpredict.calibrate`."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+from rtpredict.analysis import calibration
+from rtpredict.api.display import Block, Result
+from rtpredict.api.keywords import several, verb
+from rtpredict.api.read import Choice, Profile, Source, open_source, profile_of
+from rtpredict.api.setups import Models, named_models
+from rtpredict.spec.documents import save, validated
+from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.files import OutputKind, marked_by, output_file
+from rtpredict.spec.machine import Machine, load_machine
+from rtpredict.spec.model import Perceptron
+
+MARK = "# A machine profile from `rtpredict calibrate`."
+UNNAMED = "machine"
+
+
+@contextmanager
+def _profile_file(
+    path: Path, force: bool, amended: object = None, inputs: Iterable[Path] = ()
+) -> Iterator[Path]:
+    """It replaces a profile that `calibrate` wrote, or the very one that is being amended."""
+
+    def is_marked(old: Path) -> bool:
+        is_amended = isinstance(amended, str | Path) and old.resolve() == Path(amended).resolve()
+        return is_amended or marked_by(MARK)(old)
+
+    kind = OutputKind("a profile from `rtpredict calibrate`", is_marked)
+    with output_file(path, kind, force=force, inputs=inputs) as draft:
+        yield draft
+        draft.write_text(f"{MARK}\n{draft.read_text(encoding='utf-8')}", encoding="utf-8")
+
+
+def _refuse_losses(path: Path, profile: Machine, stated: Collection[str] = ()) -> None:
+    """A user may have typed values into the profile that is about to be replaced."""
+    if path.is_file() and path.stat().st_size:
+        dropped = calibration.dropped(load_machine(path.absolute()), profile)
+        if lost := [field for field in dropped if field not in stated]:
+            raise InputError(
+                f"{path} would lose its {', '.join(lost)}; amend it with "
+                f"{option('machine', path)}, or start afresh with {option('force', True)}"
+            )
+
+
+@dataclass(frozen=True, repr=False)
+class Calibrated(Result):
+    """A machine profile. Any verb takes this as its `machine`."""
+
+    machine: Machine
+    path: Path | None = None  # Where it was written.
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The fields of the profile."""
+        return self.machine.model_dump(mode="json", exclude_none=True)
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row a quantity, with its typical value or its range."""
+        rows: list[Any] = [(name, x, None, None) for name, x in self.machine.typical.items()]
+        rows += [(name, None, *span) for name, span in self.machine.ranges.items()]
+        schema = {"quantity": pl.String} | dict.fromkeys(("typical", "low", "high"), pl.Float64)
+        return pl.DataFrame(rows, schema=schema, orient="row")
+
+    def save(self, path: str | Path, *, force: bool = False) -> None:
+        with _profile_file(Path(path), force) as draft:
+            if not force:
+                _refuse_losses(Path(path), self.machine)
+            save(self.machine, draft)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"summary": self.summary}
+
+    def blocks(self) -> list[Block]:
+        profile = self.machine
+        start = f"Wrote {self.path}, the" if self.path else "The"
+        rows = [
+            [name, *("" if x is None else f"{x:g}" for x in values)]
+            for name, *values in self.table.rows()
+        ]
+        return [
+            f"{start} profile of {profile.name}. {profile.source}",
+            [["Quantity", "Typical", "Low", "High"], *rows],
+            f"An alarm is good {profile.mitigation_time * 1e3:g} to "
+            f"{profile.prediction_time * 1e3:g} ms ahead. Shots cannot show that, so state it with "
+            f"{option('mitigation_time')} and {option('prediction_time')}.",
+        ]
+
+
+@verb
+def calibrate(
+    source: Source,
+    machine: Profile | None = None,
+    models: Models = None,
+    *,
+    output: str | Path | None = None,
+    name: str | None = None,
+    period: float | None = None,
+    mitigation_time: float | None = None,
+    prediction_time: float | None = None,
+    locked_mode_full_scale: float | None = None,
+    force: bool = False,
+    **choice: Unpack[Choice],
+) -> Calibrated:
+    """Make a machine profile from a machine's shots. It needs no disruptions.
+
+    `machine` is a profile to start from, and `models` get ranges for their inputs. The keywords are
+    the flags of `rtpredict calibrate`. Without `output` nothing is written.
+    """
+    path = None if output is None else Path(output)
+    given = {
+        "name": name,
+        "period": period,
+        "mitigation_time": mitigation_time,
+        "prediction_time": prediction_time,
+        "locked_mode_full_scale": locked_mode_full_scale,
+    }
+    stated = {field: value for field, value in given.items() if value is not None}
+    blank = {"format_version": 1, "name": path.stem if path else UNNAMED, "source": ""}
+    known = blank if machine is None else dict(profile_of(machine))
+    start = validated(Machine, known | stated, "the profile")
+    inputs = [
+        part
+        for _, model in named_models(models)
+        if isinstance(model, Perceptron)
+        for part in model.inputs
+    ]
+    archive = open_source(source, start, **choice)
+    read = [*archive.paths, *(Path(x) for x in several(models) if isinstance(x, str | Path))]
+    with _profile_file(path, force, machine, read) if path else nullcontext() as draft:
+        profile = calibration.calibrate(archive, start, inputs)
+        if path and draft:
+            if not force:
+                _refuse_losses(path, profile, stated)
+            save(profile, draft)
+    return Calibrated(profile, path)

@@ -1,0 +1,156 @@
+"""`rtpredict.evaluate`."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Unpack, get_args
+
+import polars as pl
+
+from rtpredict.analysis.running import Run, read_shots, run_shots
+from rtpredict.analysis.scoring import FALSE_ALARM_TARGET, score_shots
+from rtpredict.analysis.scoring.evaluation import Evaluation
+from rtpredict.analysis.scoring.metrics import Figure
+from rtpredict.analysis.scoring.rule import Event
+from rtpredict.api.display import Block, Result
+from rtpredict.api.keywords import require_choice, verb
+from rtpredict.api.read import Choice, Profile, Source, open_source, usable_signals
+from rtpredict.api.score_tables import describe
+from rtpredict.api.setups import Models, log_cautions, setup_of
+from rtpredict.archive.writing import trace_table, trace_writer
+from rtpredict.report import replacing_report, write_evaluation_report
+from rtpredict.spec.files import refuse_overwrite
+from rtpredict.spec.quantities import signals_behind
+from rtpredict.spec.setup import Outline, Setup, require_signals
+from rtpredict.spec.shot import Trace
+
+REPORTED_RUNS = 60  # Shots whose traces a report holds.
+
+SHOT_COLUMNS: dict[str, Any] = {
+    "shot": pl.Int64,
+    "alarm_time": pl.Float64,
+    "disruption_time": pl.Float64,
+    "warning_time": pl.Float64,
+    "outcome": pl.String,
+    "event": pl.String,
+    "cause": pl.String,
+    "detector": pl.String,
+    "predicted_warning_time": pl.Float64,
+    "remarks": pl.List(pl.String),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Scores(Result):
+    """How the alarms did on some shots."""
+
+    evaluation: Evaluation
+    traces: Callable[[], Iterable[Trace]] = tuple
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The dictionary that `--json` prints as `summary`."""
+        return self.evaluation.summary()
+
+    @cached_property
+    def shots(self) -> pl.DataFrame:
+        """A row a shot, with its alarm and its outcome."""
+        return pl.DataFrame(self.evaluation.shots, schema=SHOT_COLUMNS, orient="row")
+
+    @cached_property
+    def figures(self) -> pl.DataFrame:
+        """A row for each figure of the alarm as a whole, with its 95% interval."""
+        rows = [(name, *figure) for name, figure in self.evaluation.overall.figures.items()]
+        schema = {"figure": pl.String} | dict.fromkeys(Figure._fields, pl.Float64)
+        return pl.DataFrame(rows, schema=schema, orient="row")
+
+    @cached_property
+    def trace(self) -> pl.DataFrame:
+        """A row a frame. It is made when it is first asked for, since it may be large."""
+        return trace_table(self.traces())
+
+    def as_json(self) -> dict[str, Any]:
+        return self.evaluation.as_json()
+
+    def blocks(self) -> list[Block]:
+        return describe(self.evaluation)
+
+
+def _written(runs: Iterable[Run], write: Callable[[Trace], None]) -> Iterator[Run]:
+    for run in runs:
+        write(run[1])
+        yield run
+
+
+def score_and_write(
+    runs: Iterable[Run],
+    outline: Outline,
+    setup: Setup | None,
+    *,
+    trace: str | Path | None,
+    report: str | Path | None,
+    force: bool = False,
+    **scoring: Any,
+) -> Evaluation:
+    """Score the runs, and write their trace and their report. `scoring` goes to `score_shots`."""
+    with ExitStack() as files:  # They are opened first, so a bad path fails before the long work.
+        if trace:
+            runs = _written(runs, files.enter_context(trace_writer(trace, force=force)))
+        draft = files.enter_context(replacing_report(report, force=force)) if report else None
+        keep = REPORTED_RUNS if draft else 0
+        evaluation = score_shots(runs, outline, setup, keep_runs=keep, **scoring)
+        if draft:
+            write_evaluation_report(draft, evaluation)
+    return evaluation
+
+
+@verb
+def evaluate(
+    source: Source,
+    machine: Profile | None = None,
+    models: Models = None,
+    *,
+    advise: Models = None,
+    thresholds: Mapping[str, float] | None = None,
+    mitigation_time: float | None = None,
+    config: str | Path | None = None,
+    event: Event = "disruption",
+    false_alarm_rate: float = FALSE_ALARM_TARGET,
+    trace: str | Path | None = None,
+    report: str | Path | None = None,
+    force: bool = False,
+    **choice: Unpack[Choice],
+) -> Scores:
+    """Score models on shots, with the service's own engine.
+
+    Each model is a shipped model's name, a path, or the result of `train`. The result has
+    `summary`, and the Polars tables `shots`, `figures` and `trace`. The keywords are the flags of
+    `rtpredict evaluate`, and `rtpredict.read` describes those that choose the shots.
+    """
+    require_choice("event", event, get_args(Event))
+    setup = setup_of(machine, models, advise, thresholds, mitigation_time, config)
+    archive, outline = open_source(source, setup.machine, **choice), setup.outline()
+    require_signals(outline, archive.signals, archive)
+    for output in filter(None, (trace, report)):
+        refuse_overwrite(Path(output), *archive.paths)
+    log_cautions(setup)
+    needed = signals_behind(name for found in setup.detectors for name in found.model.input_names)
+
+    def runs(features: bool) -> Iterator[Run]:
+        # A trace shows every signal. A score needs only those of the models.
+        names = [*needed, *usable_signals(archive)] if features else needed
+        return run_shots(setup, read_shots(archive, setup.machine, names), features=features)
+
+    evaluation = score_and_write(
+        runs(features=bool(trace or report)),
+        outline,
+        setup,
+        trace=trace,
+        report=report,
+        force=force,
+        event=event,
+        false_alarm_target=false_alarm_rate,
+    )
+    return Scores(evaluation, lambda: (found for _, found in runs(features=True)))

@@ -1,0 +1,67 @@
+"""The set-up that a verb's keywords name."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from rtpredict.api.keywords import several
+from rtpredict.api.read import Profile, profile_of
+from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.model import Model, load_model
+from rtpredict.spec.settings import load_settings
+from rtpredict.spec.setup import Setup, load_setup
+
+log = logging.getLogger(__name__)
+
+# Each model is a shipped model's name, a path, a `Model`, or what `train` returned. A mapping
+# gives each its name.
+Models = str | Path | Iterable[Any] | Mapping[str, Any] | Any
+
+UNNAMED = "model"
+
+
+def named_model(given: Any) -> tuple[str, Model]:
+    if isinstance(given, str | Path):
+        return Path(given).stem, load_model(given)
+    model = getattr(given, "model", given)
+    if not isinstance(model, Model):
+        raise InputError(
+            f"{option('model')}: give a shipped model's name, a model's path, or the result of "
+            "`train`"
+        )
+    return getattr(given, "name", UNNAMED), model
+
+
+def named_models(given: Models) -> list[tuple[str, Model]]:
+    if isinstance(given, Mapping):
+        return [(str(name), named_model(model)[1]) for name, model in given.items()]
+    return [named_model(model) for model in several(given)]
+
+
+def setup_of(
+    machine: Profile | None,
+    models: Models = None,
+    advise: Models = None,
+    thresholds: Mapping[str, float] | None = None,
+    mitigation_time: float | None = None,
+    config: str | Path | None = None,
+) -> Setup:
+    """The keywords win over the settings file `config`."""
+    settings = load_settings(
+        None if config is None else Path(config),
+        threshold=dict(thresholds or {}),
+        mitigation_time=mitigation_time,
+    )
+    return load_setup(
+        settings.required_machine() if machine is None else profile_of(machine),
+        named_models(models) or settings.model,
+        named_models(advise) or settings.advise,
+        settings.threshold,
+        settings.mitigation_time,
+    )
+
+
+def log_cautions(setup: Setup) -> None:
+    for caution in setup.cautions():
+        log.warning(caution)

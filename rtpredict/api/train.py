@@ -1,0 +1,154 @@
+"""`rtpredict.train`."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from rtpredict.analysis import training
+from rtpredict.analysis.examples import read_examples
+from rtpredict.analysis.validation import Folds
+from rtpredict.api.display import Block, Result
+from rtpredict.api.evaluate import Scores
+from rtpredict.api.keywords import verb
+from rtpredict.api.read import Choice, Profile, Source, open_source, profile_of
+from rtpredict.api.recipes import recipe_of
+from rtpredict.api.setups import log_cautions
+from rtpredict.spec.documents import save
+from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.files import OutputKind, output_file
+from rtpredict.spec.model import Model, load_model
+from rtpredict.spec.setup import Setup, place
+
+
+def model_file(
+    path: str | Path, command: str | None, force: bool, inputs: Iterable[Path] = ()
+) -> AbstractContextManager[Path]:
+    """A model that another command made is somebody's work, so it is replaced only by force."""
+
+    def is_marked(old: Path) -> bool:
+        return command is not None and load_model(old.absolute()).origin.command == command
+
+    kind = OutputKind("a model from this same command", is_marked, announce=True)
+    return output_file(path, kind, force=force, inputs=inputs)
+
+
+@dataclass(frozen=True, repr=False)
+class Trained(Result):
+    """A frozen model, fitted to all the shots. Any verb takes this among its `models`."""
+
+    name: str
+    model: Model
+    threshold: str  # When it alarms, in words.
+    folds: Folds | None
+    held_out: Scores | None  # Of the same recipe over the folds, if they could be scored.
+    path: Path | None = None  # Where it was written.
+
+    def _scores(self) -> Scores:
+        if self.held_out is None:
+            raise InputError(
+                f"{self.name} has no held-out score; train it with {option('folds', 5)}"
+            )
+        return self.held_out
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The score on held-out shots, as `evaluate` gives it."""
+        return self._scores().summary
+
+    @property
+    def shots(self) -> pl.DataFrame:
+        """Each shot's outcome under a model that was fitted without it."""
+        return self._scores().shots
+
+    @property
+    def trace(self) -> pl.DataFrame:
+        """Each frame's score under a model that was fitted without its shot."""
+        return self._scores().trace
+
+    def save(self, path: str | Path, *, force: bool = False) -> None:
+        with model_file(path, self.model.origin.command, force) as draft:
+            save(self.model, draft)
+
+    def as_json(self) -> dict[str, Any]:
+        scores = self.held_out.as_json() if self.held_out else {"summary": None, "shots": []}
+        return scores | {"model": {"name": self.name, "threshold": self.model.threshold}}
+
+    def blocks(self) -> list[Block]:
+        start = f"Wrote {self.path}: " if self.path else ""
+        model = self.model
+        made = f"{start}{model.description} Fitted to {model.origin.source}\n{self.threshold}"
+        if self.held_out is None:
+            return [made]
+        heading, *rest = self.held_out.blocks()
+        return [made, f"On held-out shots, {self.folds}:\n{heading}", *rest]
+
+
+def split_choice(keywords: dict[str, Any]) -> Any:
+    """Take out of `keywords` those that choose the shots, and return them."""
+    return {name: keywords.pop(name) for name in Choice.__annotations__ if name in keywords}
+
+
+def _call(source: str, kind: str, machine: str, keywords: dict[str, Any]) -> str:
+    """The call as a model's origin records it. A table of labels is named by its type."""
+
+    def shown(value: object) -> str:
+        plain = isinstance(value, str | int | float | list | tuple | range | dict)
+        if isinstance(value, Path):
+            return repr(value.name)
+        return repr(value) if plain else f"<{type(value).__name__}>"
+
+    given = [f"{name}={shown(value)}" for name, value in keywords.items() if value is not None]
+    return f"rtpredict.train({', '.join([source, repr(kind), f'machine={machine!r}', *given])})"
+
+
+@verb
+def train(
+    archive: Source,
+    kind: str = "perceptron",
+    *,
+    machine: Profile,
+    output: str | Path | None = None,
+    folds: int = 5,
+    block: int | None = None,
+    source: str | None = None,
+    terms: str | None = None,
+    force: bool = False,
+    command: str | None = None,
+    **keywords: Any,
+) -> Trained:
+    """Fit a model to shots, score it on held-out shots, and freeze it.
+
+    `kind` and the keywords are those of `rtpredict train`, such as `inputs`, `hidden` or `scaling`.
+    `source` is the data's credit, and `terms` are the limits on use that it brings. `command` is
+    recorded as the model's origin, in place of this call. Without `output` nothing is written.
+    """
+    given = keywords | {"folds": folds, "block": block}
+    choice, profile = split_choice(keywords), profile_of(machine)
+    recipe = recipe_of(kind, keywords, f"a {kind}")
+    opened = open_source(archive, profile, **choice)
+    split = Folds.suiting(opened.numbers, folds, block) if folds else None
+    path = None if output is None else Path(output)
+    # A table in memory may hold other shots at the next call, so that call is never the same one.
+    same_command = command
+    if command is None:
+        files = [file.name for file in opened.paths]
+        shown = repr(files[0]) if len(files) == 1 else f"<{len(opened.numbers)} shots>"
+        command = _call(shown, kind, profile.name, given)
+        same_command = command if len(files) == 1 else None
+    read = [*opened.paths, *([Path(machine)] if isinstance(machine, str | Path) else [])]
+    with model_file(path, same_command, force, read) if path else nullcontext() as draft:
+        examples = read_examples(opened, profile, recipe.quantities, recipe.helpful, recipe.event)
+        model, held_out = training.train(
+            recipe, examples, split, source=source, terms=terms, command=command
+        )
+        name = path.stem if path else kind
+        detector = place(name, model, profile)
+        if draft:
+            save(model, draft)
+    log_cautions(Setup(machine=profile, detectors=[detector]))
+    scores = held_out and Scores(held_out.evaluation, lambda: held_out.traces)
+    return Trained(name, model, recipe.threshold_in_words(model), split, scores, path)
