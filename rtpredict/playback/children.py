@@ -7,10 +7,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from time import monotonic
 from typing import BinaryIO, NamedTuple
 
 from rtpredict.spec.errors import InputError, RunError
 from rtpredict.spec.settings import ROLES, Settings
+
+START_TIMEOUT = 180.0  # s. The first start after an install compiles the kernels.
 
 
 @contextmanager
@@ -48,11 +51,14 @@ class OwnService(NamedTuple):
     log: Path
 
     def ready(self) -> Settings:
-        """Wait until it says so, and return the settings by which to reach it.
+        """Wait until its log says that it is ready, and return the settings by which to reach it.
 
         A heartbeat would not do: on a given endpoint it might be another service's.
         """
+        deadline = monotonic() + START_TIMEOUT
         while b"serve: ready on" not in self.log.read_bytes():
+            if monotonic() > deadline:
+                raise RunError(f"the service was not ready within {START_TIMEOUT:g} s")
             try:
                 status = self.process.wait(0.01)
             except subprocess.TimeoutExpired:

@@ -85,7 +85,9 @@ class Player:
 
     def __init__(self, settings: Settings, *, features: bool = False) -> None:
         with ExitStack() as stack:
-            self._receiver = stack.enter_context(VerdictReceiver.from_settings(settings))
+            self._receiver = stack.enter_context(
+                VerdictReceiver.from_settings(settings, every_verdict=True)
+            )
             self._publisher = stack.enter_context(FramePublisher.from_settings(settings))
             self._monitor = None
             if features:
@@ -104,6 +106,7 @@ class Player:
         # Each frame that awaits its verdict: its shot, its seq, and when it was sent.
         self._in_flight: deque[tuple[Played, int, float]] = deque()
         self._finished: deque[Played] = deque()
+        self._awaiting_features: deque[Played] = deque()  # One entry for each such verdict.
         self._late = False
         self.lost = 0  # Frames that got no verdict.
 
@@ -154,13 +157,19 @@ class Player:
         while self._finished:
             played = self._finished.popleft()
             while self._monitor and len(played.features) < len(played.verdicts):
-                message = self._monitor.receive(ANSWER_TIMEOUT)
-                if message and message["heartbeat"]:
-                    continue
-                if not message or message["seq"] != len(played.features):
-                    raise RunError(f"shot {played.shot.number}: a monitor message was lost")
-                played.features.append(message["features"])
+                self._collect_features()
             yield played
+
+    def _collect_features(self) -> None:
+        """Read the monitor's message of the oldest verdict that is still without its features."""
+        assert self._monitor
+        played, deadline = self._awaiting_features.popleft(), monotonic() + ANSWER_TIMEOUT
+        message = self._monitor.receive(ANSWER_TIMEOUT)
+        while message and message["heartbeat"] and monotonic() < deadline:
+            message = self._monitor.receive(ANSWER_TIMEOUT)
+        if not message or message["heartbeat"] or message["seq"] != len(played.features):
+            raise RunError(f"shot {played.shot.number}: a monitor message was lost")
+        played.features.append(message["features"])
 
     def _collect_until(self, due: float) -> None:
         # A wait on the socket is rounded up to a millisecond, so the rest is slept.
@@ -207,5 +216,9 @@ class Player:
         played, seq, sent_at = self._in_flight.popleft()
         played.latencies.append(monotonic() - sent_at)
         played.verdicts.append(verdict)
+        if self._monitor:
+            self._awaiting_features.append(played)
+            if len(self._awaiting_features) > WINDOW:  # So that the monitor's queue never fills.
+                self._collect_features()
         if seq == len(played.shot.time) - 1:
             self._finished.append(played)

@@ -1,18 +1,24 @@
 import json
+import math
 import os
 import re
 import signal
 import subprocess
 from urllib.request import urlopen
 
+import numpy as np
 import polars as pl
 import psutil
 import pytest
 
 from rtpredict import VerdictReceiver
 from rtpredict.archive import write_shots
+from rtpredict.playback.children import own_service
+from rtpredict.playback.player import Player
 from rtpredict.simulator import simulate
-from tests.support import RTPREDICT, Process, next_verdict, rtpredict, serve, wait_until
+from rtpredict.spec.settings import Settings
+from rtpredict.spec.shot import Shot
+from tests.support import QUIET, RTPREDICT, Process, next_verdict, rtpredict, serve, wait_until
 
 MODELS = [
     "--machine",
@@ -153,3 +159,15 @@ def test_the_live_demo_serves_its_page_until_it_is_stopped(runtime):
         demo.popen.terminate()
         assert demo.popen.wait(60) == 0
     assert [child.is_running() for child in children] == [False, False]
+
+
+def test_a_shot_longer_than_any_queue_is_played_with_its_features(runtime):
+    frames = 60_000
+    signals = {name: np.full(frames, value) for name, value in QUIET.items()}
+    shot = Shot(1, np.arange(frames) / 100, np.ones(frames, "i1"), signals)
+    with (
+        own_service(Settings(machine="diii-d", model=["collisionality"])) as service,
+        Player(service.ready(), features=True) as player,
+    ):
+        (played,) = player.play([shot], math.inf)
+    assert played.trace().features["nu_star"].shape == (frames,)
