@@ -30,7 +30,8 @@ def prioritise(priority: int) -> None:
     except OSError as error:
         raise InputError(
             f"realtime_priority: {error.strerror}; set LimitRTPRIO={priority} in the unit, or "
-            f"`ulimit -r {priority}`, or leave the setting out"
+            f"`ulimit -r {priority}`, or leave the setting out. If that is set and the kernel has "
+            "CONFIG_RT_GROUP_SCHED, remove CPUWeight and CPUQuota from every unit on this host"
         ) from None
 
 
@@ -41,17 +42,6 @@ def lock_memory() -> None:
             f"lock_memory: {os.strerror(ctypes.get_errno())}; set LimitMEMLOCK=infinity in the "
             "unit, or `ulimit -l unlimited`, or leave the setting out"
         )
-
-
-def may_spin() -> bool:
-    """Spinning needs a second core for libzmq's I/O thread.
-
-    At real-time priority it would also meet the kernel's throttle, which stops such a thread for
-    50 ms in every second.
-    """
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    realtime = sys.platform == "linux" and os.sched_getscheduler(0) in (os.SCHED_FIFO, os.SCHED_RR)
-    return cores > 1 and not realtime
 
 
 def _require_linux(setting: str) -> None:

@@ -74,7 +74,7 @@ def serve(settings: Settings, setup: Setup, parent: int | None = None) -> bool:
             loop.stopping = True
 
         warmup = stack.enter_context(closing(WarmUp(engine, context)))
-        waiter = Waiter(frames.socket, warmup, may_spin=realtime.may_spin())
+        waiter = Waiter(frames.socket, warmup)
         loop = Loop(Responder(engine, frames.socket, alarms.socket), waiter, reporter, poll)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, stop)

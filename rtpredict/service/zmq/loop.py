@@ -1,8 +1,9 @@
 """The real-time loop: answer each frame first, and do everything else between frames."""
 
 from collections.abc import Callable
-from time import monotonic
+from time import monotonic, thread_time
 
+from rtpredict.service.contention import SLEEP, Contention
 from rtpredict.service.reporter import Reporter
 from rtpredict.service.zmq.responder import Responder
 from rtpredict.service.zmq.waiting import Waiter
@@ -28,13 +29,14 @@ class Loop:
         self._poll = poll
         self._accepted_at = self._published_at = self._upkeep_at = monotonic() - STALE_TIME
         self._next_upkeep = 0.0
-        self._wait = waiter.asleep
+        self._contention = Contention(thread_time)
+        self._way = SLEEP
 
     def run(self) -> None:
         """Until `stopping` is set. An unexpected exception is published, and ends the loop."""
         try:
             while not self.stopping:
-                if self._wait(self._next_upkeep):
+                if self._waiter.wait(self._way, self._next_upkeep):
                     self._answer()
                 if (now := monotonic()) >= self._next_upkeep:
                     self._upkeep(now)
@@ -72,9 +74,10 @@ class Loop:
         if heartbeat:
             self._reporter.report(heartbeat)
         self._upkeep_at = now
+        way = self._contention.way_of_waiting(now, in_shot=silence < STALE_TIME)
         if silence < STALE_TIME:
             self._next_upkeep = min(self._published_at + HEARTBEAT_INTERVAL, now + UPKEEP_INTERVAL)
-            self._wait = self._waiter.warm
+            self._way = way
         else:
             self._next_upkeep = self._published_at + IDLE_HEARTBEAT_INTERVAL
-            self._wait = self._waiter.asleep
+            self._way = SLEEP

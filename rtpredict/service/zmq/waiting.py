@@ -1,4 +1,4 @@
-"""How the loop waits for a frame."""
+"""How the ZeroMQ loop waits for a frame."""
 
 import os
 from math import ceil
@@ -7,6 +7,7 @@ from time import monotonic
 import zmq
 from zmq import zmq_poll
 
+from rtpredict.service.contention import NAP, SLEEP
 from rtpredict.service.zmq.warmup import WarmUp
 from rtpredict.wire.zmq.link import POLLIN
 
@@ -14,20 +15,21 @@ WARMUP_INTERVAL = 0.0007  # s. It divides no usual period, so the two never stay
 
 
 class Waiter:
-    """Each way of waiting returns whether a frame has come by `until`, on the monotonic clock."""
-
-    def __init__(self, frames: zmq.Socket[bytes], warmup: WarmUp, *, may_spin: bool) -> None:
+    def __init__(self, frames: zmq.Socket[bytes], warmup: WarmUp) -> None:
         self._frames = [(frames, POLLIN)]
-        self._warmup_frames = [(warmup.frames, POLLIN)]
+        self.warm_up_with(warmup)
+
+    def warm_up_with(self, warmup: WarmUp) -> None:
         self._warmup = warmup
-        self._nap = 0 if may_spin else 1  # ms, which a frame cuts short.
+        self._warmup_frames = [(warmup.frames, POLLIN)]
         self._next_warmup = 0.0
 
-    def asleep(self, until: float) -> bool:
-        return bool(zmq_poll(self._frames, max(ceil((until - monotonic()) * 1000), 0)))
-
-    def warm(self, until: float) -> bool:
-        while not zmq_poll(self._frames, self._nap):
+    def wait(self, way: int, until: float) -> bool:
+        """Whether a frame has come by `until`, on the monotonic clock."""
+        if way == SLEEP:
+            return bool(zmq_poll(self._frames, max(ceil((until - monotonic()) * 1000), 0)))
+        nap = 1 if way == NAP else 0  # ms, which a frame cuts short.
+        while not zmq_poll(self._frames, nap):
             now = monotonic()
             if now >= until:
                 return False
@@ -36,5 +38,5 @@ class Waiter:
             if now >= self._next_warmup:
                 self._next_warmup = now + WARMUP_INTERVAL
                 self._warmup.send()
-            os.sched_yield()  # On a busy host, the I/O thread may be waiting for this core.
+            os.sched_yield()  # The I/O thread may be waiting for this core.
         return True
