@@ -84,7 +84,7 @@ class Soak:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         self.stack, self.dice = stack, random.Random(1)
         self.at = {role: f"ipc://{folder}/{role}" for role in ROLES}
-        self.receiver = stack.enter_context(VerdictReceiver(self.at["alarms"]))
+        self.receiver = stack.enter_context(VerdictReceiver(self.at["alarms"], every_verdict=True))
         self.publisher = FramePublisher(self.at["frames"])
         stack.callback(lambda: self.publisher.close())
         self.tally, self.expected, self.freeze_next = Counter(), Counter(), False
@@ -109,14 +109,14 @@ class Soak:
         assert self.receiver.receive(60), "the service is silent"
 
     def send(self, *parts: bytes) -> None:
-        self.publisher._link.socket.send_multipart(parts)
+        self.publisher._end.link.socket.send_multipart(parts)
 
     def play(self, messages: list[bytes], verdicts: list[tuple], dropped: int) -> None:
         spoiled = set(self.dice.sample(range(len(messages) - 1), 2))
         for index, message in enumerate(messages):
             if self.freeze_next and index == len(messages) // 2:
                 self.service.send_signal(signal.SIGSTOP)
-            self.publisher._link.socket.send(message)
+            self.publisher._end.link.socket.send(message)
             if index in spoiled:
                 counter, parts = bad_message(message, self.dice)
                 self.send(*parts)
@@ -153,8 +153,10 @@ class Soak:
     def break_the_link(self) -> None:
         self.send(bytes(2 * 2**20))
         self.expected["oversized"] += 1
-        self.publisher._subscribers.has_new_subscriber = False
-        while not (self.publisher.subscribed and self.publisher._subscribers.has_new_subscriber):
+        self.publisher._end.subscribers.has_new_subscriber = False
+        while not (
+            self.publisher.subscribed and self.publisher._end.subscribers.has_new_subscriber
+        ):
             self.receiver.receive(0.001)
 
     def restart_service(self) -> None:

@@ -10,7 +10,7 @@
 
 #include "keys.h"
 
-enum { SILENCE_MS = 80, REDIAL_MS = 1000, PRESENCE_MS = 10, TEXT = 64 };
+enum { SILENCE_MS = 80, RECONNECT_MS = 1000, PRESENCE_MS = 10, TEXT = 64 };
 
 static void mitigate(const char *detector) { printf("MITIGATE: %s\n", detector); }
 
@@ -36,7 +36,8 @@ static char *text(char out[TEXT], msgpack_object value) {
     return out;
 }
 
-static void act_on(const char *bytes, size_t size) {
+/* Fires for a new alarm, and copies the verdict's state. */
+static void act_on(const char *bytes, size_t size, char state[TEXT]) {
     static char fired[TEXT];
     char word[TEXT];
     msgpack_unpacked verdict;
@@ -44,13 +45,13 @@ static void act_on(const char *bytes, size_t size) {
     const int whole = msgpack_unpack_next(&verdict, bytes, size, NULL) == MSGPACK_UNPACK_SUCCESS;
     const msgpack_object version = field(verdict.data, "v"), alarm = field(verdict.data, "alarm");
     if (!whole || version.type != MSGPACK_OBJECT_POSITIVE_INTEGER || version.via.u64 != 1) {
-        show("invalid");
+        strcpy(state, "invalid");
     } else {
         if (alarm.type == MSGPACK_OBJECT_MAP && strcmp(fired, text(word, field(alarm, "id"))) != 0) {
             strcpy(fired, word);
             mitigate(text(word, field(alarm, "detector")));
         }
-        show(text(word, field(verdict.data, "state")));
+        text(state, field(verdict.data, "state"));
     }
     msgpack_unpacked_destroy(&verdict);
 }
@@ -61,28 +62,50 @@ static long now_ms(void) {
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+/* Reads one message and acts on it. Returns 0 if none came. */
+static int take(void *alarms, int flags, char state[TEXT]) {
+    zmq_msg_t message;
+    zmq_msg_init(&message);
+    const int came = zmq_msg_recv(&message, alarms, flags) >= 0;
+    if (came) act_on(zmq_msg_data(&message), zmq_msg_size(&message), state);
+    zmq_msg_close(&message);
+    return came;
+}
+
+/* Gives the newest state, however seldom it is called, and acts on every alarm on the way there.
+ * Returns 0 after SILENCE_MS without a message. */
+static int receive(void *alarms, char state[TEXT]) {
+    static long emptied_at;
+    for (;;) {
+        const int heard = take(alarms, 0, state);
+        while (heard && take(alarms, ZMQ_DONTWAIT, state)) {}
+        /* After a pause, the newest message may be the last of a service that has since died. */
+        const int paused = now_ms() - emptied_at > SILENCE_MS;
+        emptied_at = now_ms();
+        if (!heard || !paused) return heard;
+    }
+}
+
 int main(int argc, char **argv) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     void *alarms = client_socket(zmq_ctx_new(), ZMQ_SUB, argc, argv);
     zmq_setsockopt(alarms, ZMQ_RCVTIMEO, &(int){SILENCE_MS}, sizeof(int));
     zmq_setsockopt(alarms, ZMQ_SUBSCRIBE, "", 0);
     if (zmq_connect(alarms, argv[1]) != 0) return perror(argv[1]), 2;
-    char presence[TEXT];
+    char presence[TEXT], state[TEXT];
     snprintf(presence, sizeof presence, "alive:%d-%ld", (int)getpid(), (long)time(NULL));
-    zmq_msg_t message;
-    zmq_msg_init(&message);
-    for (long silent_ms = 0, shown_at = 0;;) {
-        if (zmq_msg_recv(&message, alarms, 0) >= 0) {
+    for (long silent_ms = 0, acknowledged_at = 0;;) {
+        if (receive(alarms, state)) {
             silent_ms = 0;
-            act_on(zmq_msg_data(&message), zmq_msg_size(&message));
+            show(state);
             /* Tells the service that this program, and not just its socket, is still reading. */
-            if (now_ms() - shown_at >= PRESENCE_MS) {
-                shown_at = now_ms();
+            if (now_ms() - acknowledged_at >= PRESENCE_MS) {
+                acknowledged_at = now_ms();
                 zmq_setsockopt(alarms, ZMQ_SUBSCRIBE, presence, strlen(presence));
             }
-        } else if (zmq_errno() == EAGAIN) {
+        } else {
             show("silent");
-            if ((silent_ms += SILENCE_MS) >= REDIAL_MS) { /* A dead link, or a refused key. */
+            if ((silent_ms += SILENCE_MS) >= RECONNECT_MS) { /* A dead link, or a refused key. */
                 silent_ms = 0;
                 zmq_disconnect(alarms, argv[1]);
                 zmq_connect(alarms, argv[1]);

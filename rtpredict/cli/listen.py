@@ -53,7 +53,8 @@ def listen(
     from rtpredict.wire import VerdictReceiver
 
     settings = options.settings_from(context)
-    with suppress(KeyboardInterrupt), VerdictReceiver.from_settings(settings) as receiver:
+    receiver = VerdictReceiver.from_settings(settings, every_verdict=True)
+    with suppress(KeyboardInterrupt), receiver:
         for verdict in changes(receiver):
             if as_json:
                 print(

@@ -1,71 +1,50 @@
-"""What the clients share: their settings, and the life of their socket."""
+"""What the clients share: their settings, and closing their socket."""
 
-from pathlib import Path
-from typing import ClassVar, Self
-
-import zmq
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from rtpredict.spec.settings import Role, Settings, load_settings
-from rtpredict.wire.zmq.link import Link
+from rtpredict.wire.ends import End
 
-POLL_INTERVAL = 0.01  # s
+EndT = TypeVar("EndT", bound=End)
 
 
-class Client:
-    """Not for use by two threads at once.
+class Client(Generic[EndT]):
+    """One thread at a time may use a client.
 
     Without an `endpoint` it uses the service's default. `key` is the path of this client's secret
-    key and `service_key` of the service's public one. `plain` allows TCP to another host without
-    them.
+    key, and `service_key` is the path of the service's public one. `plain` allows a link to
+    another host without them.
     """
 
     _role: ClassVar[Role]
-    _queue: ClassVar[int]  # Messages.
-
-    def __init__(
-        self,
-        endpoint: str | None = None,
-        *,
-        key: str | Path | None = None,
-        service_key: str | Path | None = None,
-        plain: bool = False,
-    ) -> None:
-        settings = load_settings(
-            None,
-            key=key,
-            service_key=service_key,
-            plain=[self._role] if plain else [],
-            **{str(self._role): endpoint},
-        )
-        self._context = zmq.Context()
-        try:
-            self._link = Link(self._context, settings, self._role, serving=False, queue=self._queue)
-        except BaseException:
-            self._context.term()
-            raise
-        self.endpoint = self._link.address
-        self._start()
-
-    def _start(self) -> None:
-        """Set up a subclass's own state."""
+    _queue: ClassVar[int]  # The number of ZeroMQ messages that may wait.
+    _end: EndT
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
-        return cls(
-            getattr(settings, cls._role),
-            key=settings.key,
-            service_key=settings.service_key,
-            plain=cls._role in settings.plain,
+    def _settings(cls, endpoint: str | None, plain: bool, **fields: Any) -> Settings:
+        fields[cls._role] = endpoint
+        return load_settings(None, plain=[cls._role] if plain else [], **fields)
+
+    @classmethod
+    def from_settings(cls, settings: Settings, **options: Any) -> Self:
+        options |= {"key": settings.key, "service_key": settings.service_key}
+        make: Any = cls
+        client: Self = make(
+            getattr(settings, cls._role), plain=cls._role in settings.plain, **options
         )
+        return client
+
+    @property
+    def endpoint(self) -> str:
+        return self._end.address
 
     @property
     def refusal(self) -> str | None:
-        """Why the last handshake with the service failed, if it did."""
-        return self._link.refusal
+        """Why the last attempt to reach the service failed, if it did."""
+        return self._end.refusal
 
     def close(self) -> None:
-        self._link.close()
-        self._context.term()
+        self._end.close()
 
     def __enter__(self) -> Self:
         return self

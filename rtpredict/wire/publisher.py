@@ -1,42 +1,41 @@
 """The control system's end."""
 
 import logging
+from pathlib import Path
 from time import monotonic
-from typing import Any
-
-import msgpack
 
 from rtpredict.spec.errors import RunError
 from rtpredict.spec.messages import Frame
-from rtpredict.wire.client import POLL_INTERVAL, Client
-from rtpredict.wire.zmq.subscribers import Subscribers
+from rtpredict.wire.client import Client
+from rtpredict.wire.ends import POLL_INTERVAL, SendingEnd
+from rtpredict.wire.zmq.ends import FrameSender
 
 log = logging.getLogger(__name__)
 
 
-def _plain_value(value: Any) -> Any:
-    if hasattr(value, "item"):  # A NumPy scalar.
-        return value.item()
-    raise TypeError(f"a frame cannot hold a {type(value).__name__}")
-
-
-class FramePublisher(Client):
-    """Binds the frames endpoint and sends frames. Sending never blocks."""
+class FramePublisher(Client[SendingEnd]):
+    """Sends frames to the service. Sending never blocks."""
 
     _role = "frames"
     _queue = 10_000
 
-    def _start(self) -> None:
-        self._subscribers = Subscribers(self._link)
-        self._pack = msgpack.Packer(default=_plain_value).pack
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        *,
+        key: str | Path | None = None,
+        service_key: str | Path | None = None,
+        plain: bool = False,
+    ) -> None:
+        settings = self._settings(endpoint, plain, key=key, service_key=service_key)
+        self._end = FrameSender(settings, self._queue)
         self._next_poll = 0.0
-        self._heard = True
+        self._had_service = True
 
     @property
     def subscribed(self) -> bool:
         """Whether a service is connected. Frames that are sent while none is are lost."""
-        self._subscribers.poll(monotonic())
-        return self._subscribers.count > 0
+        return self._end.has_service()
 
     def wait_for_service(self, timeout: float = 10.0) -> None:
         """Return once a service is connected, or raise `RunError` after `timeout` seconds."""
@@ -45,12 +44,13 @@ class FramePublisher(Client):
             if monotonic() > deadline:
                 cause = self.refusal or "is `rtpredict serve` running, with the same --frames?"
                 raise RunError(f"no service took frames from {self.endpoint}: {cause}")
-            self._link.socket.poll(round(POLL_INTERVAL * 1000))
+            self._end.wait(POLL_INTERVAL)
 
     def send(self, frame: Frame) -> None:
-        self._link.socket.send(self._pack(frame))
+        self._end.send(frame)
         if (now := monotonic()) >= self._next_poll:
             self._next_poll = now + POLL_INTERVAL
-            was_heard, self._heard = self._heard, self.subscribed
-            if was_heard and not self._heard:
+            has_service = self.subscribed
+            if self._had_service and not has_service:
                 log.warning("frames: no service is connected to %s", self.endpoint)
+            self._had_service = has_service

@@ -1,119 +1,131 @@
 """The mitigation system's end, and the monitor's."""
 
-import secrets
-from math import ceil
-from time import monotonic
+from pathlib import Path
+from time import monotonic, sleep
 from typing import Any
 
-import msgpack
-import zmq
-
 from rtpredict.spec.errors import RunError
-from rtpredict.spec.messages import (
-    LATCH_TIME,
-    PROTOCOL_VERSION,
-    SILENCE_TIME,
-    Alarm,
-    MonitorMessage,
-    Verdict,
-)
-from rtpredict.wire.client import POLL_INTERVAL, Client
-from rtpredict.wire.zmq.subscribers import PRESENCE
+from rtpredict.spec.messages import SILENCE_TIME, Alarm, MonitorMessage, Verdict
+from rtpredict.wire.client import Client
+from rtpredict.wire.ends import POLL_INTERVAL, ReceivingEnd
+from rtpredict.wire.latch import KeptAlarm
+from rtpredict.wire.unread import Unread
+from rtpredict.wire.zmq.ends import MessageReader
 
-_NOBLOCK = int(zmq.NOBLOCK)
+LONG_BACKLOG = 100  # Messages. After this many, more may still be on their way through ZeroMQ.
+REFILL_TIME = 0.002  # s in which those arrive.
+MAX_BACKLOG = 100_000  # Messages that one call reads, so that even a flood cannot hold it for ever.
 
 
-class _Subscriber(Client):
-    def _start(self) -> None:
-        self._poller = zmq.Poller()
-        self._poller.register(self._link.socket, zmq.POLLIN)
+class _Subscriber(Client[ReceivingEnd]):
+    _emptied_at = 0.0  # When no message was last found waiting. Each later one came after that.
 
     def _next(self, timeout: float) -> Any:
         deadline = monotonic() + timeout
-        while True:
-            try:
-                return self._decoded(self._link.socket.recv(_NOBLOCK))
-            except zmq.Again:
-                now = monotonic()
-            self._link.poll(now)
+        while (message := self._end.take()) is None:
+            now = self._emptied_at = monotonic()
             if now >= deadline:
-                return None
-            self._poller.poll(ceil(min(deadline - now, 5 * POLL_INTERVAL) * 1000))
-
-    def _decoded(self, message: bytes) -> Any:
-        try:
-            verdict = msgpack.unpackb(message)
-            if verdict["v"] == PROTOCOL_VERSION:
-                return verdict
-        except (ValueError, TypeError, KeyError):
-            pass
-        raise RunError(
-            f"{self.endpoint} sends no verdicts of version {PROTOCOL_VERSION}; check --{self._role}"
-        )
+                break
+            self._end.wait(min(deadline - now, 5 * POLL_INTERVAL))
+        return message
 
 
 class VerdictReceiver(_Subscriber):
-    """Subscribes to the alarms endpoint.
+    """Receives the service's verdicts.
 
-    The service counts it as listening for as long as `receive` keeps being called.
+    `receive` gives the newest state, however seldom it is called. With `every_verdict` it gives
+    each message in turn instead, and the caller must keep up. The service counts this receiver as
+    listening for as long as `receive` keeps being called.
     """
 
     _role = "alarms"
     _queue = 10_000
 
-    def _start(self) -> None:
-        super()._start()
-        self._presence = PRESENCE + secrets.token_hex(4).encode()
-        self._shown_at = self._heard_at = self._active_at = 0.0
-        self._alarmed: Verdict | None = None  # The last that the service itself sent as an alarm.
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        *,
+        key: str | Path | None = None,
+        service_key: str | Path | None = None,
+        plain: bool = False,
+        every_verdict: bool = False,
+    ) -> None:
+        settings = self._settings(endpoint, plain, key=key, service_key=service_key)
+        self._end = MessageReader(settings, self._role, self._queue)
+        self.alarm: Alarm | None = None  # In the last verdict that was given. Silence keeps it.
+        self._every_verdict = every_verdict
+        self._kept = KeptAlarm()
+        self._unread = Unread()
+        self._acknowledged_at = self._heard_at = 0.0
+        self._arrived_after = 0.0  # The earliest time at which the newest message can have come.
 
     def receive(self, timeout: float = SILENCE_TIME) -> Verdict | None:
-        """The next verdict or heartbeat, or None after `timeout` seconds of silence.
+        """The newest verdict or heartbeat, or None after `timeout` seconds of silence.
 
-        At the default timeout, None means that the service is gone: there is no protection.
+        An alarm or a request that came and went since the last call is given first. At the default
+        timeout, None means that the service is gone: there is no protection.
         """
-        if self._heard_at > self._shown_at + POLL_INTERVAL:
-            self._shown_at = self._heard_at
-            self._link.socket.subscribe(self._presence)
-        verdict: Verdict | None = self._next(timeout)
+        if self._heard_at > self._acknowledged_at + POLL_INTERVAL:
+            self._acknowledged_at = self._heard_at
+            self._end.acknowledge()
+        verdict = self._read(timeout) if self._every_verdict else self._newest(timeout)
         if verdict is not None:
-            self._heard_at = monotonic()
-            if verdict["alarm"] or self._alarmed:
-                self._keep_alarm(verdict)
+            self.alarm = verdict["alarm"]
         return verdict
 
-    @property
-    def alarm(self) -> Alarm | None:
-        """The alarm in force. Silence does not clear it."""
-        return self._alarmed["alarm"] if self._alarmed else None
+    def _read(self, timeout: float) -> Verdict | None:
+        verdict: Verdict | None = self._next(timeout)
+        if verdict is not None:
+            self._arrived_after, self._heard_at = self._emptied_at, monotonic()
+            self._kept.apply(verdict, self._heard_at)
+        return verdict
 
-    def _keep_alarm(self, verdict: Verdict) -> None:
-        """A restarted service has forgotten its alarm, so the latch's rules are kept here."""
-        held = self._alarmed
-        restarted = held is not None and held["instance"] != verdict["instance"]
-        if held is None or not restarted or self._outlived(held, verdict):
-            self._alarmed = verdict if verdict["alarm"] else None
-        else:
-            verdict["state"], verdict["alarm"] = "alarm", held["alarm"]
-        if held is None or (verdict["armed"] and not verdict["heartbeat"]):
-            self._active_at = self._heard_at
+    def _newest(self, timeout: float) -> Verdict | None:
+        self._read_backlog()
+        if not self._unread:
+            if (verdict := self._read(timeout)) is None:
+                return None
+            self._unread.add(verdict)
+        if not self._unread.is_urgent and monotonic() - self._arrived_after > SILENCE_TIME:
+            # After a pause, the newest message may be the last of a service that has since died.
+            # Only one that arrives from now on shows that the state still holds.
+            self._read_backlog()
+            if verdict := self._read(max(timeout, SILENCE_TIME)):
+                self._unread.add(verdict)
+            elif not self._unread.is_urgent:
+                self._unread.clear()
+                return None
+        return self._unread.give()
 
-    def _outlived(self, held: Verdict, verdict: Verdict) -> bool:
-        """Whether a new shot has begun, or the old one has not been armed for a long time."""
-        before, now = held["time"], verdict["time"]
-        if before is not None and now is not None:
-            if verdict["shot"] != held["shot"] or now < before:
-                return True
-            if verdict["armed"] and not verdict["heartbeat"]:
-                return False
-        return self._heard_at - self._active_at >= LATCH_TIME
+    def _read_backlog(self) -> None:
+        in_a_row = 0
+        for _ in range(MAX_BACKLOG):
+            if verdict := self._read(0):
+                self._unread.add(verdict)
+                in_a_row += 1
+            elif in_a_row < LONG_BACKLOG:
+                break
+            else:
+                in_a_row = 0
+                sleep(REFILL_TIME)
 
 
 class MonitorReceiver(_Subscriber):
-    """Subscribes to the monitor endpoint."""
+    """Subscribes to the monitor endpoint, and gives each message in turn."""
 
     _role = "monitor"
     _queue = 50_000  # A replay at full speed waits here, and not in the service.
+
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        *,
+        key: str | Path | None = None,
+        service_key: str | Path | None = None,
+        plain: bool = False,
+    ) -> None:
+        settings = self._settings(endpoint, plain, key=key, service_key=service_key)
+        self._end = MessageReader(settings, self._role, self._queue)
 
     def receive(self, timeout: float = SILENCE_TIME) -> MonitorMessage | None:
         """The next message, or None after `timeout` seconds of silence."""

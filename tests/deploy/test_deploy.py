@@ -1,15 +1,17 @@
 import re
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
-from rtpredict import InputError
+from rtpredict import FramePublisher, InputError
 from rtpredict.spec.settings import Settings, load_settings
 from rtpredict.wire.zmq.keys import make_key_pair
-from tests.support import Process, serve
+from tests.support import DOOMED, QUIET, Process, frame, serve
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
@@ -50,6 +52,34 @@ def test_an_alarm_goes_from_the_c_publisher_to_the_c_receiver(programs, runtime,
         said = receiver.output()
     assert said.index("ok") < said.index("warning") < said.index("MITIGATE: collisionality")
     assert said.count("MITIGATE") == 1
+
+
+def test_after_a_pause_the_c_receiver_fires_for_a_past_alarm_and_shows_only_the_newest_state(
+    programs, runtime
+):
+    with (
+        serve(runtime) as service,
+        FramePublisher() as publisher,
+        Process(runtime, [programs / "receiver", f"ipc://{runtime}/rtpredict/alarms"]) as receiver,
+    ):
+        publisher.wait_for_service(30)
+        receiver.wait_for("idle")
+        receiver.popen.send_signal(signal.SIGSTOP)
+        for seq in range(300):
+            publisher.send(frame(seq, QUIET if seq < 250 else DOOMED, last=seq == 299))
+        for seq in range(4):
+            publisher.send(frame(seq, shot=2))
+        service.wait_for("frames have stopped")
+        time.sleep(0.1)  # The pause must be longer than the time that counts as silence.
+        receiver.popen.send_signal(signal.SIGCONT)
+        said = receiver.wait_for("MITIGATE").wait_for("invalid").output()
+    assert said.count("MITIGATE") == 1
+    assert "ok" not in said.split("MITIGATE")[1].split()
+
+
+def test_no_unit_can_cost_the_service_its_priority_or_a_publisher_its_shared_memory():
+    units = "".join(unit.read_text() for unit in DEPLOY.glob("*.service"))
+    assert not re.findall(r"(?m)^(?:CPUWeight|CPUQuota|RemoveIPC)=", units)
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")

@@ -1,4 +1,5 @@
 from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 import pytest
@@ -16,7 +17,7 @@ class Rig(NamedTuple):
     monitor: MonitorReceiver
 
     def send_raw(self, *parts):
-        self.publisher._link.socket.send_multipart(parts)
+        self.publisher._end.link.socket.send_multipart(parts)
 
     def exchange(self, frames):
         verdicts = []
@@ -43,9 +44,8 @@ def stack(runtime):
 def start(runtime, stack):
     def start(*arguments, service=None, **options):
         service = stack.enter_context(service or serve(runtime, *arguments, **options))
-        clients = [
-            stack.enter_context(c()) for c in (FramePublisher, VerdictReceiver, MonitorReceiver)
-        ]
+        kinds = FramePublisher, partial(VerdictReceiver, every_verdict=True), MonitorReceiver
+        clients = [stack.enter_context(kind()) for kind in kinds]
         rig = Rig(service, *clients)
         rig.publisher.wait_for_service(120)
         next_verdict(rig.monitor, bool)
