@@ -2,6 +2,6 @@
 
 from rtpredict.simulator.programme import CAUSES, KINDS
 from rtpredict.simulator.reference import assumed
-from rtpredict.simulator.shots import simulate
+from rtpredict.simulator.shots import ControlledShot, simulate
 
-__all__ = ["CAUSES", "KINDS", "assumed", "simulate"]
+__all__ = ["CAUSES", "KINDS", "ControlledShot", "assumed", "simulate"]

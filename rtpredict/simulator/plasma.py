@@ -1,4 +1,4 @@
-"""The simulator's physics. Every argument is an array with one value a shot, or a number."""
+"""The simulator's physics. Every argument is an array with one value for each shot, or a number."""
 
 from collections.abc import Mapping
 from math import pi
@@ -17,6 +17,7 @@ Q95_OVER_Q_CYL = 1.2
 BETA_LIMIT = 3.0  # In normalised beta: about Troyon's.
 RESISTIVITY = 6e-8  # Ω m at 1 keV: Spitzer's, with an effective charge near 2.
 
+# The engine's formulas take numbers. These copies of them take arrays.
 _ON_ARRAYS = vars(formulas) | {"log": np.log, "sqrt": np.sqrt, "max": np.maximum}
 _FORMULAS = {
     name: FunctionType(feature.formula.__code__, _ON_ARRAYS) for name, feature in FEATURES.items()
@@ -39,7 +40,7 @@ def boundary_score(boundary: Boundary, plasma: Plasma) -> Value:
 
 
 def volume(plasma: Mapping[str, Value]) -> Value:
-    """m³"""
+    """The plasma's volume, in m³."""
     return 2 * pi**2 * plasma["r_major"] * plasma["a_minor"] ** 2 * plasma["kappa"]
 
 
@@ -55,7 +56,7 @@ def normalised_beta(plasma: Mapping[str, Value]) -> Value:
 
 
 def ohmic_power(plasma: Mapping[str, Value]) -> Value:
-    """W"""
+    """The ohmic heating power, in W."""
     resistivity = RESISTIVITY * (1e3 / np.maximum(temperature(plasma), 30.0)) ** 1.5
     length_over_area = 2 * plasma["r_major"] / (plasma["a_minor"] ** 2 * plasma["kappa"])
     return resistivity * length_over_area * plasma["ip"] ** 2
@@ -74,11 +75,11 @@ def l_mode_confinement(plasma: Mapping[str, Value]) -> Value:
     )
 
 
-def cooling_rate(warmth: Value) -> Value:
+def cooling_rate(relative_temperature: Value) -> Value:
     """Line radiation against temperature, both relative to the flat-top's.
 
     It rises as the plasma cools, which is what makes a collapse run away, until the plasma is too
     cold to excite the lines.
     """
-    cube = warmth * warmth * warmth
-    return cube / (cube + 0.001) / np.sqrt(warmth)
+    cube = relative_temperature * relative_temperature * relative_temperature
+    return cube / (cube + 0.001) / np.sqrt(relative_temperature)

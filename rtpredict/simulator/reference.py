@@ -1,8 +1,10 @@
 """A machine's typical plasma: its profile's values, filled out with the simulator's own."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import get_args
 
+from rtpredict.simulator.diagnostics import NOISE
 from rtpredict.simulator.plasma import (
     Q95_OVER_Q_CYL,
     Plasma,
@@ -11,7 +13,7 @@ from rtpredict.simulator.plasma import (
     temperature,
 )
 from rtpredict.spec.errors import InputError
-from rtpredict.spec.machine import Machine, Typical
+from rtpredict.spec.machine import Machine, Typical, load_machine
 from rtpredict.spec.model import Boundary, load_model
 from rtpredict.spec.quantities import ingredients, trend
 from rtpredict.spec.signals import SIGNALS, Signal
@@ -23,12 +25,12 @@ ELONGATION = 1.7
 FIELD = 2.0  # T
 Q95 = 4.0
 GREENWALD_FRACTION = 0.45
-POWER_OVER_RADIUS = 6e6  # W/m, of minor radius
-CONFINEMENT_FACTOR = 1.5  # Over ITER89-P.
-EDGE_DENSITY = 0.5  # Of the line average.
-TYPICAL_SCORE = 0.25  # Of the typical plasma against the density limit.
-MIN_PACE = 0.05  # s. A faster programme would be over within a few frames.
-_CONFINEMENT_TIME = Signal("s", "Confinement time", 1e-3, 10)
+POWER_OVER_RADIUS = 6e6  # W for each metre of minor radius
+CONFINEMENT_FACTOR = 1.5  # It multiplies the ITER89-P time.
+EDGE_DENSITY = 0.5  # As a share of the line average.
+TYPICAL_SCORE = 0.25  # What the typical plasma scores against the density limit.
+MIN_TIME_UNIT = 0.05  # s, or five periods if that is less. A faster shot would have too few frames.
+_CONFINEMENT_TIME = Signal("s", "Confinement time", 1e-5, 10)
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Reference:
     machine: Machine
     typical: Plasma
     boundary: Boundary  # The true density limit.
-    pace: float  # s: the unit of time of a shot's programme.
+    time_unit: float  # s. A shot's programme counts time in this unit.
 
 
 def assumed(machine: Machine) -> list[str]:
@@ -44,6 +46,13 @@ def assumed(machine: Machine) -> list[str]:
     known = {*machine.typical, *machine.constants}
     lacking = [name for name in get_args(Typical) if name not in known]
     return lacking + ([] if machine.locked_mode_full_scale else ["locked_mode_full_scale"])
+
+
+def density_limit(boundary: Boundary | str | Path) -> Boundary:
+    limit = load_model(boundary) if isinstance(boundary, str | Path) else boundary
+    if not isinstance(limit, Boundary) or limit.prefactor is None:
+        raise InputError(f"{boundary}: the density limit must be a boundary with a prefactor")
+    return limit
 
 
 def _typical(machine: Machine) -> Plasma:
@@ -62,8 +71,7 @@ def _typical(machine: Machine) -> Plasma:
     plasma["wmhd"] = plasma["p_input"] * plasma["tau_e"]
     plasma["n_edge"] = EDGE_DENSITY * plasma["n_e"]
     # No profile gives an edge temperature, so take one that is safely inside the published limit.
-    published = load_model("collisionality")
-    assert isinstance(published, Boundary)
+    published = density_limit("collisionality")
     edge = temperature(plasma) / 5
     for _ in range(20):
         edge *= (boundary_score(published, Plasma(plasma, t_edge=edge)) / TYPICAL_SCORE) ** 0.5
@@ -71,7 +79,10 @@ def _typical(machine: Machine) -> Plasma:
     return plasma
 
 
-def reference(machine: Machine, boundary: Boundary) -> Reference:
+def reference(profile: Machine | str | Path, limit: Boundary | str | Path) -> Reference:
+    """Each argument may be a shipped name, a path, or what was loaded from one."""
+    machine = load_machine(profile) if isinstance(profile, str | Path) else profile
+    boundary = density_limit(limit)
     for name, value in machine.typical.items():
         known = SIGNALS.get(name, _CONFINEMENT_TIME)
         if not known.low <= value <= known.high:
@@ -82,7 +93,7 @@ def reference(machine: Machine, boundary: Boundary) -> Reference:
     typical = _typical(machine)
     if typical["tau_e"] > _CONFINEMENT_TIME.high:
         raise InputError(f"{machine.name}: too large to simulate; give typical.tau_e")
-    usable = {*SIGNALS} - {"li", "locked_mode"}
+    usable = {*NOISE} - {"li", "locked_mode"}
     for part in ingredients(boundary.input_names):
         try:
             if trend(part):
@@ -93,4 +104,5 @@ def reference(machine: Machine, boundary: Boundary) -> Reference:
                 f"the simulator cannot plant a boundary that needs {part}: write it in "
                 f"{', '.join(sorted(usable))}, or in features of those"
             ) from None
-    return Reference(machine, typical, boundary, max(float(typical["tau_e"]), MIN_PACE))
+    time_unit = max(float(typical["tau_e"]), min(MIN_TIME_UNIT, 5 * machine.period))
+    return Reference(machine, typical, boundary, time_unit)

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import MACHINES, Machine, load_machine
 from rtpredict.spec.messages import INVALID
 from rtpredict.spec.model import load_model
+from rtpredict.spec.shot import UNSAID
 from rtpredict.spec.signals import SIGNALS
 from tests.support import rtpredict
 
@@ -45,7 +47,7 @@ def test_the_mixture_has_every_cause_and_lasts_about_two_seconds(shots):
 
 def test_every_signal_is_sent_and_thomson_is_slower(shots):
     signals = shots[0].signals
-    assert list(signals) == list(SIGNALS)
+    assert signals.keys() == {*SIGNALS, "ip_reference"}
     for name, samples in signals.items():
         share = 0.5 if name in ("n_edge", "t_edge") else 1
         assert np.isfinite(samples).mean() == pytest.approx(share, abs=0.01)
@@ -70,6 +72,39 @@ def test_the_boundary_catches_density_limits_and_spares_quiet_shots(shots, engin
             assert label.precursor_start - 0.05 < alarm < label.precursor_end - 0.03
         elif label.cause is None:
             assert alarm is None
+
+
+def without_arming(shot):
+    return replace(shot, armed=np.full_like(shot.armed, UNSAID))
+
+
+@pytest.mark.parametrize("arming", [lambda shot: shot, without_arming], ids=["column", "current"])
+def test_the_shipped_pair_is_right_under_both_kinds_of_arming(shots, arming):
+    engine = Engine.load("sim", "sim-perceptron", "collisionality")
+    for shot in shots:
+        trace, end = engine.run(arming(shot)), shot.label.disruption_time
+        if end is None:
+            assert trace.alarm_time is None
+            assert INVALID not in trace.state
+        else:
+            assert 0.02 <= end - trace.alarm_time <= 0.3
+
+
+def test_a_quiet_shot_stays_inside_every_limit_as_it_ramps_down(shots, engine):
+    for shot in (shot for shot in shots if shot.label.cause is None):
+        ramp_down = shot.time > shot.time[shot.armed == 1][-1]
+        signals = {name: values[ramp_down] for name, values in shot.signals.items()}
+        assert engine.run(shot).scores["collisionality"][ramp_down].max() < 1
+        assert signals["beta_n"].max() < 3
+        assert (signals["p_rad"] < signals["p_input"]).all()
+
+
+def test_the_programmed_current_goes_on_through_a_quench(shots):
+    for shot in shots[:30]:
+        ratio = shot.signals["ip"] / shot.signals["ip_reference"]
+        intact = shot.time <= (shot.label.disruption_time or np.inf)
+        assert ratio[intact] == pytest.approx(1, abs=0.01)
+        assert intact.all() or ratio[-1] < 0.4
 
 
 def test_a_near_miss_comes_close_to_a_limit_and_recovers(engine):
@@ -139,6 +174,7 @@ def test_every_shipped_machine_gives_plausible_shots_near_its_typical_values(nam
     for shot in shots:  # In the quench itself the edge may be too cold to measure.
         intact = shot.time < (shot.label.disruption_time or np.inf)
         assert INVALID not in engine.run(shot).state[intact]
+        assert shot.label.cause or engine.run(without_arming(shot)).alarm_time is None
     for signal in machine.typical.keys() & SIGNALS.keys():
         flat_tops = [shot.signals[signal][len(shot.time) // 2] for shot in shots]
         assert np.median(flat_tops) == pytest.approx(machine.typical[signal], rel=0.35), signal
