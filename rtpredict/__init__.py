@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rtpredict.api.calibrate import calibrate
     from rtpredict.api.evaluate import evaluate
+    from rtpredict.api.label import label
     from rtpredict.api.read import read
     from rtpredict.api.study import study
     from rtpredict.api.train import train
@@ -30,6 +31,7 @@ __all__ = [
     "calibrate",
     "edge_average",
     "evaluate",
+    "label",
     "read",
     "study",
     "train",
@@ -38,6 +40,7 @@ __all__ = [
 _HOMES = {
     "api.calibrate": ["calibrate"],
     "api.evaluate": ["evaluate"],
+    "api.label": ["label"],
     "api.read": ["read"],
     "api.study": ["study"],
     "api.train": ["train"],

@@ -77,12 +77,15 @@ def open_source(source: Source, machine: Machine | None, **choice: Unpack[Choice
     require_choice("arming", arming, get_args(Arming))
     if isinstance(columns, Mapping):
         columns = [f"{signal}={column}" for signal, column in columns.items()]
+    labels = choice.get("labels")
+    if isinstance(labels, Result):  # What `label` or `read` returned.
+        labels = getattr(labels, "shots", labels)
     return open_archive(
         source,
         machine,
         shots=[_shot_choice(given) for given in several(choice.get("shots"))],
         causes=several(choice.get("causes")),
-        labels=choice.get("labels"),
+        labels=labels,
         columns=several(columns),
         arming=arming,
     )

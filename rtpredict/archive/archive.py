@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterator, Sequence, Set, ValuesView
 from dataclasses import replace
+from functools import cached_property
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any, Literal
@@ -18,6 +19,7 @@ from rtpredict.archive.cells import Array
 from rtpredict.archive.columns import ColumnMap
 from rtpredict.archive.formats.table import Source
 from rtpredict.archive.names import HEATING
+from rtpredict.archive.quenches import disagreements
 from rtpredict.archive.recording import recorded_setup
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine
@@ -87,6 +89,13 @@ class Archive:
             else:
                 yield from raw_samples(self.catalogue.blocks, batch, name)
 
+    @cached_property
+    def disagreements(self) -> dict[int, str]:
+        """The shots whose label and current disagree, each with how."""
+        if not self.labels or "ip" not in self.signals or self.fault("ip"):
+            return {}
+        return disagreements(self.samples("ip"), self.labels)
+
     def recorded_setups(self) -> list[Setup]:
         """The different set-ups under which the chosen recordings were made."""
         setups: list[Setup] = []
@@ -109,7 +118,8 @@ class Archive:
     def _shots(self, period: float, names: list[str]) -> Iterator[Shot]:
         for batch in self._batches(period, len(names)):
             if isinstance(batch, Playing):
-                yield self._recorded(batch, names)
+                shot = self._recorded(batch, names)
+                yield replace(shot, label_disagrees=shot.number in self.disagreements)
                 continue
             frames = bin_shots(self.catalogue.blocks, batch, period, [*names, "armed"])
             columns = [(name, frames.columns[name]) for name in names]
@@ -127,6 +137,7 @@ class Archive:
                     {name: values[rows] for name, values in columns},
                     self.labels.get(number),
                     number in self.catalogue.simulated,
+                    number in self.disagreements,
                 )
 
     def _recorded(self, playing: Playing, names: list[str]) -> Shot:

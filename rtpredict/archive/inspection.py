@@ -59,6 +59,7 @@ class Inspection:
     models: dict[str, str | None]  # Why each cannot run, or None if it can.
     faults: list[str]  # Signals that no command will use until their unit is stated.
     notes: list[str]
+    disagreements: dict[int, str]  # The shots whose label and current disagree, each with how.
 
     def endings(self) -> Counter[str]:
         return Counter(ending(shot.label) for shot in self.shots)
@@ -175,4 +176,5 @@ def inspect(
         },
         faults=list(catalogue.faults.values()),
         notes=notes,
+        disagreements=archive.disagreements,
     )

@@ -1,5 +1,6 @@
 """`rtpredict inspect`."""
 
+from textwrap import wrap
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -61,6 +62,15 @@ def _shots(found: "Inspection") -> list[list[str]]:
     return rows
 
 
+def _disagreements(found: "Inspection") -> list[list[str]]:
+    reasons = list(found.disagreements.items())
+    rows = [[f"Label and current disagree in {len(reasons):,} of the shots:"]] if reasons else []
+    rows += [[f"  shot {shot}: {reason}"] for shot, reason in reasons[:LISTED_SHOTS]]
+    if others := [str(shot) for shot, _ in reasons[LISTED_SHOTS:]]:
+        rows += [[f"  {line}"] for line in wrap(f"and shots {', '.join(others)}", 100)]
+    return rows
+
+
 def _text(found: "Inspection") -> str:
     from rtpredict.api.display import table
 
@@ -75,6 +85,7 @@ def _text(found: "Inspection") -> str:
         [["Endings:", endings]],
         _shots(found),
         [[f"{hidden:,} more: choose some with --shot, or list all with --json"]] * (hidden > 0),
+        _disagreements(found),
         [["Model", "On this archive"], *models],
         [["Fault:", fault] for fault in found.faults],
     ]

@@ -32,6 +32,7 @@ class Shot:
     signals: Mapping[str, Floats]  # NaN where a frame has no new sample.
     label: Label | None = None  # None: nobody knows how it ended.
     simulated: bool = False
+    label_disagrees: bool = False  # True if the shot's current contradicts its label.
 
     def frames(self) -> Iterator[Frame]:
         """The frames that a control system would have sent, with `last` on the final one."""

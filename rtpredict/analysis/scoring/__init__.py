@@ -170,6 +170,7 @@ def score_shots(
             simulated |= shot.simulated
             seen = "in_training" if (shot.number, shot.simulated) in trained_on else None
             remarks = [None if truth.left_out else sight, seen]
+            remarks += ["label_disagrees"] * shot.label_disagrees
             results.append(_result(run, truth, rule, remarks))
             kept = failed if results[-1].outcome in OUTCOMES[1:] else others
             if len(kept) < keep_runs:

@@ -32,6 +32,7 @@ REMARKS: Final = {
     "ends_armed": "scored as quiet, but the record ends while armed",
     "disrupts_later": "scored as quiet, but disrupts well after it was disarmed",
     "ramp_down": "scored as disruptive, but the current was already being ramped down",
+    "label_disagrees": "whose label and current disagree (`rtpredict inspect` says how)",
     "in_training": "in a model's training set, so its score flatters that model",
 }
 

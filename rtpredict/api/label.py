@@ -1,0 +1,194 @@
+"""`rtpredict.label`."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from rtpredict.api.display import Block, Result
+from rtpredict.api.keywords import verb
+from rtpredict.api.read import Profile, Source, open_source, profile_of
+from rtpredict.api.score_tables import MAX_LISTED
+from rtpredict.archive.quenches import BORDERLINE, Samples, disagreement, endings
+from rtpredict.physics.currents import PHASES, is_sample
+from rtpredict.physics.quench import Ending
+from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.files import OutputKind, output_file
+
+MADE_BY = "rule (rtpredict label)"
+FORMAT_VERSION = 1
+COLUMNS: dict[str, Any] = {
+    "shot": pl.Int64,
+    "disrupted": pl.Int8,  # Null if the current does not tell, so that the shot has no label.
+    "disruption_time": pl.Float64,  # s
+    "phase": pl.String,
+    "quench_current": pl.Float64,  # A
+    "quench_rate": pl.Float64,  # A/s
+    "quench_duration": pl.Float64,  # s
+    "remark": pl.String,
+    "made_by": pl.String,
+    "format_version": pl.Int8,
+}
+# The values of the column `remark`, with what the command says of the shots that have them.
+REMARKS = {
+    "no plasma": "no label, because the current is absent or only noise",
+    "cut off": "no label, because the record ends while the current is high",
+    "filled": "no label, because the current jumps to a fill value such as exactly 0. That may be "
+    "a lost signal or a quench",
+    "gap": "no label, because the current falls in a gap between its samples",
+    "borderline": "labelled, but the fall is nearly as fast as a quench, or only just one",
+    "ends in ramp-down": "called quiet, but the record ends before the ramp-down does",
+    "small quench": "called quiet, but the last 30% or less of the current is lost quickly",
+    "ends in quench": "disruptive, with the rate of as much of the quench as the record shows",
+    "unresolved": "disruptive, with a quench that is too fast for the samples, so its rate is a "
+    "lower limit",
+}
+
+
+def _remark(ending: Ending, samples: Samples) -> str | None:
+    if ending.kind == "cut off":
+        _, time, current = samples
+        return "filled" if not is_sample(current[time > ending.end_time]).all() else "cut off"
+    if ending.kind not in ("quench", "ramp-down"):
+        return ending.kind
+    if 1 / BORDERLINE < ending.speed < BORDERLINE:
+        return "borderline"
+    if ending.kind == "ramp-down":
+        if ending.speed > 1:
+            return "small quench"
+        return None if ending.complete else "ends in ramp-down"
+    if not ending.complete:
+        return "ends in quench"
+    return "unresolved" if ending.current / ending.rate < 2 * ending.step else None
+
+
+def _row(samples: Samples, ending: Ending) -> dict[str, Any]:
+    row = {
+        "shot": samples[0],
+        "disrupted": {"quench": 1, "ramp-down": 0}.get(ending.kind),
+        "remark": _remark(ending, samples),
+        "made_by": MADE_BY,
+        "format_version": FORMAT_VERSION,
+    }
+    if ending.kind != "quench":
+        return row
+    return row | {
+        "disruption_time": round(ending.time, 7),
+        "phase": ending.phase,
+        "quench_current": float(f"{ending.current:.4g}"),
+        "quench_rate": float(f"{ending.rate:.3g}"),
+        "quench_duration": float(f"{ending.current / ending.rate:.3g}"),
+    }
+
+
+def _is_all_by_rule(path: Path) -> bool:
+    """A list in which somebody has corrected a row, and has said so, is that person's work."""
+    try:
+        scan = pl.scan_parquet if path.suffix.lower() == ".parquet" else pl.scan_csv
+        made_by = scan(path, glob=False).select("made_by").collect().to_series()
+    except pl.exceptions.PolarsError:
+        return False
+    return set(made_by) == {MADE_BY}
+
+
+SHOT_LIST = OutputKind(
+    "a shot list that is all from `rtpredict label`", _is_all_by_rule, (".csv", ".parquet")
+)
+
+
+def _listed(numbers: list[int]) -> str:
+    more = f" and {len(numbers) - MAX_LISTED} more" if len(numbers) > MAX_LISTED else ""
+    return ", ".join(map(str, numbers[:MAX_LISTED])) + more
+
+
+@dataclass(frozen=True, repr=False)
+class Labels(Result):
+    """A shot list that was made by rule. Any verb takes this as its `labels`."""
+
+    shots: pl.DataFrame  # A row a shot, as in the file.
+    disagreements: dict[int, str]  # With the labels that the source already had.
+    path: Path | None = None  # Where it was written.
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        kinds, phases = Counter(self.shots["disrupted"]), Counter(self.shots["phase"])
+        return {
+            "made_by": MADE_BY,
+            "shots": len(self.shots),
+            "disruptive": kinds[1],
+            "quiet": kinds[0],
+            "unlabelled": kinds[None],
+            "phases": {phase: phases[phase] for phase in PHASES},
+            "median_quench_duration": self.shots["quench_duration"].median(),
+            "disagreements": {str(shot): why for shot, why in self.disagreements.items()},
+        }
+
+    def as_json(self) -> dict[str, Any]:
+        return {"summary": self.summary, "shots": self.shots.to_dicts()}
+
+    def blocks(self) -> list[Block]:
+        summary = self.summary
+        heading = f"Wrote {self.path}: " if self.path else ""
+        heading += (
+            "{shots} shots, labelled by rule from their current: {disruptive} disruptive, {quiet} "
+            "quiet and {unlabelled} with no label."
+        ).format(**summary)
+        if summary["disruptive"]:
+            phases = ", ".join(f"{name} {count}" for name, count in summary["phases"].items())
+            heading += (
+                f"\nQuenches by phase: {phases}. The median quench takes "
+                f"{summary['median_quench_duration'] * 1e3:.3g} ms."
+            )
+        remarks = [
+            f"{len(numbers)} {meaning}: {_listed(numbers)}"
+            for name, meaning in REMARKS.items()
+            if (numbers := self.shots.filter(remark=name)["shot"].to_list())
+        ]
+        if numbers := list(self.disagreements):
+            remarks.append(
+                f"{len(numbers)} have a label in the archive that their current contradicts: "
+                f"{_listed(numbers)}"
+            )
+        return [heading, "\n".join(remarks)]
+
+
+@verb
+def label(
+    source: Source,
+    machine: Profile | None = None,
+    *,
+    output: str | Path | None = None,
+    force: bool = False,
+    shots: int | str | Iterable[int | str | range] | None = None,
+    columns: str | Iterable[str] | Mapping[str, str] | None = None,
+) -> Labels:
+    """Label shots by rule, from the quench of their plasma current.
+
+    The result has `summary` and the Polars table `shots`, and any verb takes it as `labels`.
+    `machine` only gives a map of the columns. Without `output` nothing is written.
+    """
+    profile = None if machine is None else profile_of(machine)
+    given: dict[str, Any] = {"shots": shots, "columns": columns}
+    archive = open_source(source, profile, **{k: x for k, x in given.items() if x is not None})
+    if "ip" not in archive.signals:
+        raise InputError(
+            f"{archive} has no plasma current, from which labels are made; name its column, as in "
+            f"{option('column', 'ip=Ipl[MA]')}"
+        )
+    path = None if output is None else Path(output)
+    writing = path and output_file(path, SHOT_LIST, force=force, inputs=archive.paths)
+    with writing or nullcontext() as draft:
+        rows, doubts = {}, {}
+        for samples, ending in endings(archive.samples("ip")):
+            number = samples[0]
+            rows[number] = _row(samples, ending)  # Of two recordings of a shot, the last counts.
+            if (old := archive.labels.get(number)) and (reason := disagreement(old, ending)):
+                doubts[number] = reason
+        table = pl.DataFrame(list(rows.values()), schema=COLUMNS)
+        if draft:
+            (table.write_csv if draft.suffix.lower() == ".csv" else table.write_parquet)(draft)
+    return Labels(table, doubts, path)
