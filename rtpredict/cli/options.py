@@ -43,6 +43,17 @@ Plain = Annotated[
     Option(metavar="frames|alarms|monitor", help="Use no keys on this endpoint. Repeatable."),
 ]
 
+Signals = Annotated[
+    str | None, Option(metavar="A,B", help="The samples of a fixed-layout frame, in their order.")
+]
+FeedAddresses = Annotated[
+    list[str] | None,
+    Option(metavar="ADDRESS", help="A host that may send frames over UDP. Repeatable."),
+]
+ServiceAddress = Annotated[
+    str | None, Option(metavar="ADDRESS", help="The host from which UDP verdicts are taken.")
+]
+
 Event = Annotated[
     Literal["disruption", "precursor"],
     Option(help="Measure warnings to the disruption, or to the end of a labelled precursor."),

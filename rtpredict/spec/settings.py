@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, IPvAnyAddress
 
 from rtpredict.spec.documents import (
     SHIPPED,
@@ -19,9 +19,15 @@ from rtpredict.spec.setup import Setup, load_setup
 
 Role = Literal["frames", "alarms", "monitor"]
 ROLES: tuple[Role, ...] = ("frames", "alarms", "monitor")
-LINK_FIELDS = (*ROLES, "key", "service_key", "feed_keys", "watch_keys", "plain")
+LINK_FIELDS = (
+    *(*ROLES, "plain", "key", "service_key", "feed_keys", "watch_keys"),
+    *("feed_addresses", "service_address"),
+)
 
 _one_or_many = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+_comma_separated = BeforeValidator(
+    lambda value: [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+)
 
 
 class Settings(Spec):
@@ -41,6 +47,9 @@ class Settings(Spec):
     feed_keys: Annotated[list[Path], _one_or_many] = []  # Public keys that may send frames.
     watch_keys: Annotated[list[Path], _one_or_many] = []  # Public keys that may subscribe.
     plain: Annotated[list[Role], _one_or_many] = []  # Endpoints that go without keys.
+    signals: Annotated[list[str], _comma_separated] = []  # The samples of a UDP frame, in order.
+    feed_addresses: Annotated[list[IPvAnyAddress], _one_or_many] = []  # May send UDP frames.
+    service_address: IPvAnyAddress | None = None  # For a client: whose UDP verdicts it takes.
 
     cpus: Annotated[list[Annotated[int, Field(ge=0, le=4095, strict=True)]], _one_or_many] = []
     realtime_priority: Annotated[int, Field(ge=1, le=98, strict=True)] | None = None

@@ -1,0 +1,1 @@
+"""Fixed-layout datagrams over UDP, for control systems that copy packed structs."""
