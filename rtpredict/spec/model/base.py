@@ -1,7 +1,7 @@
 """What every kind of model holds, and what other code may ask of any model."""
 
 import hashlib
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from rtpredict.spec.documents import Number, Spec
 from rtpredict.spec.machine import Machine
@@ -24,6 +24,14 @@ class Origin(Spec):
     shots: list[int] = []  # The shots that it was fitted to.
     scored_on: str | None = None  # The shots, the split and the event behind `scores`.
     scores: dict[str, Number] = {}
+
+
+class PowerLaw(NamedTuple):
+    """The limit on `quantity` is `prefactor` times each of `exponents`' quantities to its power."""
+
+    quantity: str
+    prefactor: float
+    exponents: dict[str, float]
 
 
 class BaseModel(Spec):
@@ -69,6 +77,10 @@ class BaseModel(Spec):
     def threshold_at(self, detector: "Detector", score: "Floats") -> "Floats":
         """The threshold that gives a score of 1 where the detector now gives `score`."""
         return detector.threshold * score
+
+    def power_law(self, threshold: float) -> PowerLaw | None:
+        """The limit at which it asserts, if its score is one quantity over such a limit."""
+        return None
 
     def in_words(self, threshold: float) -> str:
         """When it asserts, as a short phrase."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from rtpredict.spec.documents import Number, Positive
-from rtpredict.spec.model.base import MAX_INPUTS, BaseModel
+from rtpredict.spec.model.base import MAX_INPUTS, BaseModel, PowerLaw
 from rtpredict.spec.quantities import Quantity
 
 if TYPE_CHECKING:
@@ -42,6 +42,11 @@ class Boundary(BaseModel):
             "prefactor: this scaling was published without one; fit it with "
             f"`rtpredict train boundary --scaling {detector.name}`"
         )
+
+    def power_law(self, threshold: float) -> PowerLaw | None:
+        if self.prefactor is None:
+            return None
+        return PowerLaw(self.quantity, threshold * self.prefactor, self.exponents)
 
     def in_words(self, threshold: float) -> str:
         """Such as `nu_star limit = 3 beta_edge^-0.41`."""
