@@ -1,5 +1,6 @@
 """`rtpredict demo`."""
 
+import shlex
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from rtpredict.cli import options
 from rtpredict.cli.app import app
 
 if TYPE_CHECKING:
+    from rtpredict.playback.demo import Demo
     from rtpredict.playback.player import Played
 
 ROW = "{:<6}{:<20}{:<16}{:>11}{:>9}{:>10}"
@@ -39,12 +41,31 @@ def _row(kind: str, played: "Played") -> str:
     )
 
 
+def _addresses(running: "Demo") -> str:
+    settings = running.settings
+    return (
+        f"The page:  {running.url}\n"
+        f"Frames:    {settings.frames}\n"
+        f"Alarms:    {settings.alarms}\n"
+        f"Monitor:   {settings.monitor}\n"
+        f"To listen: rtpredict listen --alarms {shlex.quote(str(settings.alarms))}\n"
+    )
+
+
 @app.command()
 def demo(
     live: Annotated[
         bool, Option("--live", help="Serve the operator's page, and keep playing until Ctrl-C.")
     ] = False,
-    port: Annotated[int, Option(metavar="N", help="Of that page. 0 picks a free one.")] = 0,
+    port: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            min=0,
+            max=65535,
+            help="The page's port.  [default: 8642, or a free one if that is taken]",
+        ),
+    ] = None,
     report: Annotated[Path, Option(metavar="FILE.html", help="Where the report goes.")] = Path(
         "rtpredict-demo.html"
     ),
@@ -55,13 +76,20 @@ def demo(
     from rtpredict.playback import demo as playback
     from rtpredict.report import replacing_report, write_evaluation_report
 
+    if live and port is None:
+        port = playback.free_page_port()
     recent: deque[Played] = deque(maxlen=REPORTED_SHOTS)
     with replacing_report(report, force=force) as draft:
         print("Simulated shots, through a real service and real sockets, a frame every 10 ms.\n")
-        print(ROW.format("", "", "", "Warning:", "", "Median"))
-        print(ROW.format("Shot", "Cause", "Alarm from", "predicted", "true", "latency"), flush=True)
-        with suppress(KeyboardInterrupt), playback.demo(port if live else None) as shots:
-            for kind, played in shots:
+        with suppress(KeyboardInterrupt), playback.demo(port if live else None) as running:
+            if running.url:
+                print(_addresses(running))
+            print(ROW.format("", "", "", "Warning:", "", "Median"))
+            print(
+                ROW.format("Shot", "Cause", "Alarm from", "predicted", "true", "latency"),
+                flush=True,
+            )
+            for kind, played in running.shots:
                 print(_row(kind, played), flush=True)
                 recent.append(played)
         if not recent:

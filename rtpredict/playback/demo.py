@@ -1,16 +1,19 @@
 """Simulated shots through a real service process, at the real cadence."""
 
+import re
+import socket
 import subprocess
-import sys
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
+from pathlib import Path
+from time import monotonic
+from typing import NamedTuple
 
-from rtpredict.playback.children import child, own_service
+from rtpredict.playback.children import START_TIMEOUT, child, own_service
 from rtpredict.playback.player import Played, Player
 from rtpredict.simulator import CAUSES, simulate
-from rtpredict.spec.errors import RunError
+from rtpredict.spec.errors import InputError, RunError
 from rtpredict.spec.settings import Settings
 from rtpredict.spec.shot import Shot
 
@@ -18,6 +21,7 @@ SETTINGS = Settings(machine="sim", model=["collisionality", "sim-perceptron"])
 PROGRAMME = ("stable", *CAUSES, "near-miss")
 # Each shot takes its number as its seed, so none is one that `sim-perceptron` was fitted to.
 FIRST_SHOT = 9001
+PAGE_PORT = 8642  # As for `rtpredict monitor`.
 
 
 def _round(index: int) -> list[tuple[str, Shot]]:
@@ -28,36 +32,46 @@ def _round(index: int) -> list[tuple[str, Shot]]:
     ]
 
 
-def _wait_until_watching(page: subprocess.Popen[bytes]) -> None:
-    """Pass on the monitor's log, from now on, and return once it has heard the service."""
-    watching = threading.Event()
+def free_page_port() -> int:
+    """The monitor's usual port, or 0 for any free one if that is taken."""
+    try:
+        socket.create_server(("127.0.0.1", PAGE_PORT)).close()
+    except OSError:
+        return 0
+    return PAGE_PORT
 
-    def relay() -> None:
-        with suppress(ValueError):  # The pipe is closed as the demo ends.
-            for line in page.stderr or ():
-                sys.stderr.write(line.decode())
-                if b"watching" in line:
-                    watching.set()
-        watching.set()
 
-    threading.Thread(target=relay, daemon=True).start()
-    watching.wait()
+def _page_url(page: subprocess.Popen[bytes], log: Path) -> str:
+    """Wait until the monitor has heard the service, and return the address of its page."""
+    deadline = monotonic() + START_TIMEOUT
+    while not (found := re.search(r"(http://\S+/).*watching", log.read_text(), re.DOTALL)):
+        if monotonic() > deadline:
+            raise RunError(f"the page was not ready within {START_TIMEOUT:g} s")
+        with suppress(subprocess.TimeoutExpired):
+            status = page.wait(0.01)
+            message = log.read_text().strip().removeprefix("rtpredict: error: ")
+            raise (InputError if status == 2 else RunError)(message or "the page did not start")
+    return found[1]
+
+
+class Demo(NamedTuple):
+    settings: Settings  # Its endpoints are private, so that no real mitigation system hears it.
+    url: str | None  # Of the operator's page.
+    shots: Iterator[tuple[str, Played]]  # As they are played, each with its kind.
 
 
 @contextmanager
-def demo(page_port: int | None = None) -> Iterator[Iterator[tuple[str, Played]]]:
-    """Yield the shots as they are played, each with its kind.
-
-    With a port, the operator's page is served on it, and the shots never end.
-    """
+def demo(page_port: int | None = None) -> Iterator[Demo]:
+    """With a port, the operator's page is served on it, and the shots never end."""
     with ExitStack() as stack:
         service = stack.enter_context(own_service(SETTINGS))
-        first = _round(0)  # While the service starts.
-        settings, page = service.ready(), None
+        first = _round(0)  # This is simulated while the service starts.
+        settings, page, url = service.ready(), None, None
         if page_port is not None:
             arguments = ["monitor", f"--monitor={settings.monitor}", f"--port={page_port}"]
-            page = stack.enter_context(child(arguments, subprocess.PIPE))
-            _wait_until_watching(page)
+            log = service.log.with_name("monitor.log")
+            page = stack.enter_context(child(arguments, stack.enter_context(log.open("wb"))))
+            url = _page_url(page, log)
         player = stack.enter_context(Player(settings, features=True))
 
         def shots() -> Iterator[tuple[str, Played]]:
@@ -65,7 +79,7 @@ def demo(page_port: int | None = None) -> Iterator[Iterator[tuple[str, Played]]]
                 for kind, shot in _round(index) if index else first:
                     (played,) = player.play([shot])
                     if page and page.poll():
-                        raise RunError("the page's server has stopped")
+                        raise RunError(f"the page's server has stopped:\n{log.read_text()}")
                     yield kind, played
 
-        yield shots()
+        yield Demo(settings, url, shots())

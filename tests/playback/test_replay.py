@@ -2,6 +2,7 @@ import json
 import math
 import os
 import re
+import shlex
 import signal
 import subprocess
 from urllib.request import urlopen
@@ -153,6 +154,9 @@ def test_its_own_service_never_takes_its_endpoints_from_a_settings_file(archive,
 def test_the_live_demo_serves_its_page_until_it_is_stopped(runtime):
     with Process(runtime, [*RTPREDICT, "demo", "--live"], cwd=runtime) as demo:
         demo.wait_for("9001  stable")
+        listen = shlex.split(re.search(r"To listen: rtpredict (.*)", demo.output())[1])
+        with Process(runtime, [*RTPREDICT, *listen]) as listener:
+            listener.wait_for("900")
         with urlopen(re.search(r"http://127\S+/", demo.output())[0] + "metrics") as metrics:
             assert "rtpredict_monitor_missed_frames_total 0.0" in metrics.read().decode()
         children = psutil.Process(demo.popen.pid).children()
