@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rtpredict.api.calibrate import calibrate
+    from rtpredict.api.compare import compare
     from rtpredict.api.evaluate import evaluate
     from rtpredict.api.label import label
     from rtpredict.api.read import read
@@ -29,6 +30,7 @@ __all__ = [
     "Verdict",
     "VerdictReceiver",
     "calibrate",
+    "compare",
     "edge_average",
     "evaluate",
     "label",
@@ -39,6 +41,7 @@ __all__ = [
 
 _HOMES = {
     "api.calibrate": ["calibrate"],
+    "api.compare": ["compare"],
     "api.evaluate": ["evaluate"],
     "api.label": ["label"],
     "api.read": ["read"],

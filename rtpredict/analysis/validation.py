@@ -77,6 +77,12 @@ def _in_parallel(tasks: Sequence[Any]) -> list[tuple[list[Trace], list[Model]]]:
     return list(tqdm(results, "Fitting", total=len(tasks), leave=False, delay=1, disable=None))
 
 
+def fit_and_test(trials: Sequence[tuple[Recipe, Examples, Examples]]) -> list[HeldOut]:
+    """Each trial is a recipe, its training shots and its test shots."""
+    done = _in_parallel([delayed(_test)(*trial) for trial in trials])
+    return [HeldOut(test, *result) for (_, _, test), result in zip(trials, done, strict=True)]
+
+
 @dataclass(frozen=True)
 class Folds:
     """By (shot // block) % count, since neighbouring shots are often near repeats."""
@@ -155,8 +161,8 @@ class OtherShots:
                 f"{len(both)} shots, such as {min(both)}, are both training and test shots; take "
                 f"them out of one, or give {option('test_machine')} if they are another machine's"
             )
-        done = _in_parallel([delayed(_test)(recipe, examples, self.test) for recipe in recipes])
-        return [HeldOut(self.test, found, models) for found, models in done]
+        return fit_and_test([(recipe, examples, self.test) for recipe in recipes])
 
 
-Split = Folds | OtherShots
+class Split(Protocol):
+    def hold_out(self, recipes: Sequence[Recipe], examples: Examples) -> list[HeldOut]: ...

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rtpredict.analysis.scoring.comparison import Difference
 from rtpredict.analysis.scoring.evaluation import Evaluation, ShotResult
 from rtpredict.analysis.scoring.metrics import TITLES, Figure
 from rtpredict.analysis.scoring.rule import EXCLUSIONS, REMARKS
@@ -10,7 +11,7 @@ from rtpredict.api.display import Block, Rows
 MAX_LISTED = 20  # Shots in a table or a list. The JSON has them all.
 
 
-def with_interval(figure: Figure | None, form: str = ".3f") -> str:
+def with_interval(figure: Figure | Difference | None, form: str = ".3f") -> str:
     return f"{figure.value:{form}} [{figure.low:{form}}, {figure.high:{form}}]" if figure else "-"
 
 

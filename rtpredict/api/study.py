@@ -11,6 +11,7 @@ from joblib import parallel_config
 
 from rtpredict.analysis import studies
 from rtpredict.analysis.examples import can_give, read_examples
+from rtpredict.analysis.forward import STEPS, Forward
 from rtpredict.analysis.scoring.metrics import TITLES
 from rtpredict.analysis.studies.result import Study
 from rtpredict.analysis.validation import Folds, OtherShots
@@ -38,7 +39,8 @@ class Design(NamedTuple):
 
 DESIGNS = {
     "folds": Design(studies.held_out),
-    "leave-one-out": Design(studies.held_out, idle=("folds", "block", "test")),
+    "leave-one-out": Design(studies.held_out, idle=("folds", "block", "test", "steps")),
+    "forward": Design(studies.forward, idle=("folds", "test")),
     "hidden-units": Design(studies.hidden_units, ("values",), idle=("hidden",)),
     "saliency": Design(studies.saliency),
     "threshold": Design(studies.threshold, ("values",)),
@@ -89,6 +91,10 @@ class StudyResult(Result):
             ["Blind", *(len(row.evaluation.remarks["blind"]) for row in found.rows), "-"],
             ["", *(row.detail for row in found.rows), ""],
         ]
+        if len(found.rows) == 2 and (differences := found.first_minus(found.rows[1])):
+            cells = [with_interval(differences.get(name), "+.3f") for name in found.figures]
+            added = ["Paired difference", *cells, "", ""]
+            columns = [[*old[:3], new, old[3]] for old, new in zip(columns, added, strict=True)]
         return [
             f"{found.title}.\n{found.description} Brackets hold 95% intervals.",
             # A study of few rows has many figures, and fits a terminal better on its side.
@@ -103,6 +109,9 @@ def _check_keywords(kind: str, given: dict[str, Any]) -> None:
     for name in (*design.idle, *({"values"} - {*design.takes})):
         if given.get(name) is not None:
             raise InputError(f"study {kind} has no use for {option(name)}; leave it out")
+    for name in ("folds", "test") if given["steps"] is not None else ():
+        if given[name] is not None:
+            raise InputError(f"give either {option('steps')} or {option(name)}, and not both")
     if given["test"] is None and (design.needs_test or given["test_machine"] is not None):
         raise InputError(
             f"give the other machine's shots with {option('test')}, and its profile with "
@@ -118,6 +127,7 @@ def study(
     machine: Profile,
     values: Numbers = None,
     folds: int | None = None,
+    steps: int | None = None,
     block: int | None = None,
     test: Source = None,
     test_machine: Profile | None = None,
@@ -134,7 +144,7 @@ def study(
     require_choice("kind", kind, DESIGNS)
     design, choice = DESIGNS[kind], split_choice(keywords)
     splitting = {"folds": folds, "block": block, "test": test, "test_machine": test_machine}
-    _check_keywords(kind, keywords | splitting | {"values": values})
+    _check_keywords(kind, keywords | splitting | {"values": values, "steps": steps})
     taken: dict[str, Any] = {"values": sorted(set(numbers_in("values", values)))}
     if "seed" in design.takes:
         taken["seed"] = keywords.pop("seed", None) or 0
@@ -148,6 +158,9 @@ def study(
         sources.append((open_source(test, other, **test_choice), other))
     count = None if kind == "leave-one-out" or folds == 0 else folds or FOLDS
     taken["folds"] = Folds.suiting(sources[0][0].numbers, count, block)
+    within = taken["folds"]
+    if kind == "forward" or steps is not None:
+        within = Forward(STEPS if steps is None else steps, within.block)
     helpful = [*recipe.helpful]
     for scaling in studies.scalings().values() if kind == "boundaries" else ():
         if all(can_give(*opened, scaling.quantities) for opened in sources):
@@ -160,7 +173,7 @@ def study(
         examples, *tests = (
             read_examples(*opened, recipe.quantities, helpful, recipe.event) for opened in sources
         )
-        split = OtherShots(tests[0]) if tests else taken["folds"]
+        split = OtherShots(tests[0]) if tests else within
         found = design.run(recipe, examples, split, **{name: taken[name] for name in design.takes})
         if draft:
             write_study_report(draft, found)

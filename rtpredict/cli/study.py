@@ -13,6 +13,7 @@ from rtpredict.cli.results import keywords, show
 Kind = Literal[
     "folds",
     "leave-one-out",
+    "forward",
     "hidden-units",
     "saliency",
     "threshold",
@@ -34,6 +35,14 @@ def study(
     folds: Annotated[
         int | None,
         Option(metavar="N", min=0, help="0 leaves one shot out at a time.  [default: 5]"),
+    ] = None,
+    steps: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            help="In place of folds, test on later shots in N steps.  [default for forward: 4]",
+        ),
     ] = None,
     block: recipes.Block = None,
     test: Annotated[
@@ -70,6 +79,7 @@ def study(
     \b
     folds          A perceptron's score over folds of neighbouring shots
     leave-one-out  The same, leaving one shot out at a time
+    forward        Its score on later shots than it was fitted to, step by step
     hidden-units   Its score against the number of hidden units
     saliency       Its score with each input left out in turn
     threshold      Its failures against the threshold, in seconds

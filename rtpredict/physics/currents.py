@@ -172,7 +172,8 @@ def phases_at(
     found: list[Phase | None] = [None] * len(times)
     when = np.asarray(moments, np.float64)
     asked = np.flatnonzero(np.isfinite(when))
-    for members, table in tables([times[i] for i in asked], [currents[i] for i in asked]):
+    chosen = asked.tolist()
+    for members, table in tables([times[i] for i in chosen], [currents[i] for i in chosen]):
         shots = asked[members]
         for shot, phase in zip(shots, table.phases(when[shots, None])[:, 0], strict=True):
             found[shot] = PHASES[phase]

@@ -66,6 +66,7 @@ class Scorecard:
     roc: Curve  # Share of quiet shots with an alarm; share of disruptions caught in time.
     warning_curve: Curve  # A warning time, s; share of disruptions with at least that much.
     tally: Tally  # A row a scored shot.
+    resamples: dict[str, Floats]  # Each figure under each resample, for paired differences.
 
 
 def resampled(shots: int) -> Weights:
@@ -206,6 +207,7 @@ def scorecard(tally: Tally, outcomes: Sequence[Outcome], weights: Weights) -> Sc
             times, _share_above(np.where(warned, warning, -1.0)[disrupts], times - SLACK)
         ),
         tally=tally,
+        resamples={name: values for name, (values, _) in found.items()},
     )
 
 

@@ -13,9 +13,10 @@ from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_l
 from rtpredict.analysis.calibration import rounded
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.fitted import NAME, score_traces, traces, traces_from
+from rtpredict.analysis.forward import Forward, pooled
 from rtpredict.analysis.perceptron import PerceptronRecipe
 from rtpredict.analysis.studies.result import Row, Study
-from rtpredict.analysis.validation import Folds, HeldOut, OtherShots, Recipe, Split
+from rtpredict.analysis.validation import Folds, HeldOut, OtherShots, Recipe, Split, fit_and_test
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.model import Boundary, Perceptron, load_model
 
@@ -64,6 +65,24 @@ def held_out(recipe: PerceptronRecipe, examples: Examples, split: Split) -> Stud
     rows = _rows({"Perceptron": recipe}, examples, split)
     shown = (*FAILURES, "best_failure_rate", *RESIDUALS, "time_error", "auc", "auc_30ms")
     return _study(str(recipe), "Predictor", shown, rows, examples, split)
+
+
+def forward(recipe: PerceptronRecipe, examples: Examples, split: Forward) -> Study:
+    """A row for each step, and a last row for the test shots of all the steps together."""
+    stages = split.stages(examples)
+    steps = fit_and_test([(recipe, *stage) for stage in stages])
+    rows = [
+        Row(
+            f"{test.shots[0].shot.number} to {test.shots[-1].shot.number}",
+            held.evaluation(),
+            f"{len(test.shots)} shots, after fitting {len(earlier.shots)}; {_detail(held)}",
+        )
+        for (earlier, test), held in zip(stages, steps, strict=True)
+    ]
+    later = pooled(steps)
+    rows.append(Row("All steps", later.evaluation(), f"{len(later.examples.shots)} shots"))
+    shown = ("failure_rate", "false_alarm_rate", "auc", "auc_30ms")
+    return _study(f"{recipe}, forward in time", "Test shots", shown, rows, later.examples, split)
 
 
 def hidden_units(

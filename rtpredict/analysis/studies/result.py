@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rtpredict.analysis.scoring.comparison import Difference, can_pair, paired
 from rtpredict.analysis.scoring.evaluation import Evaluation
 
 
@@ -29,6 +30,12 @@ class Study:
     def simulated(self) -> bool:
         return any(row.evaluation.simulated for row in self.rows)
 
+    def first_minus(self, row: Row) -> dict[str, Difference]:
+        """Paired differences from the first row. Empty if the two rows scored other shots."""
+        first = self.rows[0]
+        comparable = row is not first and can_pair(first.evaluation, row.evaluation)
+        return paired(first.evaluation, row.evaluation) if comparable else {}
+
     def as_json(self) -> dict[str, Any]:
         return {
             "title": self.title,
@@ -36,6 +43,7 @@ class Study:
             "key": self.key,
             "rows": [
                 {"key": row.key, "detail": row.detail, "summary": row.evaluation.summary()}
+                | {"first_minus_this": {k: d._asdict() for k, d in self.first_minus(row).items()}}
                 for row in self.rows
             ],
         }
