@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from rtpredict.api.display import Block, Result
@@ -85,6 +86,11 @@ def _row(samples: Samples, ending: Ending) -> dict[str, Any]:
     }
 
 
+def _with_real_zeros(samples: Samples) -> Samples:
+    number, time, current = samples
+    return number, time, np.where(current == 0, np.finfo(np.float32).tiny, current)
+
+
 def _is_all_by_rule(path: Path) -> bool:
     """A list in which somebody has corrected a row, and has said so, is that person's work."""
     try:
@@ -148,6 +154,11 @@ class Labels(Result):
             for name, meaning in REMARKS.items()
             if (numbers := self.shots.filter(remark=name)["shot"].to_list())
         ]
+        if "filled" in self.shots["remark"]:
+            remarks.append(
+                f"If this archive stores 0 once the plasma has ended, give "
+                f"{option('real_zeros', True)}."
+            )
         if numbers := list(self.disagreements):
             remarks.append(
                 f"{len(numbers)} have a label in the archive that their current contradicts: "
@@ -163,13 +174,15 @@ def label(
     *,
     output: str | Path | None = None,
     force: bool = False,
+    real_zeros: bool = False,
     shots: int | str | Iterable[int | str | range] | None = None,
     columns: str | Iterable[str] | Mapping[str, str] | None = None,
 ) -> Labels:
     """Label shots by rule, from the quench of their plasma current.
 
     The result has `summary` and the Polars table `shots`, and any verb takes it as `labels`.
-    `machine` only gives a map of the columns. Without `output` nothing is written.
+    `machine` only gives a map of the columns. Without `output` nothing is written. `real_zeros`
+    takes a current of exactly 0 as measured, and not as a lost sample.
     """
     profile = None if machine is None else profile_of(machine)
     given: dict[str, Any] = {"shots": shots, "columns": columns}
@@ -183,7 +196,8 @@ def label(
     writing = path and output_file(path, SHOT_LIST, force=force, inputs=archive.paths)
     with writing or nullcontext() as draft:
         rows, doubts = {}, {}
-        for samples, ending in endings(archive.samples("ip")):
+        currents = archive.samples("ip")
+        for samples, ending in endings(map(_with_real_zeros, currents) if real_zeros else currents):
             number = samples[0]
             rows[number] = _row(samples, ending)  # Of two recordings of a shot, the last counts.
             if (old := archive.labels.get(number)) and (reason := disagreement(old, ending)):

@@ -23,6 +23,12 @@ def label(
     machine: options.Machine = None,
     shot: archives.Shots = None,
     column: archives.Columns = None,
+    real_zeros: Annotated[
+        bool,
+        typer.Option(
+            "--real-zeros", help="Take a current of exactly 0 as measured, and not as lost."
+        ),
+    ] = False,
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:

@@ -137,6 +137,20 @@ def is_sample(current: Floats) -> Flags:
     return (np.abs(current) < MAX_CURRENT) & ~np.isin(current, FILL_VALUES)
 
 
+def _is_repeat(current: Floats, starts: Indices) -> Flags:
+    """Which samples only repeat a slow measurement until the next one comes.
+
+    Such runs of equal values are all about as long. A current that is really constant is one run.
+    """
+    first = np.append(True, current[1:] != current[:-1])
+    first[starts] = True
+    runs = np.flatnonzero(first)
+    lengths = np.diff(runs, append=len(current))
+    like_previous = np.abs(np.diff(lengths, prepend=0)) <= lengths // 3
+    like_previous[runs.searchsorted(starts)] = False
+    return ~first & np.repeat(like_previous & np.roll(like_previous, 1), lengths)
+
+
 def tables(
     times: Sequence[Floats], currents: Sequence[Floats]
 ) -> Iterator[tuple[Indices, Currents]]:
@@ -151,10 +165,9 @@ def tables(
     for members in np.split(order, np.flatnonzero(np.diff(groups)) + 1) if len(order) else ():
         time = np.concatenate([times[index] for index in members.tolist()], dtype=np.float64)
         current = np.concatenate([currents[index] for index in members.tolist()], dtype=np.float64)
-        kept = is_sample(current)
-        counts = np.add.reduceat(
-            kept, np.cumsum(lengths[members]) - lengths[members], dtype=np.intp
-        )
+        starts = np.cumsum(lengths[members]) - lengths[members]
+        kept = is_sample(current) & ~_is_repeat(current, starts)
+        counts = np.add.reduceat(kept, starts, dtype=np.intp)
         enough = counts >= MIN_SAMPLES
         kept &= np.repeat(enough, lengths[members])
         if enough.any():

@@ -110,11 +110,11 @@ def _endings(table: Currents) -> list[Ending]:
     least = np.maximum(LEAST_LOSS * descent.floor, 0.06 * table.full + 10 * noise)
     start = _start_of_fall(table, descent, slowest, least)
     time, current = table.pick(table.time, start), table.pick(table.current, start)
-    # The first 40% is timed as well as the whole, because a quench may have a long tail.
+    # A quench may have a long tail, so a very fast loss of the first 40% counts too.
     levels = np.maximum(current * np.array([0.6, 0.2]), descent.floor)
     seconds = np.maximum(descent.leaves(levels)[0] - time, 1e-12)
     early, whole = np.hsplit((current - levels) / seconds, 2)
-    speed = np.maximum(early, whole) / np.maximum(slowest, current / LONGEST_QUENCH)
+    speed = np.maximum(early / 2, whole) / np.maximum(slowest, current / LONGEST_QUENCH)
     largest_step = -np.diff(descent.current, axis=1).min(axis=1, keepdims=True)
     kinds = np.select(
         [

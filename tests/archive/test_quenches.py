@@ -84,6 +84,12 @@ def test_only_a_list_that_is_all_by_rule_is_replaced(shots, tmp_path):
     assert set(pl.read_csv(path)["made_by"]) == {"rule (rtpredict label)"}
 
 
+def test_zeros_can_be_declared_real(shots):
+    assert "real_zeros=True" in str(rtpredict.label(shots))
+    declared = rtpredict.label(shots, real_zeros=True).shots
+    assert declared.filter(shot=4).select("disruption_time", "phase").row(0) == (0.99, "flat-top")
+
+
 def test_it_needs_a_current(shots):
     with pytest.raises(InputError, match="no plasma current"):
         rtpredict.label(shots.drop("ip"))

@@ -87,6 +87,15 @@ def test_glitches_make_no_quench(tokamak):
     assert ending(time, current).kind == "ramp-down"
 
 
+@pytest.mark.parametrize("repeats", [2, 5])
+def test_a_repeated_measurement_counts_once(repeats):
+    for quench_time in (None, 12.0, 12.013):
+        time, current = made_up(TOKAMAKS["100 ms quench in 30 s"], quench_time)
+        held = ending(time, np.repeat(current[::repeats], repeats)[: len(time)])
+        once = ending(time[::repeats], current[::repeats])
+        assert (held.kind, held.time, held.rate) == (once.kind, once.time, once.rate)
+
+
 def test_a_record_that_ends_during_the_quench_has_it():
     time, current = made_up(TOKAMAKS["100 ms quench in 30 s"], 12.0)
     found = ending(time[time < 12.035], current[time < 12.035])
