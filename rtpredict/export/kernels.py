@@ -1,0 +1,110 @@
+"""The engine's own kernels as LLVM code that takes plain pointers. It serves every set-up."""
+
+import gzip
+import hashlib
+import os
+import platform
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from numba import types
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+from numpy.typing import NDArray
+
+from rtpredict.engine import kernel
+from rtpredict.engine.assemble import example
+from rtpredict.engine.jit import OPTIONS, SOURCE_DIGEST, register_kernels
+from rtpredict.engine.state import new_state
+from rtpredict.spec.errors import InputError, RunError
+from rtpredict.spec.files import replacing
+
+ENTRY = "answer"  # The name of the one function that the code shows to others.
+ALIGNMENT = 64  # Bytes: a cache line.
+
+
+def pack(arrays: Iterable[NDArray[Any]]) -> tuple[bytearray, list[int]]:
+    """The arrays in one block, and their spans: the offset and the length of each in turn."""
+    block, spans = bytearray(), []
+    for array in arrays:
+        spans += [len(block), len(array)]
+        block += array.tobytes() + bytes(-array.nbytes % ALIGNMENT)
+    return block, spans
+
+
+def _unpacker(arrays: tuple[NDArray[Any], ...]) -> Any:
+    """The inverse of `pack` in compiled code, for tuples of the same type as this one.
+
+    Numba's own `carray` would bring in its allocator.
+    """
+    assert all(array.ndim == 1 for array in arrays)
+    tuple_type = numba.typeof(arrays)
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        def constant(number: int) -> Any:
+            return context.get_constant(types.int64, number)
+
+        block, spans = arguments
+        views = []
+        for index, array_type in enumerate(tuple_type.types):
+            offset = builder.load(builder.gep(spans, [constant(2 * index)]))
+            length = builder.load(builder.gep(spans, [constant(2 * index + 1)]))
+            view, size = context.make_array(array_type)(context, builder), arrays[index].itemsize
+            data = builder.bitcast(builder.gep(block, [offset]), view.data.type)
+            populate_array(view, data, [length], [constant(size)], constant(size), meminfo=None)
+            views.append(view._getvalue())
+        return context.make_tuple(builder, tuple_type, views)
+
+    return intrinsic(lambda _, block, spans: (tuple_type(block, spans), generate))
+
+
+def _compile() -> bytes:
+    if numba.config.DISABLE_JIT:
+        raise RunError("the library is made by Numba's compiler: unset NUMBA_DISABLE_JIT")
+    program = example().program
+    unpack_program, unpack_state = _unpacker(program), _unpacker(new_state(program))
+
+    def answer(
+        program: Any, program_spans: Any, block: Any, spans: Any, silent: int, seconds: float
+    ) -> bool:
+        state = unpack_state(block, spans)
+        if silent:
+            kernel.silence(state, seconds, False)
+            return True
+        return kernel.step(unpack_program(program, program_spans), state, seconds)
+
+    register_kernels()
+    packed = types.voidptr, types.CPointer(types.int64)
+    signature = types.int32(*packed, *packed, types.int32, types.float64)
+    without_python = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    compiled = numba.njit(signature, **without_python, **OPTIONS)(answer)
+    module = llvm.parse_assembly(compiled.inspect_llvm(signature.args))
+    module.get_function(compiled.overloads[signature.args].fndesc.mangled_name).name = ENTRY
+    return bytes(module.as_bitcode())
+
+
+def _cache_file() -> Path:
+    makers = SOURCE_DIGEST, numba.__version__, llvm.llvm_version_info, platform.machine()
+    digest = hashlib.sha256(repr(makers).encode() + Path(__file__).read_bytes()).hexdigest()
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rtpredict")
+    return Path(numba.config.CACHE_DIR or usual, f"kernels-{digest[:20]}.bc.gz")
+
+
+@cache
+def bitcode() -> bytes:
+    """Compiling takes a while, so the result is kept. Its checksum shows a damaged file."""
+    with suppress(OSError, EOFError, RuntimeError, zlib.error):
+        if kept := gzip.decompress(_cache_file().read_bytes()):
+            return kept
+    code = _compile()
+    with suppress(OSError, RuntimeError, InputError):  # There is no folder that can be written.
+        (path := _cache_file()).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            draft.write_bytes(gzip.compress(code))
+    return code

@@ -1,0 +1,121 @@
+"""Fills in the C files of the folder `c` for one set-up."""
+
+import re
+import textwrap
+import zlib
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from string import Template
+
+from rtpredict.engine import Engine
+from rtpredict.export.kernels import pack
+from rtpredict.export.plasmas import Plasmas
+from rtpredict.export.streams import STAGES, stage_frames
+from rtpredict.spec.setup import Detector, Setup
+from rtpredict.wire.udp.layout import c_declarations
+
+MARK = "Written by rtpredict export"
+_FOLDER = Path(__file__).parent / "c"
+
+
+def _filled(name: str, **values: object) -> str:
+    return Template((_FOLDER / f"{name}.in").read_text()).substitute(values)
+
+
+def _mark_for(text: bytes) -> bytes:
+    return f"/* {MARK}. Checksum of the rest: {zlib.crc32(text):08x} */\n".encode()
+
+
+def marked(text: str) -> bytes:
+    return _mark_for(text.encode()) + text.encode()
+
+
+def is_unedited(path: Path) -> bool:
+    """An example that someone has changed is their work, and no longer carries a true mark."""
+    with path.open("rb") as file:
+        return file.readline() == _mark_for(file.read())
+
+
+def _c_string(text: str) -> str:
+    def escaped(byte: int) -> str:
+        return chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}"
+
+    return f'"{"".join(map(escaped, text.encode()))}"'
+
+
+def _comment(paragraphs: Sequence[str]) -> str:
+    """Lines inside a C comment. No text can end that comment, or make a compiler warn."""
+    lines = []
+    for paragraph in paragraphs:
+        printable = "".join(each if each.isprintable() else " " for each in paragraph)
+        safe = re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", printable)
+        lines += textwrap.wrap(safe, 97, subsequent_indent="    ", break_long_words=False)
+    return "\n".join(f" * {line}" for line in lines)
+
+
+def _setup_id(engine: Engine) -> str:
+    return f"{engine.state.verdict[0].setup_id:016x}"
+
+
+def description(engine: Engine, cpu: str) -> str:
+    machine = engine.setup.machine
+    name = f"{machine.name} (simulated)" if machine.simulated else machine.name
+    return f"rtpredict {version('rtpredict')} for {name}, setup_id {_setup_id(engine)}, cpu {cpu}"
+
+
+def _in_words(detector: Detector) -> str:
+    role = "advises" if detector.advisory else "raises the alarm"
+    return (
+        f"{detector.name} {role}: {detector.model.in_words(detector.threshold)}. "
+        f"Source: {detector.model.origin.source}"
+    )
+
+
+def _signal_in_words(setup: Setup, name: str) -> str:
+    known = setup.machine.signal(name)
+    return f"{name}: {known.meaning}" + (f" [{known.unit}]" if known.unit not in ("", "1") else "")
+
+
+def header(engine: Engine, signals: Sequence[str], cpu: str) -> str:
+    setup = engine.setup
+    about = [description(engine, cpu), *map(_in_words, setup.detectors), *setup.cautions()]
+    samples = [_signal_in_words(setup, name) for name in signals]
+    return _filled(
+        "rtpredict.h",
+        about=f"{_comment(about)}\n *\n * The samples of a frame:\n{_comment(samples)}",
+        setup_id=_setup_id(engine),
+        period=repr(setup.machine.period),
+        state_bytes=len(pack(engine.state)[0]),
+        detectors=len(setup.detectors),
+        detector_names=", ".join(_c_string(detector.name) for detector in setup.detectors),
+        declarations=c_declarations(signals),
+    )
+
+
+def library(engine: Engine, cpu: str) -> str:
+    offsets = dict(zip(engine.state._fields, pack(engine.state)[1][::2], strict=True))
+    return _filled(
+        "library.c",
+        mark=MARK,
+        description=_c_string(description(engine, cpu)),
+        program_bytes=len(pack(engine.program)[0]),
+        frame_offset=offsets["frame"],
+        verdict_offset=offsets["verdict"],
+    )
+
+
+def example(setup: Setup, signals: Sequence[str], plasmas: Plasmas) -> str:
+    stage = stage_frames(setup.machine.period)
+    ends = zip(signals, plasmas.calm, plasmas.dangerous[0], strict=True)
+    return _filled(
+        "example.c",
+        frames=STAGES * stage,
+        ramp_start=stage,
+        ramp_end=2 * stage,
+        ends="\n".join(f"    {{{calm:.4g}, {end:.4g}}}, /* {name} */" for name, calm, end in ends),
+    )
+
+
+def player() -> str:
+    return (_FOLDER / "player.c").read_text()
