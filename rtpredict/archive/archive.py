@@ -11,26 +11,25 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from rtpredict.archive import formats
+from rtpredict.archive import consistency, formats
 from rtpredict.archive import labels as labelling
 from rtpredict.archive.binning import Frames, bin_shots, raw_samples
 from rtpredict.archive.catalogue import Catalogue, Playing
 from rtpredict.archive.cells import Array
-from rtpredict.archive.columns import ColumnMap
+from rtpredict.archive.column_map import ColumnMap
 from rtpredict.archive.formats.table import Source
 from rtpredict.archive.names import HEATING
 from rtpredict.archive.quenches import disagreements
 from rtpredict.archive.recording import recorded_setup
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.setup import Setup
 from rtpredict.spec.shot import UNSAID, Floats, Label, Shot
 
 log = logging.getLogger(__name__)
 
-MAX_SHOT_TIME = 4000  # s
-MAX_SHOT_ROWS = 50_000_000
 BATCH_CELLS = 4_000_000
+MAX_WARNINGS = 20
 
 Arming = Literal["archive", "profile"]
 
@@ -45,7 +44,6 @@ class Archive:
         catalogue: Catalogue,
         numbers: list[int],
         labels: dict[int, Label],
-        period: float,
         arming: Arming = "archive",
     ) -> None:
         self._name = name
@@ -53,41 +51,70 @@ class Archive:
         self.catalogue = catalogue
         self.numbers = numbers  # In order. A shot that was recorded twice is there twice.
         self.labels = labels  # Of those that have one.
-        self.period = period
+        self.period = catalogue.period
         self.arming = arming
         self.signals = list(catalogue.signals)
+        self.recordings = [
+            playing.path
+            for number in dict.fromkeys(numbers)
+            for playing in catalogue.recordings.get(number, ())
+        ]
+        faults, withheld, self._cautions = catalogue.unit_check.verdicts(set(numbers))
+        self.faults = faults | catalogue.faults  # By signal, why it must not be used.
+        # By shot and signal, why the signal is left out of that shot alone.
+        self.withheld: dict[int, dict[str, str]] = withheld
+        self._summed = consistency.summed_shots(catalogue)
+        for shot in withheld.keys() & self._summed:
+            if "p_ohm" in withheld[shot]:
+                withheld[shot]["p_input"] = withheld[shot]["p_ohm"]
+        self._heating = consistency.heating_caution(catalogue, numbers)
+        self._warned: set[str] = set()
 
     def __str__(self) -> str:
         return self._name
 
+    def _behind(self, signals: Collection[str]) -> list[str]:
+        """These signals, and the parts from which any of them is summed."""
+        return [*signals, *(HEATING if "p_input" in signals and self._summed else ())]
+
     def fault(self, signal: str) -> str | None:
         """Why a signal that the archive has must not be used: its unit is in doubt."""
-        faults = self.catalogue.faults
-        summed = signal == "p_input" and not any(s.role == signal for s in self.catalogue.sources)
-        return next(
-            (faults[name] for name in (HEATING if summed else [signal]) if name in faults), None
-        )
+        return next(filter(None, map(self.faults.get, self._behind([signal]))), None)
+
+    def cautions(self, signals: Collection[str]) -> list[str]:
+        """What anyone who uses these signals must know."""
+        found = [self._cautions.get(name) for name in self._behind(signals)]
+        found.append(self._heating if "p_input" in signals else None)
+        return list(dict.fromkeys(filter(None, found)))
+
+    def _check(self, signals: Collection[str]) -> None:
+        if faults := dict.fromkeys(filter(None, map(self.fault, signals))):
+            raise InputError("\n".join(faults))
+        for caution in self.cautions(signals):
+            if caution not in self._warned:
+                self._warned.add(caution)
+                log.warning("%s", caution)
 
     def shots(
         self, period: float | None = None, signals: Collection[str] | None = None
     ) -> Iterator[Shot]:
         """The shots as frames, a batch at a time, with all the signals or those that are named."""
         names = [name for name in self.signals if signals is None or name in signals]
-        if faults := dict.fromkeys(filter(None, map(self.fault, names))):
-            raise InputError("\n".join(faults))
+        self._check(names)
         return self._shots(period or self.period, names)
 
     def samples(self, name: str) -> Iterator[tuple[int, Floats, Floats]]:
         """Each shot's number, with the times and values of one signal before they are binned."""
-        if fault := self.fault(name):
-            raise InputError(fault)
+        self._check([name])
         for batch in self._batches(self.period, 1):
             if isinstance(batch, Playing):
                 shot = self._recorded(batch, [name])
                 present = ~np.isnan(shot.signals[name])
                 yield shot.number, shot.time[present], shot.signals[name][present]
             else:
-                yield from raw_samples(self.catalogue.blocks, batch, name)
+                for number, time, values in raw_samples(self.catalogue.blocks, batch, name):
+                    kept = slice(0 if name in self.withheld.get(number, ()) else None)
+                    yield number, time[kept], values[kept]
 
     @cached_property
     def disagreements(self) -> dict[int, str]:
@@ -99,10 +126,9 @@ class Archive:
     def recorded_setups(self) -> list[Setup]:
         """The different set-ups under which the chosen recordings were made."""
         setups: list[Setup] = []
-        for number in dict.fromkeys(self.numbers):
-            for playing in self.catalogue.recordings.get(number, ()):
-                if (setup := recorded_setup(playing.path)) not in setups:
-                    setups.append(setup)
+        for setup in map(recorded_setup, self.recordings):
+            if setup not in setups:
+                setups.append(setup)
         return setups
 
     def frames(self, names: list[str]) -> Iterator[Frames]:
@@ -130,6 +156,8 @@ class Archive:
                 frames.shots.tolist(), pairwise(frames.bounds.tolist()), strict=True
             ):
                 rows = slice(start, stop)
+                for name in self.withheld.get(number, {}).keys() & frames.columns.keys():
+                    frames.columns[name][rows] = np.nan
                 yield Shot(
                     number,
                     frames.time[rows],
@@ -168,47 +196,20 @@ class Archive:
             yield from np.split(np.array(numbers), cuts)
 
 
-def _check_shots(catalogue: Catalogue, wanted: Collection[int | range], name: str) -> None:
-    for choice in wanted:
-        if isinstance(choice, range):
-            if not any(number in choice for number in catalogue.spans):
-                raise InputError(f"{name} has no shot from {choice.start} to {choice.stop - 1}")
-        elif choice not in catalogue.spans:
-            raise InputError(f"{name} has no shot {choice}; `rtpredict inspect` lists its shots")
-    if not catalogue.spans:
-        raise InputError(f"{name}: there are no rows with a time")
-    for number, rows in catalogue.row_counts.items():
-        start, end = catalogue.spans[number]
-        if max(-start, end, end - start) > MAX_SHOT_TIME:
-            raise InputError(
-                f"{catalogue.blocks[number][0].source}: shot {number} runs from {start:g} to "
-                f"{end:g} s, and the limit is {MAX_SHOT_TIME} s; give plasma time, state its unit "
-                "as in --column 'time=[ms]', or remove a stray row"
-            )
-        if rows > MAX_SHOT_ROWS:
-            raise InputError(
-                f"{catalogue.blocks[number][0].source}: shot {number} has {rows:,} rows, and the "
-                f"limit is {MAX_SHOT_ROWS:,}; keep fewer samples"
-            )
-
-
 def _labels(
     catalogue: Catalogue, shot_list: Source | None, listed: list[pl.DataFrame], name: str
 ) -> dict[int, Label]:
     times = np.array(list(catalogue.spans.values()))
     spans = pl.DataFrame({"shot": list(catalogue.spans), "start": times[:, 0], "end": times[:, 1]})
     said = labelling.combine(catalogue.statements, listed) if shot_list else catalogue.statements
-    labels, untimed = labelling.settle(
-        said, spans, lambda number: shot_list or catalogue.blocks[number][0].source
+    labels, warnings = labelling.settle(
+        said, spans, lambda shot: shot_list or catalogue.blocks[shot][0].source
     )
-    if untimed:
-        log.warning(
-            "%s: %d shots disrupt at a time that is not given, so they have no label",
-            shot_list or name,
-            untimed,
-        )
-    elif shot_list and not labels:
-        log.warning("%s labels none of the chosen shots of %s", shot_list, name)
+    if shot_list and not any(each["shot"].is_in(list(catalogue.spans)).any() for each in listed):
+        warnings.append(f"{shot_list} labels none of the chosen shots of {name}")
+    elif shot_list and not labels and not warnings:
+        warnings.append(f"{shot_list} says of no chosen shot of {name} whether it disrupts")
+    catalogue.warnings |= dict.fromkeys(warnings)
     return labels
 
 
@@ -240,7 +241,7 @@ def open_archive(
     if not given:
         raise InputError("no archive: give at least one file, folder or table")
     column_map = ColumnMap(machine, _several(columns))
-    sources = formats.find_sources(given)
+    sources, passed_over = formats.find_sources(given)
     named = [str(each) for each in given if isinstance(each, str | Path)]
     named += [source.name for source in sources if not source.path]
     name = ", ".join(named) if len(named) < 4 else f"{named[0]} and {len(named) - 1} more"
@@ -251,13 +252,34 @@ def open_archive(
 
     ranges = [choice for choice in shots if isinstance(choice, range)]
     single = {choice for choice in shots if not isinstance(choice, range)}
-    catalogue = Catalogue(
-        column_map, machine, lambda n: not shots or n in single or any(n in r for r in ranges)
-    )
+
+    def chosen(number: int) -> bool:
+        return not shots or number in single or any(number in each for each in ranges)
+
+    catalogue = Catalogue(column_map, machine, chosen)
     catalogue.read(sources)
-    _check_shots(catalogue, shots, name)
+    if column := consistency.locked_mode_column(catalogue):
+        rivals = dict.fromkeys(
+            each.column for each in catalogue.taken if each.role == "locked_mode"
+        )
+        catalogue = Catalogue(column_map, machine, chosen, {"locked_mode": column})
+        catalogue.read(sources)
+        kept = next(each.column for each in catalogue.taken if each.role == "locked_mode")
+        catalogue.warnings[
+            f"{name} has the locked mode as {' and as '.join(rivals)}, which may differ in scale, "
+            f"so only {kept} is used; choose another with {option('column', 'locked_mode=COLUMN')}"
+        ] = None
+    catalogue.unread |= {each: name for each in passed_over if each.name != str(shot_list)}
+    consistency.settle_rivals(catalogue)
+    consistency.check_shots(catalogue, shots, name)
     column_map.check_used(name)
+    consistency.check_unconverted(catalogue)
+    consistency.report_unread(catalogue)
     found = _labels(catalogue, shot_list, listed, name)
+    for warning in list(catalogue.warnings)[:MAX_WARNINGS]:
+        log.warning("%s", warning)
+    if len(catalogue.warnings) > MAX_WARNINGS:
+        log.warning("and %d more warnings", len(catalogue.warnings) - MAX_WARNINGS)
     numbers = labelling.with_cause(found, causes, name) if causes else catalogue.spans
     return Archive(
         name,
@@ -265,6 +287,5 @@ def open_archive(
         catalogue,
         [n for n in sorted(numbers) for _ in catalogue.recordings.get(n, [n])],
         {number: found[number] for number in numbers if number in found},
-        machine.period if machine else Machine.model_fields["period"].default,
         arming,
     )

@@ -11,7 +11,7 @@ from rtpredict.archive.heating import input_power
 from rtpredict.archive.names import HEATING
 from rtpredict.archive.rows import Block, Rows, in_order, run_starts
 from rtpredict.physics.edge import edge_averages
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, option
 
 JITTER = 0.04  # Of a period, which is within what the engine allows a frame's time.
 
@@ -62,7 +62,7 @@ def _refuse_rivals(source: str, name: str, shot: Array, time: Array, values: Arr
         raise InputError(
             f"{source}: shot {shot[at]} has two values of {name} at {time[at]:g} s. Remove one; or "
             "if the rows are of different shots or radii, name that column, as in "
-            "--column shot=COLUMN or --column rho=COLUMN"
+            f"{option('column', 'shot=COLUMN')} or {option('column', 'rho=COLUMN')}"
         )
 
 
@@ -118,7 +118,6 @@ def bin_shots(blocks: Blocks, shots: Array, period: float, names: Collection[str
     time = np.round((np.arange(total) - np.repeat(shift, counts)) * period, 9)
 
     columns: Rows = {}
-    supplied = {name: np.zeros(len(shots), bool) for name in ("p_input", "p_aux")}
     for source, rows, frames, late, members, lengths in tables:
         shot, times = rows.pop("shot"), rows.pop("time")
         place = frames + np.repeat(shift[members], lengths)
@@ -126,8 +125,6 @@ def bin_shots(blocks: Blocks, shots: Array, period: float, names: Collection[str
         one_to_one = len(place) == total and bool((place[1:] > place[:-1]).all())
         repeats = not one_to_one and bool((times[1:] == times[:-1]).any())
         for name, values in rows.items():
-            if name in supplied:
-                supplied[name][members] = True
             if one_to_one:
                 columns[name] = values.astype(np.float64)
                 continue
@@ -138,15 +135,19 @@ def bin_shots(blocks: Blocks, shots: Array, period: float, names: Collection[str
                 columns[name] = np.full(total, np.nan)
             columns[name][place[there]] = values[there]  # Of several for one frame, the last stays.
 
+    def supplied(name: str) -> Array:
+        """For each frame, whether its shot has any sample of this signal."""
+        return np.repeat(np.logical_or.reduceat(~np.isnan(columns[name]), bounds[:-1]), counts)
+
     if "p_input" in names and "p_ohm" in columns:
         parts = {name: columns[name] for name in HEATING if name in columns}
         if "p_aux" in parts:  # It stands for all the auxiliary systems.
-            lumped = np.repeat(supplied["p_aux"], counts)
+            lumped = supplied("p_aux")
             for name in parts.keys() - {"p_ohm", "p_aux"}:
                 parts[name] = np.where(lumped, np.nan, parts[name])
         power = input_power(parts, np.repeat(bounds[:-1], counts), period)
         if "p_input" in columns:
-            power = np.where(np.repeat(supplied["p_input"], counts), columns["p_input"], power)
+            power = np.where(supplied("p_input"), columns["p_input"], power)
         columns["p_input"] = power
     return Frames(
         shots,

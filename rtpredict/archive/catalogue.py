@@ -1,9 +1,8 @@
-"""One pass over an archive's files: their rows, their shots, and what was taken as what."""
+"""One pass over an archive's sources: their rows, their shots, and what was taken as what."""
 
-import logging
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,28 +13,35 @@ import polars as pl
 
 from rtpredict.archive import cells, formats, labels, plausibility, units
 from rtpredict.archive.cells import Array
-from rtpredict.archive.columns import ColumnMap, Reading
-from rtpredict.archive.formats.table import Piece, Source, Table, named_shot
-from rtpredict.archive.names import LABELS, MEASURED, PLACES
+from rtpredict.archive.column_map import ColumnMap
+from rtpredict.archive.columns import Planner, Reading
+from rtpredict.archive.formats.table import (
+    Piece,
+    Source,
+    Table,
+    Unread,
+    named_shot,
+    naming_failures,
+)
+from rtpredict.archive.names import HEATING, LABELS, MEASURED
 from rtpredict.archive.recording import read_recording
-from rtpredict.archive.rows import Block, Rows, Spilled, Store, in_order, run_starts, take
-from rtpredict.spec.errors import InputError
+from rtpredict.archive.rows import Block, Rows, Spilled, Store, in_order, run_starts
+from rtpredict.archive.samples import check_one_shot, fill_from_spares, take, unpacked
+from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.shot import Shot
-
-log = logging.getLogger(__name__)
 
 _NOT_BINNED = {"shot", "simulated", *LABELS}
 _NOT_SIGNALS = {"time", "rho", "armed"}
 
 
 class Taken(NamedTuple):
-    """What was taken as a role."""
+    """A column that was taken as a role."""
 
     role: str
     column: str
-    unit: str  # As stated, or empty.
-    factor: float | None
+    unit: str = ""  # As stated, or empty.
+    factor: float | None = 1
 
 
 class Playing(NamedTuple):
@@ -44,6 +50,14 @@ class Playing(NamedTuple):
     path: Path
     shot: Shot  # Without its signals, which may be waiting on disk.
     signals: Mapping[str, Array | Spilled]
+
+
+class Kind(NamedTuple):
+    """A table, which several files may share between them."""
+
+    number: int
+    source: Source
+    base: Mapping[str, Reading]
 
 
 @contextmanager
@@ -60,45 +74,68 @@ def progress(what: str, total: int, unit: str) -> Iterator[Callable[[int], objec
 
 class Catalogue:
     def __init__(
-        self, column_map: ColumnMap, machine: Machine | None, chosen: Callable[[int], bool]
+        self,
+        column_map: ColumnMap,
+        machine: Machine | None,
+        chosen: Callable[[int], bool],
+        only: Mapping[str, str] = {},
     ) -> None:
+        self.period: float = machine.period if machine else Machine.model_fields["period"].default
         self.blocks: dict[int, list[Block]] = {}  # By shot.
-        self.recordings: dict[int, list[Playing]] = {}  # By shot, one for each playing.
+        self.recordings: dict[int, list[Playing]] = {}  # By shot.
         self.spans: dict[int, tuple[float, float]] = {}  # s, of each shot's first and last row.
         self.row_counts: Counter[int] = Counter()
         self.simulated: set[int] = set()
         self.statements: list[pl.DataFrame] = []
         self.signals: dict[str, None] = {}  # Those with at least one sample, in order.
-        self.sources: dict[Taken, None] = {}
+        self.powers: dict[str, set[int]] = {name: set() for name in ("p_input", *HEATING)}
+        self.taken: dict[Taken, str] = {}  # With the first table that had it.
+        self.kinds: dict[object, Kind] = {}
         self.steps: list[float] = []  # s, the usual ones of each block.
-        self.notes: dict[str, None] = {}
+        self.notes: dict[str, None] = {}  # For `inspect`.
+        self.warnings: dict[str, None] = {}  # For every command.
+        self.unread: dict[Unread, str] = {}  # With the first source that had it.
         self.faults: dict[str, str] = {}  # Why a signal must not be used.
-        self._column_map, self._machine, self._chosen = column_map, machine, chosen
+        self.unit_check = plausibility.UnitCheck(machine)
+        self._column_map, self._planner, self._chosen = (
+            column_map,
+            Planner(column_map, only),
+            chosen,
+        )
         self._store = Store()
-        self._kinds: dict[object, int] = {}
-        self._texts: set[str] = set()
-        self._verdicts: dict[Taken, dict[str, str | None]] = {}  # On the unit, by table.
+        self._refused: set[str] = set()  # Signals that turned out to be none.
 
     def read(self, sources: Sequence[Source]) -> None:
+        failures = []
         with progress("Reading", sum(source.size for source in sources), "B") as advance:
             for source in sources:
                 left = source.size
-                with formats.naming_failures(source):
-                    if source.format == "recording":
-                        self._add_recording(source.data, read_recording(source.data))
-                    else:
-                        for table in formats.read_tables(source, self._column_map):
-                            for size in self._add_table(table):
-                                advance(min(size, left))
-                                left -= min(size, left)
+                try:
+                    for size in self._add_source(source):
+                        advance(min(size, left))
+                        left -= min(size, left)
+                except InputError as error:
+                    # A recorder may have been stopped while it wrote the file.
+                    if source.format != "recording" or not source.folder:
+                        raise
+                    failures.append(error)
+                    self.warnings[f"{error}. The folder is read without it"] = None
                 advance(left)
-        self._judge_units()
-        self._settle_rivals()
-        for name in self._texts:
+        if len(failures) == len(sources) > 0:
+            raise failures[0]
+        for name in self._refused:
             self.signals.pop(name, None)
-            self.notes[f"{name} is not read: it holds text"] = None
         if "p_ohm" in self.signals:
             self.signals["p_input"] = None
+
+    def _add_source(self, source: Source) -> Iterator[int]:
+        """Yields the size of each piece that it has read."""
+        with naming_failures(source):
+            if source.format == "recording":
+                self._add_recording(source.data, read_recording(source.data))
+                return
+            for table in formats.read_tables(source, self._column_map):
+                yield from self._add_table(table)
 
     def _add_recording(self, path: Path, shot: Shot) -> None:
         if not self._chosen(shot.number):
@@ -111,45 +148,59 @@ class Catalogue:
         for name, values in shot.signals.items():
             if not np.isnan(values).all():
                 self.signals[name] = None
-                self.sources[Taken(name, name, "", 1)] = None
+                self.taken.setdefault(Taken(name, name), "")
+
+    def _shot_of(self, table: Table) -> tuple[int, object]:
+        """The number of a table with no shot column, and what tells it from that shot's others."""
+        if table.shot is not None:
+            self.taken.setdefault(Taken("shot", "the name or number of its group"), str(table))
+            return table.shot, table.source
+        if named := named_shot(table.source):
+            self.taken.setdefault(Taken("shot", "the name of its file or folder"), str(table))
+            return named
+        rename = ", or put the number in the file's name" if table.source.path else ""
+        self.warnings[
+            f"{table.source} has no shot number, and is read as shot 0. Add a column `shot`, or "
+            f"name one with {option('column', 'shot=COLUMN')}{rename}"
+        ] = None
+        return 0, table.source
 
     def _add_table(self, table: Table) -> Iterator[int]:
-        """Yields the size of each piece that it has read."""
-        plan = self._column_map.plan(table)
+        plan = self._planner.plan(table)
         if "time" not in plan.bases[0]:
             raise InputError(
-                f"{table}: no time column among {', '.join(n for n, _ in table.headings[:30])}; "
-                "add one, or name it with --column time=COLUMN"
+                f"{table}: no time column among {', '.join(h.name for h in table.headings[:30])}; "
+                f"add one, or name it with {option('column', 'time=COLUMN')}"
             )
-        number, origin = table.shot, None
-        if "shot" not in plan.bases[0]:
-            named, origin = named_shot(table.source)
-            number = named if number is None else number
-            if not self._chosen(number):
-                return
+        number, origin = (0, None) if "shot" in plan.bases[0] else self._shot_of(table)
+        if origin and not self._chosen(number):
+            return
         self.notes |= dict.fromkeys(plan.notes)
+        for unread in (*table.unread, *plan.unread):
+            self.unread.setdefault(unread, str(table.source))
+        kinds = []
+        for base in plan.bases:
+            columns = sorted((role, reading.column.lower()) for role, reading in base.items())
+            new = Kind(len(self.kinds), table.source, base)
+            kinds.append(self.kinds.setdefault((origin, table.group, *columns), new).number)
         lost = 0
         for piece in table.pieces:
-            for base in plan.bases:
-                kind = (
-                    origin,
-                    table.group,
-                    *sorted((r, c.column.lower()) for r, c in base.items()),
-                )
-                lost += self._add_piece(
-                    table, piece, base, number, self._kinds.setdefault(kind, len(self._kinds))
-                )
+            for base, kind in zip(plan.bases, kinds, strict=True):
+                lost += self._add_piece(table, unpacked(table, piece, base), base, number, kind)
             yield piece.size
         if lost:
-            log.warning("%s: %d rows have samples but no time, and are left out", table, lost)
+            self.warnings[f"{table}: {lost} rows have samples but no time, and are left out"] = None
 
     def _add_piece(
-        self, table: Table, piece: Piece, base: Mapping[str, Reading], number: int | None, kind: int
+        self, table: Table, piece: Piece, base: Mapping[str, Reading], number: int, kind: int
     ) -> int:
         """Returns how many rows with samples had no time."""
-        rows, texts = take(table, piece, base)
-        self._texts.update(texts)
+        rows, refused = take(table, piece, base)
+        for name, reason in refused.items():
+            self._refuse(table, name, reason)
         if "shot" not in rows:
+            if not {"rho", "psi_norm"} & base.keys():
+                check_one_shot(table, piece, base, rows)
             rows["shot"] = np.full(len(rows["time"]), number)
         if "cause" in base:
             words = cells.words(piece, base["cause"].position)
@@ -162,83 +213,64 @@ class Catalogue:
         if len(rows["time"]):
             rows["shot"] = rows["shot"].astype(np.int64)
             rows = in_order(rows)
-            self._survey(table, base, rows)
-            self._keep(str(table), rows, kind)
+            bounds = np.append(run_starts(rows["shot"]), len(rows["shot"]))
+            shots: Array = rows["shot"][bounds[:-1]]
+            chosen = np.array([self._chosen(shot) for shot in shots.tolist()])
+            if chosen.any():
+                wanted = np.where(chosen, shots, np.nan)
+                plausibility.check_time(
+                    table, base["time"], rows["time"], bounds, wanted, self.period
+                )
+                self._survey(table, base, rows, bounds)
+                self._keep(Block(kind, str(table), shots, bounds, {}), rows, chosen)
         return lost
 
-    def _survey(self, table: Table, base: Mapping[str, Reading], rows: Rows) -> None:
-        if steps := plausibility.usual_steps(rows["shot"], rows["time"]):
-            plausibility.check_time(table, base["time"], steps[1], rows["time"].max())
-            self.steps += steps
-        for role, reading in base.items():
-            source = Taken(role, *reading[1:])
-            self.sources[source] = None
-            if reading.factor is None:
-                refusal = units.refusal(role, reading.column, reading.unit, MEASURED[role].unit)
-                self.faults.setdefault(role, f"{table}: {refusal}")
-            elif role in MEASURED and (size := plausibility.level(role, rows[role])):
-                verdicts = self._verdicts.setdefault(source, {})
-                if verdicts.get(str(table), "unjudged"):  # One sound piece clears a table.
-                    verdicts[str(table)] = plausibility.unit_fault(role, size, base, self._machine)
-        for name in rows:
-            if name not in self.signals and name not in _NOT_BINNED | _NOT_SIGNALS:
-                self.signals |= {} if np.isnan(rows[name]).all() else {name: None}
+    def _refuse(self, table: Table, name: str, reason: str) -> None:
+        self._refused.add(name)
+        self.unread.setdefault(Unread(name, reason), str(table.source))
 
-    def _keep(self, source: str, rows: Rows, kind: int) -> None:
-        starts = run_starts(rows["shot"])
-        bounds = np.append(starts, len(rows["shot"]))
-        shots: Array = rows["shot"][starts]
-        if not any(map(self._chosen, shots.tolist())):
-            return
+    def _survey(self, table: Table, base: Mapping[str, Reading], rows: Rows, bounds: Array) -> None:
+        """Note what the columns are, and gather the evidence on their units."""
+        shots = rows["shot"][bounds[:-1]]
+        self.steps += plausibility.usual_steps(rows["shot"], rows["time"])
+        if "rho" in rows:
+            same_slice = (np.diff(rows["time"]) == 0) & (np.diff(rows["shot"]) == 0)
+            for role in (rows.keys() & MEASURED.keys()) - {"n_edge", "t_edge"}:
+                if (np.abs(np.diff(rows[role])[same_slice]) > 0).any():
+                    reason = "it has several values at each time"
+                    self.unread.setdefault(Unread(base[role].column, reason, role), str(table))
+                    del rows[role]
+        for role, first in base.items():
+            for reading, used in fill_from_spares(role, first, rows, bounds):
+                self.taken.setdefault(Taken(role, *reading[1:4]), str(table))
+                target = MEASURED[role].unit if role in MEASURED and role in rows else ""
+                if reading.factor is None:
+                    refusal = units.refusal(role, reading.column, reading.unit, target)
+                    self.faults.setdefault(role, f"{table}: {refusal}")
+                elif target:
+                    levels = plausibility.levels(rows[role], bounds, target == "W")[used]
+                    self.unit_check.add(table, role, {**base, role: reading}, shots[used], levels)
+        for name, values in rows.items():
+            if name in self.powers:
+                has = np.logical_or.reduceat(~np.isnan(values), bounds[:-1])
+                self.powers[name].update(shots[has].tolist())
+            if name not in self.signals and name not in _NOT_BINNED | _NOT_SIGNALS:
+                self.signals |= {} if np.isnan(values).all() else {name: None}
+
+    def _keep(self, block: Block, rows: Rows, chosen: Array) -> None:
+        shots, starts, ends = block.shots, block.bounds[:-1], block.bounds[1:]
         if (said := labels.statements(rows, starts)) is not None:
             self.statements.append(said)
         if "simulated" in rows:
             self.simulated.update(shots[np.fmax.reduceat(rows["simulated"], starts) == 1].tolist())
         columns = {name: self._store.keep(rows[name]) for name in rows if name not in _NOT_BINNED}
-        block = Block(kind, source, shots, bounds, columns)
-        facts = shots, np.diff(bounds), rows["time"][starts], rows["time"][bounds[1:] - 1]
-        for shot, count, start, end in zip(*(each.tolist() for each in facts), strict=True):
-            if self._chosen(shot):
-                self.blocks.setdefault(shot, []).append(block)
-                self.row_counts[shot] += count
-                self._extend(shot, start, end)
+        block = block._replace(columns=columns)
+        facts = shots, ends - starts, rows["time"][starts], rows["time"][ends - 1]
+        for shot, count, start, end in zip(*(each[chosen].tolist() for each in facts), strict=True):
+            self.blocks.setdefault(shot, []).append(block)
+            self.row_counts[shot] += count
+            self._extend(shot, start, end)
 
     def _extend(self, shot: int, start: float, end: float) -> None:
         earliest, latest = self.spans.get(shot, (start, end))
         self.spans[shot] = min(start, earliest), max(end, latest)
-
-    def _judge_units(self) -> None:
-        """A few odd files among sound ones are more likely failed shots than another unit."""
-        for source, verdicts in self._verdicts.items():
-            odd = [f"{table}: {fault}" for table, fault in verdicts.items() if fault]
-            if 2 * len(odd) >= len(verdicts):
-                self.faults[source.role] = odd[0]
-            elif odd:
-                log.warning("%s (%d of %d files)", odd[0], len(odd), len(verdicts))
-
-    def _settle_rivals(self) -> None:
-        """Two tables must not both give one signal of one shot."""
-        for shot in self.recordings.keys() & self.blocks.keys():
-            raise InputError(
-                f"shot {shot} is in both {self.recordings[shot][0].path} and "
-                f"{self.blocks[shot][0].source}; give one of them"
-            )
-        seen: set[Collection[int]] = set()
-        for shot, blocks in self.blocks.items():
-            if len(blocks) == 1 or (kinds := frozenset(block.kind for block in blocks)) in seen:
-                continue
-            seen.add(kinds)
-            givers: dict[str, Block] = {}
-            for block in blocks:
-                for name in block.columns.keys() - PLACES.keys() - {"rho"}:
-                    rival = givers.setdefault(name, block)
-                    if rival.kind == block.kind:
-                        continue
-                    if name in MEASURED or name == "armed":
-                        raise InputError(
-                            f"{rival.source} and {block.source} both give {name} for shot {shot}. "
-                            f"Choose with --column {name}=FILE/COLUMN or GROUP/COLUMN; or, if they "
-                            "are different shots, put each one's number in its file's name"
-                        )
-                    self.signals.pop(name, None)
-                    self.notes[f"{name} is not read: two tables give it for one shot"] = None

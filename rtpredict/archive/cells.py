@@ -19,8 +19,8 @@ _PADDING = ' \t\xa0"'
 
 
 class Flaw(NamedTuple):
-    row: int
-    cell: str
+    row: int | None  # None if the whole column is of another type.
+    cell: str  # Or what the column holds.
 
 
 def _word(cell: str) -> float | None:
@@ -62,6 +62,12 @@ def _cast(name: str, boolean: bool) -> pl.Expr:
     return text.cast(pl.Float64, strict=False)
 
 
+def _kind(dtype: pl.DataType) -> str:
+    if dtype.is_nested():
+        return "arrays"
+    return "dates or times of day" if dtype.is_temporal() else f"cells of type {dtype}"
+
+
 def numbers(
     piece: Piece, positions: Collection[int], decimal_comma: bool
 ) -> dict[int, Array | Flaw]:
@@ -86,7 +92,7 @@ def numbers(
         elif column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
             column = column if column.dtype == pl.Float32 else column.cast(pl.Float64)
         else:
-            found[at] = Flaw(piece.first_row, f"a {column.dtype.base_type()}")
+            found[at] = Flaw(None, _kind(column.dtype))
             continue
         values = column.to_numpy()
         infinite = np.isinf(values)

@@ -10,9 +10,10 @@ import numpy as np
 from rtpredict.archive.archive import Archive
 from rtpredict.archive.binning import Frames
 from rtpredict.archive.catalogue import progress
+from rtpredict.archive.consistency import summed_shots
 from rtpredict.archive.names import HEATING, MEASURED, ROLES
 from rtpredict.spec.documents import SHIPPED, shipped_names
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.model import Perceptron, load_model
 from rtpredict.spec.quantities import signals_behind
@@ -117,7 +118,7 @@ def _obstacle(
     if lacking := [name for name in needed if name not in usable and name not in machine.constants]:
         return f"lacks {', '.join(lacking)}"
     if machine is _ANY_MACHINE and isinstance(model, Perceptron):
-        return "has its signals; give --machine, to check the profile too"
+        return f"has its signals; give {option('machine')}, to check the profile too"
     name = Path(source).stem
     try:
         place(name, model, machine)
@@ -133,15 +134,16 @@ def inspect(
     profile = machine or _ANY_MACHINE
     catalogue = archive.catalogue
     origins: dict[str, list[str]] = {}
-    for role, column, unit, factor in catalogue.sources:
+    for role, column, unit, factor in catalogue.taken:
         scaling = f" * {factor:g}" if factor not in (1, None) else ""
         origins.setdefault(role, []).append(f"{column} [{unit}]{scaling}" if unit else column)
-    notes = list(catalogue.notes)
+    notes = list(catalogue.notes) + archive.cautions(archive.signals)
     parts = [name for name in HEATING if name in archive.signals]
-    if "p_input" in origins and parts:
+    if summed_shots(catalogue):
+        total = " + ".join(["p_ohm", "p_aux"] if "p_aux" in parts else parts)
+        origins["p_input"] = [*(origins["p_input"] if catalogue.powers["p_input"] else ()), total]
+    elif "p_input" in archive.signals and parts:
         notes.append(f"p_input is taken as it is, ahead of the sum of {', '.join(parts)}")
-    elif "p_ohm" in parts:
-        origins["p_input"] = [" + ".join(["p_ohm", "p_aux"] if "p_aux" in parts else parts)]
     elif parts:
         notes.append(f"there is no p_input: {', '.join(parts)} cannot be summed without p_ohm")
     if empty := [
@@ -151,7 +153,7 @@ def inspect(
 
     order = [name for name in MEASURED if name in archive.signals]
     signals = {
-        name: SignalSummary(ROLES[name].unit if name in ROLES else "", origins[name])
+        name: SignalSummary(ROLES[name].unit if name in ROLES else "", origins.get(name, []))
         for name in dict.fromkeys(order + archive.signals)
     }
     shots = []
@@ -174,7 +176,7 @@ def inspect(
             Path(source).stem: _obstacle(source, archive, profile, usable)
             for source in [*shipped_names(SHIPPED), *models]
         },
-        faults=list(catalogue.faults.values()),
+        faults=list(archive.faults.values()),
         notes=notes,
         disagreements=archive.disagreements,
     )

@@ -1,6 +1,8 @@
 """How each shot ended, from an archive's columns or from a shot list."""
 
-from collections.abc import Callable, Mapping
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +11,13 @@ import polars as pl
 
 from rtpredict.archive import cells, formats
 from rtpredict.archive.cells import Array
-from rtpredict.archive.columns import ColumnMap
-from rtpredict.archive.formats.table import Source
+from rtpredict.archive.column_map import ColumnMap
+from rtpredict.archive.columns import Planner
+from rtpredict.archive.formats.table import Source, naming_failures
 from rtpredict.archive.names import LABELS, key
-from rtpredict.archive.rows import Rows, take
+from rtpredict.archive.plausibility import listed
+from rtpredict.archive.rows import Rows
+from rtpredict.archive.samples import take
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.shot import Label
 
@@ -28,6 +33,16 @@ _STATEMENT = pl.Schema(
     {"shot": pl.Int64(), "cause": pl.String()}
     | dict.fromkeys([*_TIMES, "until", "phase", "disrupted", "timed"], pl.Float64())
 )
+
+
+def cause_key(cause: str) -> str:
+    """A cause without its letter case, spaces, underscores, and hyphens between words.
+
+    Other marks count, since `VDE+` is not `VDE-`, nor `q<2` the same as `q=2`.
+    """
+    text = unicodedata.normalize("NFKC", cause).casefold().strip()
+    text = re.sub(r"^'(?=[=+@-])", "", re.sub("[‐−–]", "-", text))  # As a spreadsheet marks text.
+    return re.sub(r"(?<=\w)(-|\s+-\s+)(?=\w)|[\s_]", "", text)
 
 
 def statements(rows: Rows, starts: Array) -> pl.DataFrame | None:
@@ -60,7 +75,7 @@ def causes(shot: Array, words: pl.Series) -> pl.DataFrame:
 def find_list(given: object) -> Source:
     if isinstance(given, str | Path) and not Path(given).is_file():
         raise InputError(f"{option('labels', given)}: no such file")
-    (source,) = formats.find_sources([given])
+    (source,), _ = formats.find_sources([given])
     if source.format not in ("text", "parquet", "pandas", "polars"):
         raise InputError(f"{option('labels', source)}: save the shot list as CSV or Parquet")
     return replace(source, is_shot_list=True, name=source.name if source.path else "the shot list")
@@ -68,20 +83,20 @@ def find_list(given: object) -> Source:
 
 def read_list(source: Source, column_map: ColumnMap) -> list[pl.DataFrame]:
     """The statements of a shot list."""
-    found = []
-    with formats.naming_failures(source):
+    found, count = [], 0
+    with naming_failures(source):
         for table in formats.read_tables(source, column_map):
             base = {
                 role: reading
-                for each in column_map.plan(table).bases
+                for each in Planner(column_map).plan(table).bases
                 for role, reading in each.items()
                 if role == "shot" or role in LABELS
             }
             if "shot" not in base or not base.keys() & {*_TIMES, "disrupted", "cause"}:
                 raise InputError(
                     f"{source}: a shot list needs the columns shot and disruption_time, and it has "
-                    f"{', '.join(name for name, _ in table.headings)}; name them with --column, as "
-                    "in --column disruption_time=COLUMN"
+                    f"{', '.join(each.name for each in table.headings)}; name them, as in "
+                    f"{option('column', 'disruption_time=COLUMN')}"
                 )
             for piece in table.pieces:
                 rows, _ = take(table, piece, base)
@@ -92,6 +107,9 @@ def read_list(source: Source, column_map: ColumnMap) -> list[pl.DataFrame]:
                 rows["shot"] = rows["shot"].astype(np.int64)
                 if (said := statements(rows, np.arange(numbered.sum()))) is not None:
                     found.append(said)
+                count += int(numbered.sum())
+    if not count:
+        raise InputError(f"{source}: the shot list has no rows; add a row for each shot")
     return found
 
 
@@ -104,15 +122,17 @@ def combine(own: list[pl.DataFrame], listed: list[pl.DataFrame]) -> list[pl.Data
 
 def settle(
     said: list[pl.DataFrame], spans: pl.DataFrame, source: Callable[[int], object]
-) -> tuple[dict[int, Label], int]:
-    """The label of each shot that has one, and how many disrupt at a time that is not given.
+) -> tuple[dict[int, Label], list[str]]:
+    """The label of each shot that has one, and warnings about those that are in doubt.
 
     `spans` has each shot's `start` and `end`.
     """
     every = pl.concat([pl.DataFrame(schema=_STATEMENT), *said], how="diagonal")
     stated = sorted(every["cause"].unique().drop_nulls(), reverse=True)
-    spellings = {key(cause): " ".join(cause.split()) for cause in stated}  # One for each cause.
-    named = {cause: spellings[key(cause)] for cause in stated if key(cause) not in _NO_CAUSE}
+    spellings = {
+        cause_key(cause): " ".join(cause.split()) for cause in stated
+    }  # One for each cause.
+    named = {cause: spellings[cause_key(cause)] for cause in stated if key(cause) not in _NO_CAUSE}
     cause = pl.col("cause").replace_strict(named, default=None, return_dtype=pl.String)
     middle = (pl.col("start") + pl.col("end")) / 2
     # 0 and -1 are common marks for "none", but time may also count down to the disruption.
@@ -135,7 +155,8 @@ def settle(
         .sort("shot")
     )
     _check(shots, source)
-    labels, untimed = {}, 0
+    labels: dict[int, Label] = {}
+    untimed: dict[str | None, list[int]] = {}  # By the cause, where only that says it disrupts.
     for number, time, first, last, why, disrupted, timed in shots.select(
         "shot",
         "disruption_time",
@@ -148,10 +169,43 @@ def settle(
         if time is not None or last is not None or disrupted == 0:
             labels[number] = Label(time, why, first, last)
         elif disrupted or why or first is not None:
-            untimed += 1
+            untimed.setdefault(None if disrupted else why, []).append(number)
         elif timed:
             labels[number] = Label()
-    return labels, untimed
+    return labels, [*_untimed(untimed, source), *_outside_record(shots, source)]
+
+
+def _untimed(
+    untimed: Mapping[str | None, list[int]], source: Callable[[int], object]
+) -> Iterator[str]:
+    if marked := untimed.get(None):
+        yield (
+            f"{source(marked[0])}: no label for {listed(marked)}, marked as disrupting at a time "
+            "that is not given; add the disruption_time"
+        )
+    if words := [cause for cause in untimed if cause]:
+        shots = [shot for cause in words for shot in untimed[cause]]
+        yield (
+            f"{source(shots[0])}: no label for {listed(shots)}, with a cause "
+            f"({', '.join(map(repr, words[:10]))}) but no disruption time. If that word stands for "
+            "a quiet ending, empty it, or add a column `disrupted` with 0 in those rows"
+        )
+
+
+def _outside_record(shots: pl.DataFrame, source: Callable[[int], object]) -> Iterator[str]:
+    time, start, end = pl.col("disruption_time"), pl.col("start"), pl.col("end")
+    for outside, where in (
+        (time < start, "before"),
+        (time > end + 20 * (end - start), "long after"),
+    ):
+        found = shots.filter(outside & (end > start))
+        for row in found.head(1).iter_rows(named=True):
+            others = f", and so in {listed(found['shot'][1:].to_list())}" * (len(found) > 1)
+            yield (
+                f"{source(row['shot'])}: the disruption time of shot {row['shot']} "
+                f"({row['disruption_time']:g} s) is {where} its record ({row['start']:g} to "
+                f"{row['end']:g} s){others}; check that both count from the same zero, in one unit"
+            )
 
 
 def _check(shots: pl.DataFrame, source: Callable[[int], object]) -> None:
@@ -162,11 +216,12 @@ def _check(shots: pl.DataFrame, source: Callable[[int], object]) -> None:
     for name in _TIMES:
         time = pl.col(name)
         refuse(
-            pl.col(f"{name}_max") - time > TOLERANCE,
+            pl.col(f"{name}_max") - time
+            > ((pl.col("end") - pl.col("start")) / 20).clip(1e-4, TOLERANCE),
             f"{name} is given as both {{{name}:g}} and {{{name}_max:g}} s; give a shot one"
             + (
                 ". If it comes from time_until_disrupt, state that column's unit, check that "
-                "its sign is positive before the disruption, or use --labels"
+                f"its sign is positive before the disruption, or use {option('labels')}"
                 if name == "disruption_time"
                 else ""
             ),
@@ -180,7 +235,7 @@ def _check(shots: pl.DataFrame, source: Callable[[int], object]) -> None:
                 far & (far.mean() > 0.5),
                 f"{name} is read as {{{name}:g}} s, but the shot runs from {{start:g}} to "
                 f"{{end:g}} s. Is it in {likely}? State its unit, as in "
-                f"--column '{name}=[{likely}]'",
+                + option("column", f"{name}=[{likely}]"),
             )
     refuse(
         pl.col("cause") != pl.col("cause_max"),
@@ -198,16 +253,16 @@ def _check(shots: pl.DataFrame, source: Callable[[int], object]) -> None:
 
 def with_cause(labels: Mapping[int, Label], wanted: list[str], source: object) -> set[int]:
     """The shots with one of these causes, and those that end without an event."""
-    known = {key(label.cause): label.cause for label in labels.values() if label.cause}
+    known = {cause_key(label.cause): label.cause for label in labels.values() if label.cause}
     for cause in wanted:
-        if key(cause) not in known:
+        if cause_key(cause) not in known:
             choice = ", ".join(sorted(known.values()))
-            fix = f"choose from {choice}" if known else "give a shot list that has, with --labels"
-            raise InputError(f"--cause {cause}: no shot of {source} has that cause; {fix}")
-    keys = set(map(key, wanted))
+            fix = f"choose from {choice}" if known else f"give causes with {option('labels')}"
+            raise InputError(f"{option('cause', cause)}: no shot of {source} has that cause; {fix}")
+    keys = set(map(cause_key, wanted))
     return {
         number
         for number, label in labels.items()
         if (label.disruption_time is None and label.precursor_end is None)
-        or key(label.cause or "") in keys
+        or cause_key(label.cause or "") in keys
     }

@@ -1,4 +1,4 @@
-"""A table's rows under their roles, in SI units and in order, kept in bounded memory."""
+"""Rows in order of shot and time, kept in bounded memory."""
 
 import os
 import tempfile
@@ -10,75 +10,12 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from rtpredict.archive import cells
-from rtpredict.archive.cells import Array, Flaw
-from rtpredict.archive.columns import Reading
-from rtpredict.archive.formats.table import Piece, Table
-from rtpredict.archive.names import ROLES
-from rtpredict.archive.writing import FORMAT_VERSION
-from rtpredict.spec.errors import InputError, RunError
+from rtpredict.archive.cells import Array
+from rtpredict.spec.errors import RunError
 
 MEMORY_BYTES = 256 * 2**20  # Rows beyond these wait in a temporary file.
-FLAT_TOP = 2  # In disruption-py's `time_domain`.
 
 Rows = dict[str, Array]
-
-
-def _checked(table: Table, piece: Piece, base: Mapping[str, Reading], rows: Rows) -> None:
-    def refuse(role: str, wrong: Array, fix: str) -> None:
-        if wrong.any():
-            at = int(wrong.argmax())
-            value = "empty" if np.isnan(rows[role][at]) else f"{rows[role][at]:.15g}"
-            raise InputError(
-                f"{table}: {table.row_word} {piece.first_row + at}: {base[role].column} is "
-                f"{value}; {fix}"
-            )
-
-    for role in {"armed", "disrupted", "simulated", "density_limit_phase"} & rows.keys():
-        flags = rows[role]
-        refuse(role, (flags != 0) & (flags != 1) & ~np.isnan(flags), "write 1 or 0, true or false")
-    if "format_version" in rows:
-        refuse("format_version", rows["format_version"] > FORMAT_VERSION, "upgrade rtpredict")
-    if "shot" in rows:
-        shot = rows["shot"]
-        used = np.logical_or.reduce([~np.isnan(rows[r]) for r in ({"time"} & rows.keys() or rows)])
-        refuse("shot", used & (shot != np.rint(shot)), "give every row a whole shot number")
-        exact = 2 ** (np.finfo(shot.dtype).nmant + 1)
-        refuse("shot", np.abs(shot) > exact, f"as {shot.dtype} it has lost digits: use integers")
-
-
-def take(table: Table, piece: Piece, base: Mapping[str, Reading]) -> tuple[Rows, list[str]]:
-    """One time base's numbers in SI units, and the further columns that turned out to be text."""
-    wanted = {role: reading for role, reading in base.items() if role != "cause"}
-    parsed = cells.numbers(piece, [r.position for r in wanted.values()], table.decimal_comma)
-    rows: Rows = {}
-    texts = []
-    for role, reading in wanted.items():
-        values = parsed[reading.position]
-        if not isinstance(values, Flaw):
-            rows[role] = (
-                values if reading.factor in (1, None) else values * np.float64(reading.factor)
-            )
-        elif role in ROLES:
-            mark = "comma, as other cells do" if table.decimal_comma else "point"
-            raise InputError(
-                f"{table}: {table.row_word} {values.row}: {reading.column} is "
-                f"{values.cell[:40]!r}, which is not a plain number; use a decimal {mark}, with no "
-                "thousands separator or unit, or leave the cell empty"
-            )
-        else:
-            texts.append(role)
-    _checked(table, piece, base, rows)
-    rows.pop("format_version", None)
-    if "time_domain" in rows:
-        domain = rows.pop("time_domain")
-        rows["armed"] = np.where(np.isnan(domain), np.nan, domain == FLAT_TOP)
-    if "psi_norm" in rows:
-        flux = rows.pop("psi_norm")
-        rows["rho"] = np.sqrt(np.where(flux >= 0, flux, np.nan))
-    if "time" in rows:
-        rows["time"] = rows["time"].astype(np.float64, copy=False)
-    return rows, texts
 
 
 def in_order(rows: Rows) -> Rows:

@@ -5,6 +5,8 @@ from functools import cache
 from math import inf, log
 from typing import Any
 
+from rtpredict.spec.errors import RunError, option
+
 # Those that a message suggests. They also spare most files the second that Pint takes to load.
 COMMON: dict[str, dict[str, float]] = {
     "s": {"s": 1, "ms": 1e-3, "us": 1e-6},
@@ -24,9 +26,14 @@ _MIDDLING = {"A": 1e6, "T": 2, "m": 0.7, "m^-3": 7e19, "W": 2e6, "J": 2e5, "eV":
 
 @cache
 def _registry() -> Any:
-    import pint
+    try:
+        import pint
 
-    return pint.UnitRegistry()
+        return pint.UnitRegistry()
+    except Exception as error:  # Some releases of it fail beside some of its own dependencies.
+        raise RunError(
+            f"Pint, which converts units, cannot be loaded ({error}); run: pip install -U pint"
+        ) from error
 
 
 @cache
@@ -43,10 +50,11 @@ def parsed_factor(unit: str, target: str) -> float | None:
     text = re.sub(r"(?<=m)(-?\d)\b", r"^\1", text)  # m-3, as netCDF writes it.
     text = re.sub(r"^/", "1/", text)
     text = re.sub(r"(?i)\bamps\b", "A", text)  # Pint reads it as attometres a second.
+    registry = _registry()
     for spelling in (text, text.lower()):
         try:
             contexts = ["boltzmann"] if target == "eV" else []
-            size = float(_registry().Quantity(spelling).to(target, *contexts).magnitude)
+            size = float(registry.Quantity(spelling).to(target, *contexts).magnitude)
         except Exception:  # Pint's parser raises errors of many kinds.
             continue
         if 0 < size < inf:
@@ -55,9 +63,8 @@ def parsed_factor(unit: str, target: str) -> float | None:
 
 
 def refusal(role: str, column: str, unit: str, target: str) -> str:
-    return (
-        f"{column}: cannot convert {unit!r} to {target}; state its unit, as in "
-        f"--column '{role}={column}[{target}]'"
+    return f"{column}: cannot convert {unit!r} to {target}; state its unit, as in " + option(
+        "column", f"{role}={column}[{target}]"
     )
 
 

@@ -39,7 +39,7 @@ def _signals(found: "Inspection") -> list[list[str]]:
         [
             *(name, own.unit, ", ".join(own.taken_from), _number(own.low), _number(own.high)),
             *(f"{own.rejected:,}", f"{own.expired / frames:.1%}"),
-            *(f"{own.longest_gap * 1e3:.0f} ms", f"{len(own.shots_without):,}"),
+            *(f"{round(own.longest_gap * 1e3, 1):g} ms", f"{len(own.shots_without):,}"),
         ]
         for name, own in found.signals.items()
     ]

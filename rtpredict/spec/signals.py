@@ -38,7 +38,13 @@ SIGNALS: dict[str, Signal] = {
     ),
     "kappa": Signal("1", "Elongation", 0.5, 4, aliases=("elongation",)),
     "q95": Signal("1", "Safety factor at 95% of the flux", 0.5, 100, signless=True),
-    "li": Signal("1", "Internal inductance", 0.1, 10, aliases=("li_3", "internal_inductance")),
+    "li": Signal(
+        "1",
+        "Internal inductance",
+        0.1,
+        10,
+        aliases=("li_3", "internal_inductance", "li_3_mhd", "li_mhd"),
+    ),
     "beta_n": Signal(
         "1",
         "Normalised beta, in % m T/MA",
@@ -63,7 +69,9 @@ SIGNALS: dict[str, Signal] = {
         aliases=("p_in", "p_heat", "p_tot"),
     ),
     "p_rad": Signal("W", "Radiated power", 100, 1e11, aliases=("power_radiated", "radiated_power")),
-    "wmhd": Signal("J", "Stored energy", 100, 2e9, aliases=("energy_mhd", "stored_energy")),
+    "wmhd": Signal(
+        "J", "Stored energy", 100, 2e9, aliases=("energy_mhd", "stored_energy", "plasma_energy")
+    ),
     "locked_mode": Signal(
         "",
         "Locked-mode amplitude, in the machine's unit",

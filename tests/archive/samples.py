@@ -1,9 +1,13 @@
 """Small archives with known contents."""
 
+import re
+
 import numpy as np
 import polars as pl
+import pytest
 
 from rtpredict.archive import open_archive
+from rtpredict.spec.errors import InputError
 
 
 def table(shots=(11, 12), rows=30, step=0.01):
@@ -41,6 +45,17 @@ def saved(folder, content, name="shots.csv"):
 
 def read(paths, machine=None, **options):
     return list(open_archive(paths, machine, **options).shots())
+
+
+def advice(message):
+    """The lines of the column map that a message suggests."""
+    return re.findall(r"columns='([^']*)'", str(message))
+
+
+def refusal(paths, match, machine=None, **options):
+    with pytest.raises(InputError, match=match) as caught:
+        read(paths, machine, **options)
+    return str(caught.value)
 
 
 def assert_same(shots, expected, rtol=1e-12):

@@ -102,7 +102,7 @@ def test_jitter_loses_no_sample_and_uses_none_early(tmp_path):
 
 def test_repeated_rows_must_agree(clean, tmp_path):
     assert_same(read(saved(tmp_path, pl.concat([table(), table()]))), clean)
-    with pytest.raises(InputError, match=r"two values of ip at 0\.01 s.*--column shot="):
+    with pytest.raises(InputError, match=r"two values of ip at 0\.01 s.*columns='shot="):
         read(saved(tmp_path, table().drop("shot", "time_until_disrupt")))
 
 

@@ -46,7 +46,7 @@ def test_spellings_of_one_cause_are_one(four):
 def test_a_disruption_at_an_unknown_time_is_not_clean(four, caplog):
     found = listed(four, "shot,disrupted,disruption_time\n1,yes,0.3\n2,yes,\n3,no,\n4,,\n")
     assert found == {1: Label(0.3), 2: None, 3: Label(), 4: None}
-    assert "1 shots disrupt at a time that is not given" in caplog.text
+    assert "no label for shot 2, marked as disrupting at a time that is not given" in caplog.text
 
 
 def test_zero_and_minus_one_mean_no_disruption(four):
@@ -68,7 +68,7 @@ def test_time_may_count_down_to_the_disruption(tmp_path):
         ("shot,disruption_time,cause\n1,0.31,a{\n1,0.31,b\n", "both 'a{' and 'b'"),
         ("shot,disruption_time,disrupted\n1,0.31,0\n", "not disrupted"),
         ("shot,precursor_start,precursor_end\n1,0.3,0.2\n", "swap"),
-        ("shot,time\n1,0.31\n", "--column disruption_time=COLUMN"),
+        ("shot,time\n1,0.31\n", "columns='disruption_time=COLUMN"),
         ("number,disruption_time\n1,0.31\n", "no shot column"),
         ("shot,disruption_time\n1,#REF!\n", "line 2: disruption_time is '#REF!'"),
         ("shot,disruption_time\n1,soon\n", "line 2: disruption_time is 'soon'"),

@@ -6,16 +6,13 @@ A format is a module here with a function `read`, which is a `Reader`, and a row
 import importlib
 import importlib.util
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-import polars as pl
-
 from rtpredict.archive import recording
-from rtpredict.archive.columns import ColumnMap
-from rtpredict.archive.formats.table import MAX_BYTES, Source, Table
-from rtpredict.spec.errors import InputError, RunError
+from rtpredict.archive.column_map import ColumnMap
+from rtpredict.archive.formats.table import MAX_BYTES, Source, Table, Unread, is_zarr_group
+from rtpredict.spec.errors import InputError
 
 
 class Reader(Protocol):
@@ -44,12 +41,15 @@ FORMATS = {
 }
 _ENDINGS = {ending: name for name, known in FORMATS.items() for ending in known.endings}
 _CLASSES = {kind: name for name, known in FORMATS.items() for kind in known.classes}
-_PLAIN_TEXT = (".txt", ".dat")  # In a folder, these are more often notes than tables.
+_PLAIN_TEXT = (".txt", ".dat")  # Beside other archives, these are more often notes than tables.
 
 
 def _format_of(path: Path) -> str | None:
     if path.is_dir():
-        if (path / "zarr.json").exists() or (path / ".zgroup").exists():
+        # A store may lack its root, if only some of its groups were copied.
+        if is_zarr_group(path) or (
+            path.suffix == ".zarr" and any(map(is_zarr_group, path.iterdir()))
+        ):
             return "zarr"
         return "imas" if (path / "master.h5").exists() else None
     name = path.name.lower()
@@ -60,18 +60,30 @@ def _walk(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         if path.name.startswith((".", "_", "~$")):  # Hidden files, drafts and locks.
             continue
-        if _format_of(path):
-            yield path
-        elif path.is_dir():
+        if path.is_dir() and not _format_of(path):
             yield from _walk(path)
+        else:
+            yield path
 
 
-def _on_disk(path: Path) -> Iterator[Source]:
-    endings, folder = ", ".join(_ENDINGS), None
+def _in_folder(folder: Path, passed_over: list[Unread]) -> list[Path]:
+    every = [path for path in _walk(folder) if path.suffix != ".rtsetup"]  # Part of a recording.
+    files = [path for path in every if _format_of(path)] or [
+        path
+        for path in every
+        if path.suffix.lower() in _PLAIN_TEXT and not path.stem.lower().startswith("readme")
+    ]
+    reason = "in a folder, files are chosen by the endings of their names"
+    passed_over += [Unread(str(path), reason) for path in sorted({*every} - {*files})]
+    return files
+
+
+def _on_disk(path: Path, passed_over: list[Unread]) -> Iterator[Source]:
+    endings, folder = ", ".join([*_ENDINGS, *_PLAIN_TEXT]), None
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if path.is_dir() and not _format_of(path):
-        files, folder = list(_walk(path)), path
+        files, folder = _in_folder(path, passed_over), path
         if not files:
             raise InputError(f"{path}: the folder has no file that ends in {endings}")
     elif _format_of(path) or path.suffix.lower() in _PLAIN_TEXT:
@@ -95,13 +107,14 @@ def _in_memory(data: object, position: str) -> Source:
     )
 
 
-def find_sources(given: Iterable[object]) -> list[Source]:
-    """Each file, store or object once."""
+def find_sources(given: Iterable[object]) -> tuple[list[Source], list[Unread]]:
+    """Each file, store or object once, and the files of a folder that are passed over."""
     given = list(given)
     found: dict[object, Source] = {}
+    passed_over: list[Unread] = []
     for position, each in enumerate(given, 1):
         if isinstance(each, str | Path):
-            for source in _on_disk(Path(each)):
+            for source in _on_disk(Path(each), passed_over):
                 found.setdefault(source.data.resolve(), source)
         else:
             found.setdefault(id(each), _in_memory(each, f" {position}" * (len(given) > 1)))
@@ -111,19 +124,7 @@ def find_sources(given: Iterable[object]) -> list[Source]:
             f"{max(sources, key=lambda source: source.size)}: the archive has {size / 1e9:.0f} GB, "
             f"and the limit is {MAX_BYTES / 1e9:.0f} GB; give it in parts"
         )
-    return sources
-
-
-@contextmanager
-def naming_failures(source: object) -> Iterator[None]:
-    """Turn whatever a library raises on a damaged source into a message that names the source."""
-    try:
-        yield
-    except (InputError, RunError, MemoryError):
-        raise
-    except (Exception, pl.exceptions.PanicException) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{source}: cannot be read ({cause}); is it whole?") from error
+    return sources, passed_over
 
 
 def _reader(name: str, source: Source) -> Reader:

@@ -1,62 +1,34 @@
-"""Tables from the arrays of a netCDF, HDF5 or Zarr file: one for each time base."""
+"""Tables from the arrays of a netCDF, HDF5, Zarr or IMAS source: one for each time base.
 
-import logging
-from collections.abc import Callable, Iterator, Mapping
+An array's time base is the one that the source states for it: by a dimension, by a name, by its
+group, or by a start time and a rate. A length only confirms that, and never chooses it.
+"""
+
+from collections.abc import Iterator
 from math import prod
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from rtpredict.archive import names
-from rtpredict.archive.columns import ColumnMap
+from rtpredict.archive.column_map import ColumnMap
+from rtpredict.archive.formats import layouts
 from rtpredict.archive.formats.table import (
     PIECE_CELLS,
-    Heading,
     Piece,
     Source,
     Table,
+    Unread,
     check_rows,
     group_shot,
-    heading,
+    naming_failures,
 )
-from rtpredict.spec.errors import InputError
+from rtpredict.archive.formats.variables import ROOT, Variable, regular_clock, text_of
+from rtpredict.spec.errors import InputError, option
 
-log = logging.getLogger(__name__)
-
-_RADII = ("rho", "psi_norm")
-
-
-class Variable(NamedTuple):
-    group: PurePosixPath
-    heading: Heading
-    sizes: dict[str, int]  # By dimension, in order.
-    read: Callable[[tuple[slice, ...]], Any]
-
-    def fits(self, other: "Variable") -> bool:
-        """Whether it gives one value for each of the other's."""
-        return self.sizes.items() <= other.sizes.items() and other.group.is_relative_to(self.group)
-
-
-def text_of(value: Any) -> str:
-    value = np.asarray(value).ravel()[0] if np.size(value) else ""
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-
-
-def heading_of(name: str, attributes: Mapping[str, Any]) -> Heading:
-    stated = [text_of(attributes[key]) for key in attributes if key.lower() in ("units", "unit")]
-    name, unit = heading(name)
-    return Heading(name, stated[0].strip() if stated else unit)
-
-
-def constants(
-    group: PurePosixPath, attributes: Mapping[str, Any], column_map: ColumnMap
-) -> Iterator[Variable]:
-    """The attributes that give a shot's number or its label."""
-    for name, value in attributes.items():
-        if column_map.role_of(name) in ("shot", "simulated", *names.LABELS) and np.size(value) == 1:
-            yield Variable(group, Heading(name), {}, np.asarray(value).reshape(()).__getitem__)
+_BY_PLACE = 9  # Ranks behind every time base that is named for its signal.
 
 
 def _series(values: Any) -> pl.Series:
@@ -67,7 +39,7 @@ def _series(values: Any) -> pl.Series:
     return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
 
 
-def _pieces(columns: list[Variable], sizes: dict[str, int]) -> Iterator[Piece]:
+def _pieces(source: Source, columns: list[Variable], sizes: dict[str, int]) -> Iterator[Piece]:
     outer, *inner = sizes
     across = prod(sizes[dimension] for dimension in inner)
     step = max(1, PIECE_CELLS // (len(columns) * max(across, 1)))
@@ -76,113 +48,212 @@ def _pieces(columns: list[Variable], sizes: dict[str, int]) -> Iterator[Piece]:
         shape = sizes | {outer: stop - start}
         cells = {}
         for position, variable in enumerate(columns):
-            own = list(variable.sizes)
-            part = tuple(slice(start, stop) if name == outer else slice(None) for name in own)
-            values = np.asarray(variable.read(part))
-            values = values.transpose([own.index(name) for name in shape if name in own])
-            values = values.reshape([size if name in own else 1 for name, size in shape.items()])
+            axes = list(variable.sizes)
+            part = tuple(slice(start, stop) if name == outer else slice(None) for name in axes)
+            with naming_failures(f"{source}, array {variable.heading.path}"):
+                values = np.asarray(variable.read(part))
+            values = values.transpose([axes.index(name) for name in shape if name in axes])
+            values = values.reshape([size if name in axes else 1 for name, size in shape.items()])
             cells[str(position)] = _series(np.broadcast_to(values, [*shape.values()]).ravel())
         yield Piece(pl.DataFrame(cells), start * across + 1)
 
 
-def _clock(
-    source: Source, variable: Variable, clocks: list[Variable], roles: ColumnMap
-) -> Variable | None:
-    """Its time base: one named for it, or else the nearest that is the right length."""
+class _ShotArrays:
+    """The arrays of one shot's group, or of a source whose groups are not shots."""
 
-    def distance(clock: Variable) -> tuple[bool, int, float]:
-        name = clock.heading.name
-        own = names.same(names.timed_by(name) or "", variable.heading.name)
-        known = names.claim(name)
-        rank = known.rank if known else -1 if roles.role_of(name) else 99
-        return not own, -len(clock.group.parts), rank
+    def __init__(self, source: Source, variables: list[Variable], column_map: ColumnMap) -> None:
+        self._source, self._column_map = source, column_map
+        self._roles = {id(v): column_map.role_at(source, v.heading) for v in variables}
+        self._scales = {path for variable in variables for path in variable.scales}
+        self._regular: dict[object, Variable] = {}
+        self.clocks = [variable for variable in variables if self._is_clock(variable, variables)]
+        self._guides = [v for v in variables if self._role(v) in ("shot", *names.RADII)]
+        self._guides.sort(key=lambda guide: -len(guide.group.parts))
+        axes = {id(variable) for variable in self.clocks + self._guides}
+        self._signals = [variable for variable in variables if id(variable) not in axes]
+        self.unread: list[Unread] = []
 
-    fitting = sorted((clock for clock in clocks if clock.fits(variable)), key=distance)
-    if len(fitting) > 1 and distance(fitting[0]) == distance(fitting[1]):
-        name = variable.heading.name
-        if roles.role_of(name):
-            raise InputError(
-                f"{source}: the time base of {name} could be {fitting[0].heading.name} or "
-                f"{fitting[1].heading.name}; rename the right one time_{name}"
+    def _role(self, variable: Variable) -> str | None:
+        return self._roles.get(id(variable))
+
+    def _is_clock(self, variable: Variable, variables: list[Variable]) -> bool:
+        heading, role = variable.heading, self._role(variable)
+        if not variable.sizes or role:
+            return bool(variable.sizes) and role == "time"
+        is_axis = heading.name in variable.sizes or variable.path in self._scales
+        if self._column_map.states_clock(self._source, heading) or (
+            is_axis and (heading.unit in ("s", "ms", "us") or "time" in heading.name.lower())
+        ):
+            return True
+        served = names.timed_by(heading.name)
+        return served is not None and (
+            "time" in heading.name.lower()
+            or any(names.same(served, other.heading.name) for other in variables)
+        )
+
+    def _distance(self, clock: Variable, variable: Variable) -> tuple[float, ...] | None:
+        """The least is that of the array's time base. None if nothing links the two."""
+        rank = self._column_map.serves(self._source, clock.heading, variable.heading)
+        if clock.path in variable.scales:
+            rank = 0
+        if rank != 0 and not clock.reaches(variable):
+            return None
+        if rank is None:
+            if variable.named_dimensions:
+                if not clock.fits(variable):
+                    return None
+            elif self._role(clock) != "time":
+                return None
+            rank = _BY_PLACE
+        known = self._column_map.claim(self._source, clock.heading)
+        return rank, -len(clock.group.parts), known.rank if known else 99
+
+    def _clock(self, variable: Variable) -> Variable | None:
+        linked = [(far, c) for c in self.clocks if (far := self._distance(c, variable))]
+        linked.sort(key=lambda pair: pair[0])
+        is_stated = linked and linked[0][0][0] < _BY_PLACE
+        if not is_stated and (regular := regular_clock(variable)):
+            return self._regular.setdefault((regular.heading, *regular.sizes.items()), regular)
+        if len(linked) > 1 and linked[0][0] == linked[1][0]:
+            first, second = (clock.heading.path for _, clock in linked[:2])
+            if self._role(variable):
+                self._refuse(variable, f"could be timed by {first} or by {second}", first)
+            return None
+        if linked and linked[0][1].fits(variable):
+            return linked[0][1]
+        is_constant = any(self._role(g) == "shot" and variable.fits(g) for g in self._guides)
+        is_timed = self._role(variable) in (*names.MEASURED, "armed", "time_domain")
+        if linked and is_timed and len(variable.sizes) == 1 and not is_constant:
+            clock = linked[0][1]
+            self._refuse(
+                variable,
+                f"has {prod(variable.sizes.values())} values, but its time base "
+                f"{clock.path[1:]} has {prod(clock.sizes.values())}",
+                next((c.heading.path for c in self.clocks if self._is_spare(c, variable)), "NAME"),
             )
         return None
-    return fitting[0] if fitting else None
+
+    def _is_spare(self, clock: Variable, variable: Variable) -> bool:
+        return clock.fits(variable) and clock.reaches(variable)
+
+    def _refuse(self, variable: Variable, fault: str, clock: str) -> None:
+        choice = option("column", f"time_{self._role(variable)}={clock}")
+        raise InputError(
+            f"{self._source}: {variable.heading.path} {fault}; write it again with a time for each "
+            f"value, or name its time base, as in {choice}"
+        )
+
+    def _axes(self, variable: Variable, clock: Variable) -> list[Variable]:
+        """Its time base, its shot numbers if it has any, and its radii if it is a profile."""
+        guides = [g for g in self._guides if g.fits(variable) and g.reaches(variable)]
+        axes = [clock, *[guide for guide in guides if self._role(guide) == "shot"][:1]]
+        role = self._role(variable) or names.role_of(variable.heading.name)
+        spanned = {name for axis in axes for name in axis.sizes}
+        if role in (*names.EDGE, *names.EDGE.values()) and (
+            spanned != set(variable.sizes) or len(spanned) == 1
+        ):
+            axes += [g for g in guides if self._role(g) in names.RADII and g.sizes]
+        return axes
+
+    def columns(self) -> list[tuple[list[Variable], dict[str, int]]]:
+        """For each table, its arrays with the time base first, and its dimensions."""
+        tables: dict[object, tuple[list[Variable], dict[str, int]]] = {}
+        untimed = []
+        for variable in self._signals:
+            if not variable.sizes or (clock := self._clock(variable)) is None:
+                untimed.append(variable)
+                continue
+            axes = self._axes(variable, clock)
+            if {name for axis in axes for name in axis.sizes} == set(variable.sizes):
+                place = (*map(id, axes), *sorted(variable.sizes))
+                tables.setdefault(place, (axes, variable.sizes))[0].append(variable)
+            else:
+                self._leave(variable, "it has several values at each time")
+        # A label or a constant joins the first table that has its dimensions, and is no profile.
+        found = sorted(
+            tables.values(), key=lambda t: any(self._role(v) in names.RADII for v in t[0])
+        )
+        timed = {self._role(variable) for columns, _ in found for variable in columns}
+        by_shot = {name for g in self._guides if self._role(g) == "shot" for name in g.sizes}
+        for variable in untimed:
+            role = self._role(variable)
+            homes = [c for c, sizes in found if variable.sizes.items() <= sizes.items()]
+            if role and role not in timed and homes and variable.sizes.keys() <= by_shot:
+                homes[0].append(variable)
+            elif variable.heading.name not in variable.sizes:  # A coordinate is no signal.
+                self._leave(variable, "the source states no time base for it")
+        return found
+
+    def _leave(self, variable: Variable, reason: str) -> None:
+        role = self._role(variable) or names.role_of(variable.heading.name)
+        self.unread.append(Unread(variable.heading.path, reason, role))
+
+
+def _by_shot(
+    source: Source, variables: list[Variable], column_map: ColumnMap
+) -> dict[PurePosixPath, list[Variable]]:
+    """The arrays under each group that is named for a shot or states one, and the rest."""
+    roles = [column_map.role_at(source, variable.heading) for variable in variables]
+    signals = [v for v, r in zip(variables, roles, strict=True) if v.sizes and r in names.MEASURED]
+    stating = [at for at, role in enumerate(roles) if role == "shot"]
+    if len(stating) == 1 and not any(map(variables[stating[0]].reaches, signals)):
+        variables[stating[0]] = variables[stating[0]]._replace(group=ROOT)  # As in meta/shot.
+    stated = {variables[at].group for at in stating}
+
+    def root(variable: Variable, numbered: bool) -> PurePosixPath:
+        inward = [*reversed(variable.group.parents), variable.group]
+        shots = (g for g in inward if g in stated or (numbered and group_shot(g.name) is not None))
+        return next(shots, ROOT)
+
+    # Beside the signals of one shot, numbered groups are its channels.
+    numbered = not any(root(variable, True) == ROOT for variable in signals)
+    found: dict[PurePosixPath, list[Variable]] = {}
+    for variable in variables:
+        top = root(variable, numbered)
+        within = "/".join(variable.heading.group.split("/")[len(top.parts) - 1 :])
+        found.setdefault(top, []).append(
+            variable._replace(heading=variable.heading._replace(group=within))
+        )
+    return found
+
+
+def _placed(variable: Variable) -> Variable:
+    """Put a time where it applies, for three layouts that keep it in a group of its own."""
+    heading, group = variable.heading, variable.group
+    if heading.known_as:
+        return variable
+    if names.role_of(heading.name) == "time" and not variable.sizes:  # disruption/time
+        parent = heading.group.rpartition("/")[2]
+        return variable._replace(heading=heading._replace(known_as=f"{parent}_time"))
+    if names.role_of(group.name) != "time":
+        return variable
+    if not heading.leaf:  # time/ip, beside data/ip
+        heading = heading._replace(name=f"time_{heading.name}")
+    return variable._replace(group=group.parent, heading=heading)  # Or time/data.
 
 
 def tables(source: Source, variables: list[Variable], column_map: ColumnMap) -> Iterator[Table]:
-    """Groups that are named for a shot, or that state one, are read one by one."""
-    shots: dict[PurePosixPath, list[Variable]] = {}
-    stating = {v.group for v in variables if column_map.role_of(v.heading.name) == "shot"}
-    for variable in variables:
-        outward = [variable.group, *variable.group.parents]
-        roots = [at for at in outward if at in stating or group_shot(at.name) is not None]
-        shots.setdefault(roots[-1] if roots else PurePosixPath("/"), []).append(variable)
-    common = [] if PurePosixPath("/") in stating else shots.get(PurePosixPath("/"), [])
+    variables, unread = layouts.select(source, variables, column_map)
+    shots = _by_shot(source, [_placed(variable) for variable in variables], column_map)
+    shared = _ShotArrays(source, shots.get(ROOT, []), column_map).clocks
     found = False
-    for root, own in shots.items():
-        inherited = [] if own is common else [v for v in common if _is_clock(v, column_map)]
-        for table in _shot_tables(source, root, own + inherited, column_map):
-            found = True
-            yield table
+    for root, members in shots.items():
+        arrays = _ShotArrays(source, members + ([] if root == ROOT else shared), column_map)
+        for (clock, *columns), sizes in arrays.columns():
+            check_rows(source, prod(sizes.values()))
+            yield Table(
+                source,
+                (clock.heading._replace(known_as="time"), *(each.heading for each in columns)),
+                _pieces(source, [clock, *columns], sizes),
+                group=clock.heading.group,
+                shot=group_shot(root.name),
+                unread=unread + arrays.unread,
+            )
+            found, unread, arrays.unread = True, [], []
     if not found:
-        listed = ", ".join(dict.fromkeys(v.heading.name for v in variables[:20])) or "no arrays"
+        paths = list(dict.fromkeys(v.heading.path for v in variables if v.sizes))
         raise InputError(
-            f"{source}: no time base of the same length as a signal, among {listed}; name it with "
-            "--column time=NAME"
+            f"{source}: no signal has a time base, among {', '.join(paths[:20]) or 'no arrays'}. "
+            f"If one of these is the time, name it with {option('column', 'time=NAME')}; if not, "
+            "add an array `time`, or give each array the attributes StartTime and SampleRate"
         )
-
-
-def _is_clock(variable: Variable, column_map: ColumnMap) -> bool:
-    name = variable.heading.name
-    role = column_map.role_of(name)
-    in_seconds = variable.heading.unit in ("s", "ms") and name in variable.sizes
-    named = names.timed_by(name) and "time" in name.lower()
-    return bool(variable.sizes and (role == "time" or (not role and (named or in_seconds))))
-
-
-def _shot_tables(
-    source: Source, root: PurePosixPath, variables: list[Variable], column_map: ColumnMap
-) -> Iterator[Table]:
-    def role(variable: Variable) -> str | None:
-        return column_map.role_of(variable.heading.name)
-
-    clocks = [variable for variable in variables if _is_clock(variable, column_map)]
-    guides = [variable for variable in variables if role(variable) in ("shot", *_RADII)]
-    guides.sort(key=lambda guide: -len(guide.group.parts))
-    untimed: list[Variable] = []
-    groups: dict[object, list[Variable]] = {}
-    for variable in variables:
-        if _is_clock(variable, column_map) or role(variable) in ("shot", *_RADII):
-            continue
-        clock = _clock(source, variable, clocks, column_map)
-        if clock is None:
-            untimed += [variable] if role(variable) else []
-            continue
-        axes = [clock, *[g for g in guides if role(g) == "shot" and g.fits(variable)][:1]]
-        if role(variable) in ("n_e", "t_e", "n_edge", "t_edge"):
-            spanned = {name for axis in axes for name in axis.sizes}
-            radii = [g for g in guides if role(g) in _RADII and g.fits(variable)]
-            axes += radii if spanned != set(variable.sizes) or len(spanned) == 1 else []
-        # An array with a further dimension, such as a camera's channels, is no signal.
-        if {name for axis in axes for name in axis.sizes} == set(variable.sizes):
-            place = (variable.group, *map(id, axes), *sorted(variable.sizes))
-            groups.setdefault(place, axes).append(variable)
-        elif role(variable):
-            untimed.append(variable)
-    for columns in groups.values():
-        last = columns[-1]
-        check_rows(source, prod(last.sizes.values()))
-        # A label or a constant joins the first table that has its dimensions.
-        steady = [v for v in untimed if v.sizes.items() <= last.sizes.items()]
-        untimed = [v for v in untimed if not any(v is other for other in steady)]
-        time = columns[0].heading if role(columns[0]) else columns[0].heading._replace(name="time")
-        yield Table(
-            source,
-            (time, *(variable.heading for variable in columns[1:] + steady)),
-            _pieces(columns + steady, last.sizes),
-            group="/".join(last.group.relative_to(root).parts),
-            shot=group_shot(root.name),
-        )
-    for variable in untimed if groups else ():
-        name = variable.group / variable.heading.name
-        log.warning("%s: %s is not read: it does not have one value for each time", source, name)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rtpredict.archive.columns import ColumnMap
+from rtpredict.archive.column_map import ColumnMap
 from rtpredict.archive.formats.table import PIECE_CELLS, Piece, Source, Table, check_rows, heading
 
 
@@ -17,6 +17,10 @@ def _from_pandas(column: Any) -> pl.Series:
     if column.dtype.kind in "biuf":  # A type that allows missing values.
         return pl.Series(column.to_numpy(float, na_value=np.nan))
     cells = column.to_numpy(object, na_value=None)
+    if any(isinstance(cell, np.ndarray | list) for cell in cells):
+        arrays = [np.asarray([] if cell is None else cell) for cell in cells]
+        if all(array.ndim == 1 and array.dtype.kind in "biuf" for array in arrays):
+            return pl.Series([pl.Series(array.astype(float)) for array in arrays])
     return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
 
 
@@ -49,6 +53,8 @@ def read(source: Source, column_map: ColumnMap) -> Iterator[Table]:
             rows = rows.with_columns(pl.nth(at).dt.total_nanoseconds() / 1e9)
             headings[at] = headings[at]._replace(unit="s")
     step = PIECE_CELLS // max(len(names), 1)
+    if any(kind.is_nested() for kind in rows.collect_schema().dtypes()):  # A row may be a shot.
+        step = max(1, min(step, count * PIECE_CELLS * 4 // (source.size + 1)))
     size = source.size * step // max(count, step)
     pieces = (Piece(rows.slice(at, step).collect(), at + 1, size) for at in range(0, count, step))
     yield Table(source, tuple(headings), pieces)

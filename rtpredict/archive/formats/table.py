@@ -1,14 +1,15 @@
 """What every reader takes and gives: a source, and tables whose rows come in pieces."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, RunError
 
 MAX_BYTES = 100 * 10**9  # Of an archive's files.
 MAX_ROWS = 10**9  # Of one table.
@@ -31,6 +32,11 @@ class Source:
     def path(self) -> Path | None:
         return self.data if isinstance(self.data, Path) else None
 
+    @property
+    def stem(self) -> str:
+        """What the column map calls it."""
+        return self.path.stem if self.path else self.name
+
     def __str__(self) -> str:
         return self.name
 
@@ -38,6 +44,21 @@ class Source:
 class Heading(NamedTuple):
     name: str
     unit: str = ""  # As the file states it.
+    group: str = ""  # The groups that it is in, with / between them.
+    leaf: str = ""  # The array, such as `data`, if `name` is that of a group.
+    known_as: str = ""  # The name that says what it is, where a known layout gives another.
+
+    @property
+    def path(self) -> str:
+        return f"{self.group}/{self.name}" if self.group else self.name
+
+
+class Unread(NamedTuple):
+    """Something in a source that gives no signal."""
+
+    name: str
+    reason: str
+    role: str | None = None  # What its name alone would make it.
 
 
 class Piece(NamedTuple):
@@ -51,8 +72,9 @@ class Table:
     source: Source
     headings: tuple[Heading, ...]
     pieces: Iterable[Piece]
-    group: str = ""  # Where it is inside the file.
-    shot: int | None = None  # As an attribute or a group's name gives it.
+    group: str = ""  # Where its time base is inside the file.
+    shot: int | None = None  # If the file states it, though not in a column.
+    unread: Sequence[Unread] = ()
     row_word: str = "row"
     decimal_comma: bool = False
 
@@ -74,6 +96,26 @@ def heading(text: str) -> Heading:
     return Heading(match[1], match[match.lastindex or 0].strip()) if match else Heading(text)
 
 
+@contextmanager
+def naming_failures(source: object) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged source into a message that names the source."""
+    try:
+        yield
+    except (InputError, RunError, MemoryError):
+        raise
+    except ImportError as error:
+        raise RunError(
+            f"{source}: a library that reads it is broken ({error}); reinstall it"
+        ) from error
+    except (Exception, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{source}: cannot be read ({cause}); is it whole?") from error
+
+
+def is_zarr_group(folder: Path) -> bool:
+    return (folder / "zarr.json").exists() or (folder / ".zgroup").exists()
+
+
 def check_rows(source: Source, rows: int) -> None:
     if rows > MAX_ROWS:
         raise InputError(
@@ -83,20 +125,25 @@ def check_rows(source: Source, rows: int) -> None:
 
 def group_shot(name: str) -> int | None:
     """The number of a group or a folder that is named for a shot, as `30420` or `shot_30420` is."""
-    match = re.fullmatch(r"(?:shot|pulse|discharge)?[ _#=-]?(\d{1,15})", name, re.IGNORECASE)
+    match = re.fullmatch(r"(?i)(?:shot|pulse|discharge)?[ _#=-]?(\d{1,15})(?:\.zarr)?", name)
     return int(match[1]) if match else None
 
 
-def named_shot(source: Source) -> tuple[int, object]:
+def named_shot(source: Source) -> tuple[int, Path] | None:
     """The shot of a file that states none, and the file or the folder whose name gave it."""
-    if not (path := source.path):
-        return 0, source
-    folder = group_shot(path.parent.name)
-    runs = (
-        re.findall(r"(?i)(?:shot|pulse)[ _#-]?(\d{1,15})", path.stem)
-        or re.findall(r"\d{4,15}", path.stem)
-        or re.findall(r"(?<![^ _#-])\d{1,3}(?![^ _.-])", path.stem)  # Not the 95 of q95.csv.
-    )
+    if not source.path:
+        return None
+    path = source.path.absolute()
+    depth = len(source.path.relative_to(source.folder).parts) if source.folder else 1
+    numbered = (group_shot(folder.name) for folder in path.parents[:depth])
+    folder = next((number for number in numbered if number is not None), None)
     if folder is not None and "=" in path.parent.name:  # A partition, whose parts are numbered.
         return folder, path.parent
-    return int(max(runs, key=len)) if runs else folder or 0, path
+    undated = re.sub(r"(?<!\d)(19|20)\d\d[-_.]\d\d[-_.]\d\d(?!\d)", "", path.stem)
+    runs = re.findall(r"(?i)(?:shot|pulse)[ _#-]?(\d{1,15})", undated)
+    runs = runs or re.findall(r"\d{4,15}", undated)
+    if not runs and (folder is None or folder < 1000 or undated.isdigit()):  # Not 30420/probe_2.
+        runs = re.findall(r"(?<![^ _#-])\d{1,3}(?![^ _.-])", undated)  # Nor the 95 of q95.csv.
+    if runs:
+        return int(max(runs, key=len)), path
+    return None if folder is None else (folder, path)

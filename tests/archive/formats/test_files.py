@@ -195,24 +195,15 @@ def test_hdf5_from_pandas(clean, tmp_path):
         read(tmp_path / "c.h5")
 
 
-def test_hdf5_without_a_time_base(tmp_path, caplog):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file.update({"ip": COLUMNS["ip"], "time": [0.1, 0.2]})
-    with pytest.raises(InputError, match=r"no time base of the same length.*ip"):
-        read(tmp_path / "a.h5")
-    with h5py.File(tmp_path / "a.h5", "a") as file:
-        file["n_e"] = [1e19, 2e19]
-    assert open_archive(tmp_path / "a.h5").signals == ["n_e"]
-    assert "/ip is not read" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("backend", "version"), [("netcdf", None), ("hdf5", None), ("netcdf", "3.39.0")]
 )
 def test_imas_summary(backend, version, tmp_path):
     import imas
 
-    from rtpredict.archive.formats.imas import NODES
+    from rtpredict.archive.formats.layouts import SUMMARY_NODES
+
+    nodes = {name: f"{path}/value" for path, name in SUMMARY_NODES.items()}
 
     summary = imas.IDSFactory(version).summary()
     summary.ids_properties.homogeneous_time = 1
@@ -226,7 +217,7 @@ def test_imas_summary(backend, version, tmp_path):
     }
     levels |= {"power_radiated": 2e6, "n_e": 5e19, "minor_radius": 0.5, "elongation": 1.7}
     for name, level in levels.items():
-        summary[NODES[name]] = np.append(imas.ids_defs.EMPTY_FLOAT, np.full(29, level))
+        summary[nodes[name]] = np.append(imas.ids_defs.EMPTY_FLOAT, np.full(29, level))
     summary.global_quantities.r0.value = 1.65
     summary.disruption.time.value = 0.31
     path = tmp_path / ("41570.nc" if backend == "netcdf" else "41570")
@@ -234,7 +225,7 @@ def test_imas_summary(backend, version, tmp_path):
     with imas.DBEntry(uri, "w", dd_version=version) as entry:
         entry.put(summary)
     if not version:
-        assert all(summary.metadata[place] for name, place in NODES.items() if name != "li")
+        assert all(summary.metadata[nodes[name]] for name in nodes.keys() - {"li", "li_mhd"})
 
     (shot,) = read(path)
     assert (shot.number, shot.label) == (41570, Label(0.31))

@@ -79,7 +79,7 @@ def test_compressed_and_oddly_named_files(clean, tmp_path):
         ("", "the file is empty"),
         (HEADER, "no rows"),
         (PLAIN.encode("utf-16"), "UTF-8"),
-        (PLAIN.replace("time,", "when,"), "no time column.*--column time="),
+        (PLAIN.replace("time,", "when,"), "no time column.*columns='time="),
         (PLAIN.replace("816000.5", "about 816000"), "line 3: ip is 'about 816000'"),
         (PLAIN.replace("816000.5", '"816,000.5"'), "line 3: ip is '816,000.5'"),
         (PLAIN.replace("816000.5", "816000,5"), "line 3 has more cells"),
