@@ -29,7 +29,7 @@ class _Handler(logging.Handler):
         self._windows[record.msg] = start, count + 1
         if count < BURST:
             with suppress(queue.Full):
-                self._lines.put_nowait(f"rtpredict serve: {self.format(record)}{note}\n".encode())
+                self._lines.put_nowait(f"{self.format(record)}{note}\n".encode())
 
 
 def _write(lines: queue.Queue[bytes], descriptor: int) -> None:
@@ -39,13 +39,14 @@ def _write(lines: queue.Queue[bytes], descriptor: int) -> None:
 
 
 @contextmanager
-def detached_log() -> Iterator[None]:
+def detached_log(command: str = "serve") -> Iterator[None]:
     """Hand the package's log to a thread, which alone ever waits for standard error."""
     lines: queue.Queue[bytes] = queue.Queue(BACKLOG)
     descriptor = sys.stderr.fileno() if sys.stderr else -1
     writer = threading.Thread(target=_write, args=(lines, descriptor), daemon=True)
     writer.start()
     logger, handler = logging.getLogger("rtpredict"), _Handler(lines)
+    handler.setFormatter(logging.Formatter(f"rtpredict {command}: %(message)s"))
     logger.addHandler(handler)
     logger.propagate = False
     try:
