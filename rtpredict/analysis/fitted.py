@@ -2,16 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from math import isnan
 
 import numpy as np
 
 from rtpredict.analysis.examples import Examples
+from rtpredict.analysis.running import under_profile_arming
 from rtpredict.analysis.scoring import score_shots
 from rtpredict.analysis.scoring.evaluation import Evaluation
+from rtpredict.engine import Engine
 from rtpredict.spec.model import Model
 from rtpredict.spec.setup import Setup, place
-from rtpredict.spec.shot import Floats, Trace
+from rtpredict.spec.shot import UNSAID, Floats, Trace
 
 NAME = "model"  # Of the one detector in these traces.
 
@@ -32,28 +35,32 @@ def traces_from(examples: Examples, scores: Floats) -> list[Trace]:
         Trace(
             shot=example.shot.number,
             time=example.shot.time,
-            state=np.zeros(len(own), np.int8),
+            state=np.zeros(len(part), np.int8),
             armed=example.armed,
-            scores={NAME: own},
+            scores={NAME: part},
             time_to_disruption={},
             features={},
             alarm_time=None if isnan(alarm) else alarm,
             alarm_detector=None if isnan(alarm) else NAME,
         )
-        for example, own, alarm in zip(
+        for example, part, alarm in zip(
             examples.shots, np.split(scores, line.starts[1:]), alarms, strict=True
         )
     ]
 
 
-def traces(fitted: Model | Baseline, examples: Examples) -> list[Trace]:
-    from rtpredict.engine import Engine  # So Numba loads while the archive is being read.
-
+def traces(fitted: Model | Baseline, examples: Examples, both_armings: bool = True) -> list[Trace]:
+    """One for each of the examples. That of a shot with an arming column carries a second."""
     if isinstance(fitted, Baseline):
         return traces_from(examples, fitted.scores(examples))
     machine = examples.machine
     engine = Engine(Setup(machine=machine, detectors=[place(NAME, fitted, machine)]))
-    return [engine.run(example.shot) for example in examples.shots]
+    return [
+        replace(engine.run(shot), under_profile=under_profile_arming(engine, shot))
+        if both_armings and (shot.armed != UNSAID).any()
+        else engine.run(shot)
+        for shot in (example.shot for example in examples.shots)
+    ]
 
 
 def score_traces(
@@ -62,7 +69,7 @@ def score_traces(
     """`found` has a trace for each of the examples."""
     outline = Setup(machine=examples.machine).outline()
     outline["detectors"][NAME] = {
-        "kind": "perceptron" if time_constant else "boundary",
+        "kind": NAME,
         "predicts_time": bool(time_constant),
         "advisory": False,
         "signals": [],

@@ -5,16 +5,19 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
+
+from rtpredict.engine import Engine
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.quantities import signals_behind
 from rtpredict.spec.setup import Setup
-from rtpredict.spec.shot import Shot, Trace
+from rtpredict.spec.shot import UNSAID, Shot, Trace
 
 if TYPE_CHECKING:
     from rtpredict.archive import Archive
-    from rtpredict.engine import Engine
 
 Run = tuple[Shot, Trace]
 Item = TypeVar("Item")
@@ -22,8 +25,6 @@ Item = TypeVar("Item")
 BATCH_FRAMES = 30_000  # Small enough to stay in the processor's cache.
 BATCHES_AHEAD = 8  # Bounds the memory.
 MAX_THREADS = 4  # Beyond this they wait for the interpreter, not for the kernel.
-
-_LOADING = threading.Lock()
 
 
 def batches(items: Iterable[Item], frames_in: Callable[[Item], int]) -> Iterator[list[Item]]:
@@ -44,31 +45,27 @@ def read_shots(archive: "Archive", machine: Machine, names: Iterable[str]) -> It
     return archive.shots(machine.period, signals_behind(["ip", *names]))
 
 
-def load_engine(setup: Setup, extra: Sequence[str] = ()) -> "Engine":
-    """The first takes a second, for Numba, which another thread can spend on reading."""
-    with _LOADING:  # So that an empty cache is filled once.
-        from rtpredict.engine import Engine
-
-        return Engine(setup, extra)
+def under_profile_arming(engine: Engine, shot: Shot) -> Trace:
+    """The shot's trace if no frame had said whether it is armed."""
+    return engine.run(replace(shot, armed=np.full(len(shot.time), UNSAID, np.int8)))
 
 
 def run_shots(
     setup: Setup, shots: Iterable[Shot], *, features: bool = False, extra: Sequence[str] = ()
 ) -> Iterator[Run]:
     """Each shot with its trace, in order. Shots are read while threads run the ones before."""
-    own = threading.local()
+    per_thread = threading.local()
 
-    def engine() -> "Engine":
-        if not hasattr(own, "engine"):
-            own.engine = load_engine(setup, extra)
-        made: Engine = own.engine
+    def engine() -> Engine:
+        if not hasattr(per_thread, "engine"):
+            per_thread.engine = Engine(setup, extra)
+        made: Engine = per_thread.engine
         return made
 
     def run(batch: list[Shot]) -> list[Run]:
         return [(shot, engine().run(shot, features=features)) for shot in batch]
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
-        pool.submit(engine)  # Numba loads while the first shots are being read.
         pending: deque[Future[list[Run]]] = deque()
         for batch in batches(shots, lambda shot: len(shot.time)):
             pending.append(pool.submit(run, batch))

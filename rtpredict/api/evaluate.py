@@ -10,10 +10,11 @@ from typing import Any, Unpack, get_args
 import polars as pl
 
 from rtpredict.analysis.running import Run, read_shots, run_shots
-from rtpredict.analysis.scoring import FALSE_ALARM_TARGET, score_shots
+from rtpredict.analysis.scoring import score_shots
 from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.analysis.scoring.metrics import Figure
 from rtpredict.analysis.scoring.rule import Event
+from rtpredict.analysis.scoring.thresholds import Aim
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import require_choice, verb
 from rtpredict.api.read import Choice, Profile, Source, open_source, usable_signals
@@ -39,6 +40,9 @@ SHOT_COLUMNS: dict[str, Any] = {
     "detector": pl.String,
     "predicted_warning_time": pl.Float64,
     "remarks": pl.List(pl.String),
+    "event_time": pl.Float64,
+    "phase": pl.String,
+    "note": pl.String,
 }
 
 
@@ -48,6 +52,7 @@ class Scores(Result):
 
     evaluation: Evaluation
     traces: Callable[[], Iterable[Trace]] = tuple
+    all_figures: bool = False  # Whether it shows every figure, or only the main ones.
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -58,6 +63,19 @@ class Scores(Result):
     def shots(self) -> pl.DataFrame:
         """A row a shot, with its alarm and its outcome."""
         return pl.DataFrame(self.evaluation.shots, schema=SHOT_COLUMNS, orient="row")
+
+    @cached_property
+    def detectors(self) -> pl.DataFrame:
+        """A row for each shot and detector: how the shot would have gone with that one alone."""
+        kinds: dict[str, Any] = {"outcome": pl.String, "blind": pl.Boolean}
+        parts = [
+            pl.DataFrame(
+                columns, schema={key: kinds.get(key, pl.Float64) for key in columns}
+            ).select(self.shots["shot"], pl.lit(name).alias("detector"), pl.all())
+            for name in self.evaluation.detectors
+            for columns in [self.evaluation.detector_outcomes(name)]
+        ]
+        return pl.concat(parts)
 
     @cached_property
     def figures(self) -> pl.DataFrame:
@@ -75,7 +93,7 @@ class Scores(Result):
         return self.evaluation.as_json()
 
     def blocks(self) -> list[Block]:
-        return describe(self.evaluation)
+        return describe(self.evaluation, self.all_figures)
 
 
 def _written(runs: Iterable[Run], write: Callable[[Trace], None]) -> Iterator[Run]:
@@ -117,7 +135,10 @@ def evaluate(
     mitigation_time: float | None = None,
     config: str | Path | None = None,
     event: Event = "disruption",
-    false_alarm_rate: float = FALSE_ALARM_TARGET,
+    false_alarm_rate: float | None = None,
+    early_alarm_rate: float | None = None,
+    miss_cost: float | None = None,
+    all_figures: bool = False,
     trace: str | Path | None = None,
     report: str | Path | None = None,
     force: bool = False,
@@ -126,10 +147,11 @@ def evaluate(
     """Score models on shots, with the service's own engine.
 
     Each model is a shipped model's name, a path, or the result of `train`. The result has
-    `summary`, and the Polars tables `shots`, `figures` and `trace`. The keywords are the flags of
-    `rtpredict evaluate`, and `rtpredict.read` describes those that choose the shots.
+    `summary`, and the Polars tables `shots`, `detectors`, `figures` and `trace`. The keywords
+    are the flags of `rtpredict evaluate`. `rtpredict.read` describes those that choose the shots.
     """
     require_choice("event", event, get_args(Event))
+    aim = Aim(false_alarm_rate, early_alarm_rate, miss_cost)
     setup = setup_of(machine, models, advise, thresholds, mitigation_time, config)
     archive, outline = open_source(source, setup.machine, **choice), setup.outline()
     require_signals(outline, archive.signals, archive)
@@ -151,6 +173,6 @@ def evaluate(
         report=report,
         force=force,
         event=event,
-        false_alarm_target=false_alarm_rate,
+        aim=aim,
     )
-    return Scores(evaluation, lambda: (found for _, found in runs(features=True)))
+    return Scores(evaluation, lambda: (found for _, found in runs(features=True)), all_figures)

@@ -3,12 +3,23 @@
 from collections.abc import Sequence
 
 from rtpredict.analysis.scoring.comparison import Difference
-from rtpredict.analysis.scoring.evaluation import Evaluation, ShotResult
+from rtpredict.analysis.scoring.evaluation import ARMING_TITLES, Evaluation, ShotResult
 from rtpredict.analysis.scoring.metrics import TITLES, Figure
-from rtpredict.analysis.scoring.rule import EXCLUSIONS, REMARKS
+from rtpredict.analysis.scoring.rule import REMARKS
 from rtpredict.api.display import Block, Rows
 
-MAX_LISTED = 20  # Shots in a table or a list. The JSON has them all.
+MAX_LISTED = 20  # Shots in a table. The JSON has them all.
+MAX_NAMED = 20  # Shots in a remark.
+MAX_EXPLAINED = 3
+MAIN_FIGURES = (
+    "failure_rate",
+    "true_positive_rate",
+    "false_alarm_rate",
+    "auc",
+    "auc_30ms",
+    "median_warning_time",
+)
+SAID_ELSEWHERE = ("ramp_down", "in_training")  # In the table of phases, and in the heading.
 
 
 def with_interval(figure: Figure | Difference | None, form: str = ".3f") -> str:
@@ -38,24 +49,34 @@ def _shots(results: Sequence[ShotResult]) -> Rows:
     return [heads, *rows]
 
 
-def _figures(evaluation: Evaluation) -> Rows:
+def _figures(evaluation: Evaluation, all_figures: bool) -> Rows:
     cards = evaluation.detectors
-    if len(cards) > 1:
+    if not any(card is evaluation.overall for card in cards.values()):
         cards = {"The alarm": evaluation.overall, **cards}
     rows: list[list[object]] = [["Score [95% interval]", *cards, "Never alarm"]]
-    for name, title in TITLES.items():
+    for name in TITLES if all_figures else MAIN_FIGURES:
         figures = [card.figures.get(name) for card in cards.values()]
-        if any(figures):
-            rows.append(
-                [title, *map(with_interval, figures), baseline(next(filter(None, figures)))]
-            )
-    if thresholds := evaluation.thresholds:
-        title = f"Threshold for {evaluation.false_alarm_target * 100:g}% false alarms"
-        rows.append([title, *(with_interval(thresholds.get(name), ".4g") for name in cards), "-"])
-    rows.append(
-        ["Shots on which it was blind", *(c.tally["blind"].sum() for c in cards.values()), "-"]
-    )
+        if known := next(filter(None, figures), None):
+            rows.append([TITLES[name], *map(with_interval, figures), baseline(known)])
+    if evaluation.thresholds:
+        thresholds = map(evaluation.printed_threshold, cards)
+        rows.append([f"Threshold for {evaluation.aim}", *thresholds, "-"])
+    blind = [
+        evaluation.tallies[name]["blind"].sum() if name in evaluation.tallies else "-"
+        for name in cards
+    ]
+    if all_figures or (len(cards) > 1 and any(blind[1:])):
+        rows.append(["Shots on which it was blind", *blind, "-"])
     return rows
+
+
+def _phases(evaluation: Evaluation) -> Rows:
+    rows = [
+        [phase, part.disruptive, *part.counts.values(), with_interval(part.figures.get("auc"))]
+        for phase, part in evaluation.phases.items()
+    ]
+    heads = ["Phase", "Disruptions", "Good", "Early", "Late", "False alarms", "AUC"]
+    return [heads, *rows] if rows else []
 
 
 def _causes(evaluation: Evaluation) -> Rows:
@@ -65,44 +86,86 @@ def _causes(evaluation: Evaluation) -> Rows:
         for rate in [result.failure_rate]
     ]
     heads = ["Cause", "Good", "Early", "Late", "False alarm", "Failure rate", "Never alarm"]
-    return [heads, *rows]
+    return [heads, *rows] if rows else []
+
+
+def profile_arming(evaluation: Evaluation) -> str:
+    """The score under the profile's own arming, if a column armed the shots."""
+    if (second := evaluation.profile_arming) is None:
+        return ""
+    start, figures = "Armed by the profile's own rule instead", second.overall.figures
+    if not len(second.overall.tally):
+        return f"{start}, no shot can be scored." if len(evaluation.overall.tally) else ""
+    disruptive = sum(result.event is not None for result in second.shots)
+    failure = figures["failure_rate"]
+    text = (
+        f"{start}, {disruptive} shots are disruptive and {len(second.overall.tally) - disruptive} "
+        f"quiet.\nThe failure rate is then {with_interval(failure)}, against {baseline(failure)} "
+        "for never alarming."
+    )
+    if "auc" in figures:
+        text += (
+            f"\nThe AUC is {with_interval(figures['auc'])}, and "
+            f"{with_interval(figures['auc_30ms'])} over 30 ms ahead."
+        )
+    return text
 
 
 def remarks(evaluation: Evaluation) -> str:
+    """The shots whose outcome is worth less. A few get their particulars."""
     lines = []
-    for name, numbers in evaluation.remarks.items():
-        if numbers:
-            listed = ", ".join(map(str, numbers[:MAX_LISTED]))
-            more = f" and {len(numbers) - MAX_LISTED} more" if len(numbers) > MAX_LISTED else ""
-            lines.append(f"{len(numbers)} {REMARKS[name]}: {listed}{more}")
+    for name, title in REMARKS.items():
+        found = [result for result in evaluation.shots if name in result.remarks]
+        if found and name not in SAID_ELSEWHERE:
+            listed = [
+                f"{result.shot} ({result.note})"
+                if result.note and (len(found) <= MAX_EXPLAINED or name == "mistimed")
+                else str(result.shot)
+                for result in found[:MAX_NAMED]
+            ]
+            more = f" and {len(found) - MAX_NAMED} more" if len(found) > MAX_NAMED else ""
+            lines.append(f"{len(found)} {title}: {', '.join(listed)}{more}")
     return "\n".join(lines)
 
 
-def describe(evaluation: Evaluation) -> list[Block]:
-    summary = evaluation.summary()
-    heading = (
-        "{shots} {kind}shots on {machine}, {frames} frames. Scored {scored}: {disruptive} "
-        "disruptive and {quiet} quiet. Left out {left_out}, of which {unlabelled} have no label. "
-        "Blind on {blind}.\nMeasured against {event}. An alarm is good {soonest:g} to {earliest:g} "
-        "ms ahead.\n{good} good, {early} early, {late} late ({missed} with no alarm), "
-        "{false_alarm} false alarms."
-    ).format(
-        **summary,
+def _heading(evaluation: Evaluation) -> str:
+    counts, rule = evaluation.counts(), evaluation.rule
+    lines = [
+        "{shots} {kind}shots on {machine}, {frames} frames, armed by {arming}.",
+        "Scored {scored}: {disruptive} disruptive and {quiet} quiet. Left out {left_out}, of which "
+        "{unlabelled} have no label. Blind on {blind}. An alarm in {alarms}.",
+    ]
+    if counts["scored"]:
+        lines += [
+            "Measured against {event}. An alarm is good {soonest:g} to {earliest:g} ms ahead.",
+            "{good} good, {early} early, {late} late ({missed} with no alarm), {false_alarm} false "
+            "alarms.",
+        ]
+    if counts["left_out_alarms"]:
+        lines[-1] += " {left_out_alarms} of the shots that are left out had an alarm."
+    if counts["in_training"]:
+        lines.append("This is no fair test: a model was trained on {in_training} of these shots.")
+    return "\n".join(lines).format(
+        **counts,
+        **{str(name): count for name, count in evaluation.overall.counts.items()},
         kind="simulated " if evaluation.simulated else "",
-        soonest=evaluation.rule.mitigation_time * 1e3,
-        earliest=evaluation.rule.prediction_time * 1e3,
+        machine=evaluation.outline["machine"],
+        frames=evaluation.frames,
+        arming=ARMING_TITLES[evaluation.arming],
+        event=evaluation.event,
+        soonest=rule.mitigation_time * 1e3,
+        earliest=rule.prediction_time * 1e3,
     )
-    if unscored := sum(
-        r.alarm_time is not None and r.outcome in EXCLUSIONS for r in evaluation.shots
-    ):
-        heading += f" {unscored} of the shots that are left out had an alarm."
-    if seen := summary["in_training"]:
-        heading += f"\nThis is no fair test: a model was trained on {seen} of these shots."
-    parts: list[Block] = [heading]
-    if len(evaluation.shots) <= MAX_LISTED:
-        parts.append(_shots(evaluation.shots))
-    if summary["scored"]:
-        parts.append(_figures(evaluation))
-    if evaluation.causes:
-        parts.append(_causes(evaluation))
-    return [*parts, remarks(evaluation)]
+
+
+def describe(evaluation: Evaluation, all_figures: bool = False) -> list[Block]:
+    is_scored = len(evaluation.overall.tally) > 0
+    return [
+        _heading(evaluation),
+        _shots(evaluation.shots) if len(evaluation.shots) <= MAX_LISTED else "",
+        _figures(evaluation, all_figures) if is_scored else "",
+        profile_arming(evaluation),
+        _phases(evaluation),
+        _causes(evaluation),
+        remarks(evaluation),
+    ]

@@ -25,6 +25,7 @@ from rtpredict.report import replacing_report, write_study_report
 from rtpredict.spec.errors import InputError, option
 
 FOLDS = 5
+SECOND_FIGURES = ("failure_rate", "auc", "auc_30ms")
 
 
 class Design(NamedTuple):
@@ -78,6 +79,15 @@ class StudyResult(Result):
     def as_json(self) -> dict[str, Any]:
         return self.study.as_json()
 
+    def _under_profile_arming(self) -> list[Block]:
+        rows = [
+            [row.key, *(with_interval(second.overall.figures.get(name)) for name in SECOND_FIGURES)]
+            for row in self.study.rows
+            if (second := row.evaluation.profile_arming) and len(second.overall.tally)
+        ]
+        heads = ["Armed by the profile's own rule", *map(TITLES.get, SECOND_FIGURES)]
+        return [[heads, *rows]] if rows else []
+
     def blocks(self) -> list[Block]:
         found = self.study
         cards = [row.evaluation.overall.figures for row in found.rows]
@@ -99,6 +109,7 @@ class StudyResult(Result):
             f"{found.title}.\n{found.description} Brackets hold 95% intervals.",
             # A study of few rows has many figures, and fits a terminal better on its side.
             columns if len(found.rows) <= 2 else list(zip(*columns, strict=True)),
+            *self._under_profile_arming(),
             remarks(found.rows[-1].evaluation),
         ]
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rtpredict.cli import archives, options
+from rtpredict.cli import archives, options, recipes
 from rtpredict.cli.app import app
 from rtpredict.cli.results import keywords, show
 
@@ -26,9 +26,15 @@ def evaluate(
     arming: archives.Arming = "archive",
     event: options.Event = "disruption",
     false_alarm_rate: Annotated[
-        float,
-        typer.Option(metavar="SHARE", help="Find the thresholds that give this on quiet shots."),
-    ] = 0.05,
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="Choose thresholds by this share of quiet shots.  [default: 0.05]",
+        ),
+    ] = None,
+    early_alarm_rate: recipes.EarlyAlarmRate = None,
+    miss_cost: recipes.MissCost = None,
+    all_figures: recipes.AllFigures = False,
     as_json: options.Json = False,
     trace: options.TraceFile = None,
     report: options.ReportFile = None,

@@ -1,4 +1,4 @@
-"""The flags that `train` and `study` share. Each has its default in `rtpredict.api.recipes`."""
+"""The flags that `evaluate`, `train` and `study` share. Their defaults are in `rtpredict.api`."""
 
 from typing import Annotated, Literal
 
@@ -38,6 +38,17 @@ FalseAlarmRate = Annotated[
         max=0.999,
         help="Set the threshold by this share of quiet training shots.",
     ),
+]
+EarlyAlarmRate = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="Choose the threshold by this share of early alarms."),
+]
+MissCost = Annotated[
+    float | None,
+    Option(metavar="N", help="Choose the threshold as if a miss cost N false or early alarms."),
+]
+AllFigures = Annotated[
+    bool, Option("--all-figures", help="Print every figure, and not only the main ones.")
 ]
 Features = Annotated[
     str | None,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rtpredict.cli import archives, options
+from rtpredict.cli import archives, options, recipes
 from rtpredict.cli.app import app
 from rtpredict.spec.errors import InputError
 
@@ -43,6 +43,7 @@ def replay(
     key: options.Key = None,
     service_key: options.ServiceKey = None,
     plain: options.Plain = None,
+    all_figures: recipes.AllFigures = False,
     as_json: options.Json = False,
     trace: options.TraceFile = None,
     report: options.ReportFile = None,
@@ -71,4 +72,4 @@ def replay(
             force=force,
             event=event,
         )
-        show(Scores(evaluation), as_json)
+        show(Scores(evaluation, all_figures=all_figures), as_json)

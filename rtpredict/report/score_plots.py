@@ -11,7 +11,6 @@ from bokeh.models import (
     PlainText,
 )
 
-from rtpredict.analysis.scoring import threshold_at
 from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.analysis.scoring.metrics import TITLES, Scorecard, failures
 from rtpredict.analysis.studies.result import Study
@@ -116,10 +115,10 @@ def threshold_scan(evaluation: Evaluation, name: str) -> Panel:
     placed = {each.name: each for each in evaluation.setup.detectors} if evaluation.setup else {}
     if (detector := placed.get(name)) and detector.time_constant:
         label, now = "Threshold, ms", detector.threshold * 1e3
-        axis = np.maximum(threshold_at(detector, levels), 0) * 1e3
+        axis = np.maximum(detector.model.threshold_at(detector, levels), 0) * 1e3
     elif detector:
         label, now = "Threshold, times the limit", detector.threshold
-        axis = threshold_at(detector, levels)
+        axis = detector.model.threshold_at(detector, levels)
     linear = detector and detector.time_constant
     plot = canvas(label, "Of all shots", x_axis_type="linear" if linear else "log", y_range=(0, 1))
     _percentages(plot.yaxis)

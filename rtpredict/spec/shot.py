@@ -62,3 +62,4 @@ class Trace:
     features: Mapping[str, Floats]  # Empty unless they were asked for.
     alarm_time: float | None  # Of the shot's first alarm.
     alarm_detector: str | None
+    under_profile: "Trace | None" = None  # For a score: the same shot, armed by the profile alone.

@@ -13,10 +13,12 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from rtpredict.analysis import running, scoring
 from rtpredict.analysis.running import run_shots
 from rtpredict.analysis.scoring.metrics import failures
+from rtpredict.analysis.scoring.thresholds import Aim
+from rtpredict.api.evaluate import Scores
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.setup import load_setup
-from rtpredict.spec.shot import Label, Shot
+from rtpredict.spec.shot import UNSAID, Label, Shot
 
 MACHINE = Machine(format_version=1, name="test", source="", mitigation_time=0.01)
 TIME = np.round(np.arange(101) * 0.01, 9)
@@ -58,6 +60,7 @@ def lost(value, start, end=np.inf):
         (shot(0.8, Label(0.85)), "unarmed", 0.05, ("unarmed",)),
         (shot(None, Label(0.9)), "unarmed", None, ("unarmed",)),
         (shot(None, Label(0.05)), "unarmed", None, ("unarmed",)),
+        (shot(0.5, Label(-6.0)), "mistimed", -6.5, ("mistimed",)),
         (shot(armed=(2, 2)), "unarmed", None, ("unarmed",)),
         (shot(None, Label(0.91)), "good", None, ("disrupts_later",)),
         (shot(0.5, Label(0.91)), "false_alarm", 0.41, ("disrupts_later",)),
@@ -157,12 +160,118 @@ def test_the_interval_is_the_binomial_one():
 
 
 @pytest.mark.parametrize("model", ["collisionality", "sim-perceptron"])
-def test_the_threshold_for_a_false_alarm_rate_gives_that_rate(model, sim_shots):
-    found = score(sim_shots, [model], machine="sim", false_alarm_target=0.2)
-    moved = score(
-        sim_shots, [model], thresholds={model: found.thresholds[model].value}, machine="sim"
+@pytest.mark.parametrize("rate", [0, 0.05, 0.1, 0.2, 0.3])
+def test_the_printed_threshold_meets_its_budget_when_it_is_typed_back(model, rate, sim_shots):
+    found = score(sim_shots, [model], machine="sim", false_alarm_target=rate)
+    number, unit = found.printed_threshold(model).split(" [")[0].split(" ", 1)
+    assert unit == {"collisionality": "times the limit", "sim-perceptron": "s"}[model]
+    assert float(number) == found.summary()["thresholds"][model]["value"]
+    moved = score(sim_shots, [model], thresholds={model: float(number)}, machine="sim")
+    assert 0 <= int(rate * found.summary()["quiet"]) - moved.overall.counts["false_alarm"] <= 1
+
+
+def graded():
+    """Ten quiet shots, and ten disruptions whose score rises well ahead and again in time."""
+    quiet = [shot(0.5, peak=1 + n / 10) for n in range(10)]
+    fractions = [np.select([TIME > 0.74, TIME > 0.4], [1.55 + n, n / 4], 0.1) for n in range(10)]
+    return quiet + [shot(None, Label(0.8), n_e=part * 4e20 / pi) for part in fractions]
+
+
+@pytest.mark.parametrize(
+    ("aim", "counts"),
+    [
+        (Aim(false_alarm_rate=0.7), (7, 5, 0)),
+        (Aim(early_alarm_rate=0.2), (2, 2, 1)),
+        (Aim(0.1, 0.5), (1, 2, 1)),
+        (Aim(miss_cost=1), (0, 0, 1)),
+        (Aim(miss_cost=10), (4, 3, 0)),
+        (Aim(false_alarm_rate=0.2, miss_cost=10), (0, 0, 1)),
+    ],
+)
+def test_a_threshold_is_chosen_by_budgets_or_by_cost(aim, counts):
+    chosen = score(graded(), aim=aim).thresholds["greenwald"].value
+    found = score(graded(), thresholds={"greenwald": chosen}).overall.counts
+    assert (found["false_alarm"], found["early"], found["late"]) == counts
+
+
+def test_each_point_of_the_roc_is_met_by_its_threshold():
+    roc = score(graded()).summary()["detectors"]["greenwald"]["roc"]
+    assert roc["threshold"][-1] is None and len(roc["threshold"]) == 21
+    for point in (3, 12, 17):
+        moved = score(graded(), thresholds={"greenwald": roc["threshold"][point] + 1e-9}).summary()
+        for rate in ("false_alarm_rate", "true_positive_rate"):
+            assert moved[rate]["value"] == pytest.approx(roc[rate][point])
+
+
+def test_each_shot_has_each_detectors_outcome(sim_shots):
+    both = score(sim_shots, ["collisionality"], ["sim-perceptron"], machine="sim")
+    shots, table = both.as_json()["shots"], Scores(both).detectors
+    for name in both.detectors:
+        alone = [(r.outcome, r.alarm_time) for r in score(sim_shots, [name], machine="sim").shots]
+        found = [entry["detectors"][name] for entry in shots]
+        assert [(part["outcome"], part["alarm_time"]) for part in found] == alone
+        assert table.filter(detector=name)["outcome", "alarm_time"].rows() == alone
+
+
+RAMPS = np.interp(TIME, [0, 0.2, 0.6, 1], [0.1, 1, 1, 0.1]) * 1e6
+
+
+def ramped(alarm, end=None, **options):
+    fraction = np.where(TIME > (alarm or np.inf) - 0.015, 2, 0.1)  # noqa: SIM300
+    return shot(None, Label(end), ip=RAMPS, n_e=fraction * RAMPS * 4e14 / pi, **options)
+
+
+def test_the_score_is_split_by_phase():
+    shots = [ramped(0.08, 0.12), ramped(0.45, 0.5), ramped(None, 0.5), ramped(0.4, 0.8)]
+    shots += [ramped(0.8), ramped(None)]
+    found = score([replace(each, armed=np.ones(len(TIME), np.int8)) for each in shots])
+    phases = found.summary()["phases"]
+    counts = ("disruptive", "good", "early", "late", "false_alarm")
+    assert {phase: [part[name] for name in counts] for phase, part in phases.items()} == {
+        "ramp-up": [1, 1, 0, 0, 0],
+        "flat-top": [2, 1, 0, 1, 0],
+        "ramp-down": [1, 0, 1, 0, 1],
+    }
+    assert phases["flat-top"]["true_positive_rate"]["value"] == 0.5
+    assert phases["ramp-down"]["false_alarm_rate"]["value"] == 0.5
+
+
+def test_shots_that_a_column_armed_are_scored_under_the_profiles_arming_too():
+    shots = [ramped(0.8, armed=(0.2, 0.6)), ramped(0.6, 0.65, armed=(0.2, 0.6)), ramped(0.45, 0.5)]
+    bare = [replace(each, armed=np.full(len(TIME), UNSAID, np.int8)) for each in shots]
+    by_column, by_profile = score(shots).summary(), score(bare).summary()
+    assert (by_column["arming"], by_column["false_alarm"], by_column["unarmed"]) == (
+        "archive",
+        0,
+        1,
     )
-    assert moved.overall.counts["false_alarm"] == int(0.2 * found.summary()["quiet"])
+    assert (by_profile["arming"], by_profile["false_alarm"]) == ("profile", 1)
+    assert by_profile["profile_arming"] is None
+    mixed = score([*shots[:2], bare[2]]).summary()
+    assert mixed["arming"] == "mixed"
+    for second in (by_column["profile_arming"], mixed["profile_arming"]):
+        assert second == {name: by_profile[name] for name in second}
+
+
+def test_shots_without_labels_still_count_as_blind_or_as_alarms():
+    found = score([shot(0.5, None), shot(None, None, a_minor=lost(0.5, 0.2))])
+    summary = found.summary()
+    for part in (summary, summary["detectors"]["greenwald"]):
+        assert (part["blind"], part["alarms"]) == (1, 1)
+    assert "Blind on 1. An alarm in 1." in str(Scores(found))
+
+
+def test_a_time_before_the_record_is_named_as_such():
+    late = replace(shot(0.5, Label(0.95)), time=TIME + 7)
+    assert "time, 0.95 s, is before its record, which runs from 7 to 8 s" in str(
+        Scores(score([late]))
+    )
+
+
+def test_the_default_table_is_short():
+    found = score(graded())
+    short, long = (Scores(found, all_figures=wanted).blocks()[2] for wanted in (False, True))
+    assert len(short) == 8 and len(long) > 18
 
 
 def test_time_errors_are_windsors(sim_shots):

@@ -48,11 +48,11 @@ def logarithms(values: Floats) -> Floats:
 def _level(model: Boundary, examples: Examples, false_alarm_rate: float | None) -> float:
     """The engine's score of these shots at which the alarm should go."""
     line = examples.timeline()
-    scores = np.concatenate([trace.scores[NAME] for trace in traces(model, examples)])
+    scores = np.concatenate(
+        [trace.scores[NAME] for trace in traces(model, examples, both_armings=False)]
+    )
     tally = line.tally(line.levels(scores))
-    if false_alarm_rate is None:
-        return rounded(thresholds.catching_95(tally), 6)
-    return rounded(thresholds.for_false_alarms(tally, false_alarm_rate), 6)
+    return rounded(thresholds.Aim(false_alarm_rate).level(tally, thresholds.catching_95), 6)
 
 
 class _LimitRecipe:

@@ -156,11 +156,7 @@ class PerceptronRecipe:
             inputs = scaled(examples.columns(self.inputs), ranges)
             network, logits = self._network(line, inputs, time_constant)
         tally = line.tally(line.levels(np.exp(log_expit(logits))))
-        level = (
-            thresholds.fewest_failures(tally)
-            if self.false_alarm_rate is None
-            else thresholds.for_false_alarms(tally, self.false_alarm_rate)
-        )
+        level = thresholds.Aim(self.false_alarm_rate).level(tally)
         constants = min(max(-log(level), 1e-6), MAX_THRESHOLD_RATIO - 1)
         fields = {
             "format_version": 1,

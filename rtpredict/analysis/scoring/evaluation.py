@@ -1,13 +1,26 @@
 """The result of scoring shots, which the terminal, the JSON and the report all show."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from math import isnan
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from rtpredict.analysis.scoring.metrics import Figure, Scorecard
-from rtpredict.analysis.scoring.rule import EXCLUSIONS, REMARKS, Event, Outcome, Rule
-from rtpredict.spec.setup import Outline, Setup
-from rtpredict.spec.shot import Shot, Trace
+from rtpredict.analysis.scoring.rule import EXCLUSIONS, OUTCOMES, REMARKS, Event, Outcome, Rule
+from rtpredict.analysis.scoring.thresholds import Aim
+from rtpredict.analysis.scoring.timeline import Tally
+from rtpredict.physics.currents import Phase
+from rtpredict.spec.setup import Detector, Outline, Setup
+from rtpredict.spec.shot import Floats, Shot, Trace
 
+ArmedBy = Literal["archive", "profile", "mixed"]
+
+ARMING_TITLES: dict[ArmedBy, str] = {
+    "archive": "the archive's column",
+    "profile": "the profile's own rule",
+    "mixed": "the archive's column, or without one by the profile's own rule",
+}
 EVENT_TITLES: dict[Event, str] = {
     "disruption": "the labelled disruption",
     "precursor": "the end of the density-limit precursor",
@@ -25,13 +38,26 @@ class ShotResult(NamedTuple):
     event: Event | None  # What it was measured against. None if it is quiet or left out.
     cause: str | None
     detector: str | None  # That raised the alarm.
-    predicted_warning_time: float | None  # By that detector, if it is a perceptron.
+    predicted_warning_time: float | None  # By that detector, if it predicts a time.
     remarks: tuple[str, ...]  # Keys of `rule.REMARKS`.
+    event_time: float | None = None  # The moment that `warning_time` is measured to.
+    phase: Phase | None = None  # At the event, or in a quiet shot at its alarm.
+    note: str | None = None  # Why it was left out, where the outcome does not say it all.
+
+    @property
+    def is_scored(self) -> bool:
+        return self.outcome in OUTCOMES
 
 
 class CauseResult(NamedTuple):
     counts: dict[Outcome, int]
     failure_rate: Figure
+
+
+class PhaseResult(NamedTuple):
+    disruptive: int
+    counts: dict[Outcome, int]  # Of those disruptions, and of the false alarms in this phase.
+    figures: dict[str, Figure]
 
 
 @dataclass(frozen=True)
@@ -44,10 +70,26 @@ class Evaluation:
     shots: list[ShotResult]
     overall: Scorecard  # Of the alarm that went out.
     detectors: dict[str, Scorecard]  # Each as if it alone could raise the alarm.
+    tallies: dict[str, Tally]  # By detector, with a row for each of `shots`.
     causes: dict[str, CauseResult]
-    false_alarm_target: float
-    thresholds: dict[str, Figure]  # That meet that target on these quiet shots, by detector.
-    runs: list[tuple[Shot, Trace]]  # Only as many as were asked for, failures first.
+    phases: dict[Phase, PhaseResult]  # Empty if the shots have no current.
+    aim: Aim
+    thresholds: dict[str, Figure]  # That meet the aim on these shots, by detector.
+    arming: ArmedBy = "profile"
+    profile_arming: "Evaluation | None" = None  # The same shots, if a column armed these.
+    runs: list[tuple[Shot, Trace]] = field(default_factory=list)  # As many as were asked for.
+
+    @property
+    def placed(self) -> dict[str, Detector]:
+        """The detectors by name, if the set-up is known."""
+        return {found.name: found for found in (self.setup.detectors if self.setup else [])}
+
+    def printed_threshold(self, name: str) -> str:
+        """With its unit. The number meets the aim just as it is printed."""
+        if (found := self.thresholds.get(name)) is None:
+            return "-"
+        unit = self.placed[name].model.threshold_unit
+        return f"{found.value:.12g} {unit} [{found.low:.3g}, {found.high:.3g}]".replace("  ", " ")
 
     @property
     def event(self) -> str:
@@ -67,16 +109,11 @@ class Evaluation:
                 found[name].append(result.shot)
         return found
 
-    def summary(self) -> dict[str, Any]:
+    def counts(self) -> dict[str, Any]:
         remarks = self.remarks
         disruptive = [result for result in self.shots if result.event]
+        alarmed = [result for result in self.shots if result.alarm_time is not None]
         return {
-            "machine": self.outline["machine"],
-            "simulated": self.simulated,
-            "event": self.event,
-            "mitigation_time": self.rule.mitigation_time,
-            "prediction_time": self.rule.prediction_time,
-            "frames": self.frames,
             "shots": len(self.shots),
             "scored": len(self.overall.tally),
             "disruptive": len(disruptive),
@@ -84,27 +121,100 @@ class Evaluation:
             "left_out": sum(len(remarks[name]) for name in EXCLUSIONS),
             **{name: len(numbers) for name, numbers in remarks.items()},
             "missed": sum(result.alarm_time is None for result in disruptive),
-            **_plain(self.overall),
-            "detectors": {
-                name: {"blind": int(card.tally["blind"].sum()), **_plain(card)}
-                for name, card in self.detectors.items()
-            },
+            "alarms": len(alarmed),
+            "left_out_alarms": sum(not result.is_scored for result in alarmed),
+        }
+
+    def _phases(self) -> dict[str, Any]:
+        return {
+            phase: {"disruptive": part.disruptive, **_plain(part.counts, part.figures)}
+            for phase, part in self.phases.items()
+        }
+
+    def _detector(self, name: str) -> dict[str, Any]:
+        tally, card = self.tallies[name], self.detectors[name]
+        found = {
+            "blind": int(tally["blind"].sum()),
+            "alarms": int(np.isfinite(tally["alarm_time"]).sum()),
+            **_with_curves(card),
+        }
+        if detector := self.placed.get(name):
+            levels = np.where(card.roc_levels > 0, card.roc_levels, np.nan)
+            found["roc"]["threshold"] = _listed(detector.model.threshold_at(detector, levels))
+        return found
+
+    def summary(self) -> dict[str, Any]:
+        second = self.profile_arming
+        return {
+            "machine": self.outline["machine"],
+            "simulated": self.simulated,
+            "event": self.event,
+            "mitigation_time": self.rule.mitigation_time,
+            "prediction_time": self.rule.prediction_time,
+            "arming": self.arming,
+            "frames": self.frames,
+            **self.counts(),
+            **_with_curves(self.overall),
+            "phases": self._phases(),
+            "profile_arming": second
+            and {**second.counts(), **_with_curves(second.overall), "phases": second._phases()},
+            "detectors": {name: self._detector(name) for name in self.detectors},
             "causes": {
-                name: {**result.counts, "failure_rate": result.failure_rate._asdict()}
+                name: _plain(result.counts, {"failure_rate": result.failure_rate})
                 for name, result in self.causes.items()
             },
-            "false_alarm_target": self.false_alarm_target,
-            "thresholds": {name: found._asdict() for name, found in self.thresholds.items()},
+            "false_alarm_target": self.aim.false_alarm_rate,
+            "early_alarm_target": self.aim.early_alarm_rate,
+            "miss_cost": self.aim.miss_cost,
+            "thresholds": {
+                name: found._asdict() | {"unit": self.placed[name].model.threshold_unit}
+                for name, found in self.thresholds.items()
+            },
+        }
+
+    def detector_outcomes(self, name: str) -> dict[str, list[Any]]:
+        """Columns with a row a shot: how it would have gone with this detector alone."""
+        tally = self.tallies[name]
+        event_times = np.array([result.event_time for result in self.shots], float)
+        outcomes = self.rule.outcomes(tally["event_time"], tally["alarm_time"]).tolist()
+        return {
+            "alarm_time": _listed(tally["alarm_time"]),
+            "warning_time": _listed(np.round(event_times - tally["alarm_time"], 9)),
+            "outcome": [
+                outcome if result.is_scored else result.outcome
+                for result, outcome in zip(self.shots, outcomes, strict=True)
+            ],
+            "peak": _listed(tally["peak_in_time"]),
+            "blind": tally["blind"].tolist(),
         }
 
     def as_json(self) -> dict[str, Any]:
-        return {"summary": self.summary(), "shots": [result._asdict() for result in self.shots]}
+        shots: list[Any] = [result._asdict() | {"detectors": {}} for result in self.shots]
+        for name in self.detectors:
+            columns = self.detector_outcomes(name)
+            for shot, row in zip(shots, zip(*columns.values(), strict=True), strict=True):
+                shot["detectors"][name] = dict(zip(columns, row, strict=True))
+        return {"summary": self.summary(), "shots": shots}
 
 
-def _plain(card: Scorecard) -> dict[Any, Any]:
+def _listed(values: Floats) -> list[float | None]:
+    """JSON has no NaN and no infinity."""
+    finite = np.where(np.isinf(values), np.nan, values).tolist()
+    return [None if isnan(value) else value for value in finite]
+
+
+def _plain(counts: dict[Outcome, int], figures: dict[str, Figure]) -> dict[Any, Any]:
+    return {**counts, **{name: figure._asdict() for name, figure in figures.items()}}
+
+
+def _with_curves(card: Scorecard) -> dict[str, Any]:
     times, shares = card.warning_curve
     return {
-        **card.counts,
-        **{name: figure._asdict() for name, figure in card.figures.items()},
+        **_plain(card.counts, card.figures),
         "warning_curve": {"warning_time": times.tolist(), "share": shares.tolist()},
+        "roc": {
+            "false_alarm_rate": card.roc.x.tolist(),
+            "true_positive_rate": card.roc.y.tolist(),
+            "score": _listed(np.where(card.roc_levels >= 0, card.roc_levels, np.nan)),
+        },
     }

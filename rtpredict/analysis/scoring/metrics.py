@@ -4,7 +4,6 @@ Each statistic takes `weights`, with a row a shot and a column a resample, and g
 column. The first column is all ones, which gives the score itself.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rtpredict.analysis.scoring.rule import OUTCOMES, SLACK, Outcome
+from rtpredict.analysis.scoring.rule import OUTCOMES, SLACK, Outcome, Rule
 from rtpredict.analysis.scoring.timeline import Flags, Tally
 from rtpredict.spec.shot import Floats
 
@@ -31,6 +30,7 @@ TITLES = {
     "false_alarm_share": "False alarms, of all shots",
     "true_positive_rate": "Disruptions caught in time",
     "false_alarm_rate": "Quiet shots with an alarm",
+    "early_alarm_rate": "Disruptions with an early alarm",
     "auc": "AUC, alarms in time",
     "tpr_at_5_fpr": "Caught in time at 5% false alarms",
     "auc_30ms": "AUC, over 30 ms ahead (Maris)",
@@ -64,6 +64,7 @@ class Scorecard:
     counts: dict[Outcome, int]
     figures: dict[str, Figure]  # Keys of `TITLES`.
     roc: Curve  # Share of quiet shots with an alarm; share of disruptions caught in time.
+    roc_levels: Floats  # At each point, the score above which it alarms. The last is below 0.
     warning_curve: Curve  # A warning time, s; share of disruptions with at least that much.
     tally: Tally  # A row a scored shot.
     resamples: dict[str, Floats]  # Each figure under each resample, for paired differences.
@@ -150,10 +151,13 @@ def _ranked(tally: Tally, disrupts: Flags, weights: Weights) -> dict[str, tuple[
     catches_95 = ahead.quantile(0.05 + 2 * ROUNDING)
     # The best threshold is just below the peak of a disruption, or above every shot's.
     limits = np.append(np.unique(in_time.values[in_time.values > 0]), np.inf)
-    loud = Ranking(tally["peak_early"], np.ones(len(tally), bool), weights)
-    spared = (loud.below(limits) - in_time.below(limits)).max(axis=0)
+    premature = Ranking(tally["peak_early"], np.ones(len(tally), bool), weights)
+    spared = (premature.below(limits) - in_time.below(limits)).max(axis=0)
     return {
-        "best_failure_rate": (1 - spared / loud.total, float(disrupts.sum() / max(len(tally), 1))),
+        "best_failure_rate": (
+            1 - spared / premature.total,
+            float(disrupts.sum() / max(len(tally), 1)),
+        ),
         "auc": (quiet.chance_below(in_time, weights), 0.5),
         "tpr_at_5_fpr": (1 - uncaught, 0.0),
         "auc_30ms": (quiet.chance_below(ahead, weights), 0.5),
@@ -166,9 +170,9 @@ def _share_above(values: Floats, limits: Floats) -> Floats:
     return above / max(len(values), 1)
 
 
-def scorecard(tally: Tally, outcomes: Sequence[Outcome], weights: Weights) -> Scorecard:
+def scorecard(tally: Tally, rule: Rule, weights: Weights) -> Scorecard:
     disrupts, every = np.isfinite(tally["event_time"]), np.ones(len(tally))
-    outcome = np.array(outcomes, str)
+    outcome = rule.outcomes(tally["event_time"], tally["alarm_time"])
     late, false = outcome == "late", outcome == "false_alarm"
     warning = tally["event_time"] - tally["alarm_time"]
     warned = disrupts & (warning >= -SLACK)
@@ -180,6 +184,7 @@ def scorecard(tally: Tally, outcomes: Sequence[Outcome], weights: Weights) -> Sc
         "false_alarm_share": (ratio(false, every, weights), 0.0),
         "true_positive_rate": (ratio(disrupts & ~late, disrupts, weights), 0.0),
         "false_alarm_rate": (ratio(false, ~disrupts, weights), 0.0),
+        "early_alarm_rate": (ratio(outcome == "early", disrupts, weights), 0.0),
         **_ranked(tally, disrupts, weights),
         "median_warning_time": (Ranking(warning, warned, weights).quantile(0.5), None),
         **{
@@ -203,6 +208,7 @@ def scorecard(tally: Tally, outcomes: Sequence[Outcome], weights: Weights) -> Sc
         counts={name: int(np.sum(outcome == name)) for name in OUTCOMES},
         figures={name: known for name, values in found.items() if (known := figure(*values))},
         roc=Curve(_share_above(peaks[~disrupts], limits), _share_above(peaks[disrupts], limits)),
+        roc_levels=limits,
         warning_curve=Curve(
             times, _share_above(np.where(warned, warning, -1.0)[disrupts], times - SLACK)
         ),

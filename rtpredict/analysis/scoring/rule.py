@@ -9,26 +9,26 @@ from numpy.typing import NDArray
 
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.setup import Outline
-from rtpredict.spec.shot import Label, Shot
+from rtpredict.spec.shot import Floats, Label, Shot
 
 Event = Literal["disruption", "precursor"]
-Exclusion = Literal["unarmed", "truncated", "unlabelled"]
+Exclusion = Literal["unarmed", "truncated", "mistimed", "unlabelled"]
 Outcome = Literal["good", "early", "late", "false_alarm", Exclusion]
 OUTCOMES: Final[tuple[Outcome, ...]] = ("good", "early", "late", "false_alarm")
-EXCLUSIONS: Final[tuple[Exclusion, ...]] = ("unarmed", "truncated", "unlabelled")
+FAILURES: Final = OUTCOMES[1:]
+EXCLUSIONS: Final[tuple[Exclusion, ...]] = ("unarmed", "truncated", "mistimed", "unlabelled")
 
 MARIS_MARGIN = 0.03  # s. An alarm is true if it comes more than this before the event.
 SLACK = 1e-5  # s. Times that were stored as float32 must not fall on the wrong side of a limit.
-RAMP_DOWN = 0.9  # Of the flat-top current.
-RAMP_DOWN_TIME = 0.05  # s before the event, over which the median current is taken.
 
 # What must be said of a shot, since it changes what its outcome is worth.
 REMARKS: Final = {
-    "unarmed": "left out: never armed, or disarmed shortly before the disruption",
+    "unarmed": "left out: not armed at the disruption, or never armed",
     "truncated": "left out: the record ends before an alarm was due",
+    "mistimed": "left out: the labelled time is before the record starts",
     "unlabelled": "left out: no label",
-    "blind": "scored, but a detector was blind for most of the shot or of its warning window",
-    "partly_blind": "scored, but a detector lost its inputs for a while",
+    "blind": "with a detector that was blind for most of the shot or of its warning window",
+    "partly_blind": "with a detector that lost its inputs for a while",
     "ends_armed": "scored as quiet, but the record ends while armed",
     "disrupts_later": "scored as quiet, but disrupts well after it was disarmed",
     "ramp_down": "scored as disruptive, but the current was already being ramped down",
@@ -44,6 +44,7 @@ class ShotTruth(NamedTuple):
     event: Event | None = None
     left_out: Exclusion | None = None
     remark: str | None = None
+    note: str | None = None  # The particulars of why it is left out.
 
 
 @dataclass(frozen=True)
@@ -78,9 +79,16 @@ class Rule:
         if shot.label is None:
             return ShotTruth(left_out="unlabelled")
         due = self._event_of(shot.label)
+        if len(shot.time) and due.event_time < shot.time[0] - SLACK:
+            note = (
+                f"its {due.event} time, {due.event_time:g} s, is before its record, which runs "
+                f"from {shot.time[0]:g} to {shot.time[-1]:g} s"
+            )
+            return ShotTruth(left_out="mistimed", note=note)
         before = np.flatnonzero(armed[: shot.time.searchsorted(due.event_time + SLACK)])
         if not len(before):
-            return ShotTruth(left_out="unarmed")
+            note = "it disrupts before it is armed" if armed.any() else "it is never armed"
+            return ShotTruth(left_out="unarmed", note=note)
         ends_armed = before[-1] == len(armed) - 1
         if due.event is None:
             return ShotTruth(remark="ends_armed" if ends_armed else None)
@@ -91,28 +99,19 @@ class Rule:
         elif unwatched > self.prediction_time:
             return ShotTruth(remark="disrupts_later")
         elif shot.time[before[-1] + 1] < due.event_time - SLACK:
-            return ShotTruth(left_out="unarmed")
-        return due._replace(remark="ramp_down" if self._ramping_down(shot, before) else None)
+            note = f"it disrupts {(unwatched + SLACK) * 1e3:.3g} ms after its last armed frame"
+            return ShotTruth(left_out="unarmed", note=note)
+        return due
 
-    def _ramping_down(self, shot: Shot, rows: NDArray[np.intp]) -> bool:
-        """Whether the current had left its flat-top before the event."""
-        if "ip" not in shot.signals:
-            return False
-        current = np.abs(shot.signals["ip"][rows])
-        current = current[np.isfinite(current)]
-        if len(current) < 3:
-            return False
-        recent = np.sort(current[-max(3, round(RAMP_DOWN_TIME / self.period)) :])
-        flat_top = np.sort(current)[-3]  # So that a spike or two is not taken for it.
-        return bool(recent[len(recent) // 2] < RAMP_DOWN * flat_top)
+    def outcomes(self, event_times: Floats, alarm_times: Floats) -> NDArray[np.str_]:
+        """Of scored shots. An event time is infinite, and an alarm time NaN, if there is none.
 
-    def outcome(self, truth: ShotTruth, alarm_time: float | None) -> Outcome:
-        """A quiet shot without an alarm is good, and a disruption without one is late."""
-        if truth.left_out:
-            return truth.left_out
-        if truth.event is None:
-            return "good" if alarm_time is None else "false_alarm"
-        warning = -inf if alarm_time is None else truth.event_time - alarm_time
-        if warning > self.prediction_time + SLACK:
-            return "early"
-        return "good" if warning >= self.mitigation_time - SLACK else "late"
+        A quiet shot without an alarm is good, and a disruption without one is late.
+        """
+        quiet, warning = np.isinf(event_times), event_times - alarm_times
+        cases = {
+            "false_alarm": quiet & ~np.isnan(alarm_times),
+            "early": warning > self.prediction_time + SLACK,
+            "good": quiet | (warning >= self.mitigation_time - SLACK),
+        }
+        return np.select(list(cases.values()), list(cases), "late")

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtpredict.analysis.scoring.rule import MARIS_MARGIN, SLACK, Rule, ShotTruth
+from rtpredict.engine import sustained_scores
 from rtpredict.spec.shot import Floats
 
 Flags = NDArray[np.bool_]
@@ -72,8 +73,6 @@ class Timeline:
 
     def levels(self, scores: Floats) -> Floats:
         """For each frame, the level below which a threshold would assert there, or 0."""
-        from rtpredict.engine import sustained_scores  # Numba may still be loading elsewhere.
-
         return np.fmax(sustained_scores(self._clock, self.armed, scores, self.rule.period), 0.0)
 
     def tally(self, levels: Floats) -> Tally:

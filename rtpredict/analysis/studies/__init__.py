@@ -15,6 +15,7 @@ from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.fitted import NAME, score_traces, traces, traces_from
 from rtpredict.analysis.forward import Forward, pooled
 from rtpredict.analysis.perceptron import PerceptronRecipe
+from rtpredict.analysis.scoring.evaluation import ARMING_TITLES
 from rtpredict.analysis.studies.result import Row, Study
 from rtpredict.analysis.validation import Folds, HeldOut, OtherShots, Recipe, Split, fit_and_test
 from rtpredict.spec.errors import InputError, option
@@ -46,8 +47,9 @@ def _study(
 ) -> Study:
     first, kind = rows[-1].evaluation, "simulated " if examples.simulated else ""
     description = (
-        f"{len(examples.shots)} {kind}shots of {examples.machine.name}, {split}. Measured against "
-        f"{first.event}. An alarm is good {first.rule.mitigation_time * 1e3:g} to "
+        f"{len(examples.shots)} {kind}shots of {examples.machine.name}, {split}.\nArmed by "
+        f"{ARMING_TITLES[first.arming]}. Measured against {first.event}."
+        f" An alarm is good {first.rule.mitigation_time * 1e3:g} to "
         f"{first.rule.prediction_time * 1e3:g} ms ahead."
     )
     return Study(title, description, key, tuple(shown), rows)
