@@ -1,9 +1,14 @@
+import os
 import shutil
+import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support import ip
 
 settings.register_profile(
     "seeded",
@@ -31,3 +36,29 @@ def runtime(monkeypatch):
     monkeypatch.setenv("XDG_RUNTIME_DIR", folder)
     yield Path(folder)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def stack(runtime):
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def hosts(stack):
+    """The names of two network namespaces, joined by a link `cable`: 192.0.2.1 and 192.0.2.2."""
+    names = [f"rtpredict-{os.getpid()}-{end}" for end in ("service", "receiver")]
+    if not shutil.which("ip"):
+        pytest.skip("needs iproute2")
+    try:
+        for name in names:
+            ip(f"netns add {name}")
+            stack.callback(ip, f"netns delete {name}")
+    except subprocess.CalledProcessError:
+        pytest.skip("needs the right to make network namespaces")
+    ip(f"-n {names[0]} link add cable type veth peer name cable netns {names[1]}")
+    for number, name in enumerate(names, 1):
+        ip(f"-n {name} address add 192.0.2.{number}/24 dev cable")
+        ip(f"-n {name} link set cable up")
+        ip(f"-n {name} link set lo up")
+    return names

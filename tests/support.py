@@ -103,3 +103,7 @@ def next_verdict(receiver, wanted=lambda verdict: not verdict["heartbeat"]):
     while not ((verdict := receiver.receive()) and wanted(verdict)):
         assert time.monotonic() < deadline, f"gave up waiting, at {verdict}"
     return verdict
+
+
+def ip(command):
+    subprocess.run(["ip", *command.split()], check=True, capture_output=True)

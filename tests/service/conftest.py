@@ -1,4 +1,3 @@
-from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
@@ -32,12 +31,6 @@ class Rig(NamedTuple):
         return next_verdict(
             self.monitor, lambda message: all(message["counters"][k] >= n for k, n in least.items())
         )["counters"]
-
-
-@pytest.fixture
-def stack(runtime):
-    with ExitStack() as stack:
-        yield stack
 
 
 @pytest.fixture

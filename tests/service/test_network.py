@@ -1,13 +1,9 @@
 """A pulled cable, between two network namespaces that the test makes."""
 
-import os
-import shutil
 import subprocess
 import sys
 
-import pytest
-
-from tests.support import RTPREDICT, Process, serve, wait_until
+from tests.support import RTPREDICT, Process, ip, serve, wait_until
 
 ALARMS = "tcp://192.0.2.1:5556"  # Only within those namespaces.
 PUBLISH = """
@@ -19,28 +15,6 @@ with FramePublisher() as publisher:
         publisher.send(frame(seq, DOOMED if os.path.exists(sys.argv[1]) else QUIET))
         time.sleep(0.01)
 """
-
-
-def ip(command):
-    subprocess.run(["ip", *command.split()], check=True, capture_output=True)
-
-
-@pytest.fixture
-def hosts(stack):
-    names = [f"rtpredict-{os.getpid()}-{end}" for end in ("service", "receiver")]
-    if not shutil.which("ip"):
-        pytest.skip("needs iproute2")
-    try:
-        for name in names:
-            ip(f"netns add {name}")
-            stack.callback(ip, f"netns delete {name}")
-    except subprocess.CalledProcessError:
-        pytest.skip("needs the right to make network namespaces")
-    ip(f"-n {names[0]} link add cable type veth peer name cable netns {names[1]}")
-    for number, name in enumerate(names, 1):
-        ip(f"-n {name} address add 192.0.2.{number}/24 dev cable")
-        ip(f"-n {name} link set cable up")
-    return names
 
 
 def test_the_receiver_reports_silence_then_gets_the_alarm(hosts, runtime, stack):
