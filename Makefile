@@ -21,6 +21,7 @@ lint: install
 bench: install
 	$(BIN)/python -m bench.latency
 	$(BIN)/python -m bench.faults
+	$(BIN)/python -m bench.library
 	$(BIN)/python -m bench.commands --mast $(MAST)
 
 soak: install
