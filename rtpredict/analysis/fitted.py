@@ -71,6 +71,7 @@ def score_traces(
     outline["detectors"][NAME] = {
         "kind": NAME,
         "predicts_time": bool(time_constant),
+        "role": "alarm",
         "advisory": False,
         "signals": [],
     }

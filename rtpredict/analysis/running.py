@@ -15,6 +15,7 @@ from rtpredict.spec.machine import Machine
 from rtpredict.spec.quantities import signals_behind
 from rtpredict.spec.setup import Setup
 from rtpredict.spec.shot import UNSAID, Shot, Trace
+from rtpredict.spec.signals import SIGNALS
 
 if TYPE_CHECKING:
     from rtpredict.archive import Archive
@@ -41,8 +42,13 @@ def batches(items: Iterable[Item], frames_in: Callable[[Item], int]) -> Iterator
 
 
 def read_shots(archive: "Archive", machine: Machine, names: Iterable[str]) -> Iterator[Shot]:
-    """With only the signals behind these quantities, and the current, which arms the engine."""
-    return archive.shots(machine.period, signals_behind(["ip", *names]))
+    """With the signals that the engine would get live, for these quantities and for the arming.
+
+    The standard signals count even if no model needs them: they show that frames are not frozen.
+    """
+    sound = [name for name in SIGNALS if not archive.fault(name)]
+    needed = signals_behind(["ip", *machine.arming.signals, *names])
+    return archive.shots(machine.period, {*needed, *sound})
 
 
 def under_profile_arming(engine: Engine, shot: Shot) -> Trace:

@@ -1,26 +1,23 @@
 """Turns a set-up into a program, and names into indices."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtpredict.engine import program
+from rtpredict.engine import program, records
 from rtpredict.engine.detectors import MODULES
 from rtpredict.engine.detectors.graph import Graph
-from rtpredict.engine.features import FORMULAS
-from rtpredict.engine.program import MAX_ARGUMENTS, TIME_SLACK, Program
-from rtpredict.engine.records import ADVISES, NAME_BYTES, PREDICTS_TIME, Records, layout_id
+from rtpredict.engine.program import ARMING_METHODS, Program
+from rtpredict.engine.quantities import Fields, Quantities
+from rtpredict.engine.records import NAME_BYTES, Records
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.messages import MAX_SIGNALS
-from rtpredict.spec.quantities import PARAMETERS, ingredients, is_signal, trend
-from rtpredict.spec.setup import Setup
+from rtpredict.spec.quantities import PARAMETERS, ingredients, is_signal
+from rtpredict.spec.setup import Detector, Setup
 from rtpredict.spec.signals import SIGNALS
-
-Fields = dict[str, Any]
 
 
 class Assembly(NamedTuple):
@@ -28,137 +25,92 @@ class Assembly(NamedTuple):
 
     program: Program
     signals: list[str]  # In the order of a frame's samples.
-    slots: dict[str, int]  # Where each quantity is among the values.
-    channels: dict[str, int]  # The channel of each signal.
+    slots: dict[str, int]  # Of each quantity, as the first model that needs it sees it.
+    channel_names: list[str]  # Of the channels that hold signals.
+    feature_names: list[str]
 
 
 def _records(rows: Sequence[Fields], dtype: np.dtype[Any]) -> Records:
-    records = np.zeros(len(rows), dtype)
-    for index, row in enumerate(rows):
-        for name, value in row.items():
-            records[name][index] = value
-    return records
+    assert dtype.names is not None
+    return np.array([tuple(row.get(name, 0) for name in dtype.names) for row in rows], dtype)
 
 
-class _Quantities:
-    """The channels, filters and features behind some quantities. Each is made once."""
-
-    def __init__(self, machine: Machine, signals: list[str]) -> None:
-        self.machine, self.signals = machine, signals
-        self.values: list[float] = []
-        self.slots: dict[str, int] = {}
-        self.channels: dict[str, Fields] = {}
-        self.filters: list[Fields] = []
-        self.features: list[Fields] = []
-
-    def _new_slot(self, value: float | None = None) -> int:
-        self.values.append(value or math.nan)
-        return len(self.values) - 1
-
-    def _channel(self, name: str) -> Fields:
-        if name not in self.channels:
-            known = self.machine.signal(name)
-            constants: dict[Any, float] = self.machine.constants
-            self.channels[name] = {
-                "source": self.slots[name] if name in FEATURES else self.signals.index(name),
-                "slot": self._new_slot(),
-                "signless": known.signless,
-                "low": known.low,
-                "high": known.high,
-                "max_age": known.max_age + TIME_SLACK * self.machine.period,
-                "constant": constants.get(name, math.nan),
-            }
-        return self.channels[name]
-
-    def _filter(self, name: str, **design: float) -> int:
-        constant = self._channel(name)["constant"]
-        self.filters.append(
-            {
-                "channel": list(self.channels).index(name),
-                "slot": self._new_slot(),
-                "constant": 0.0 * constant if design.get("gives_slope") else constant,
-                **design,
-            }
-        )
-        return len(self.values) - 1
-
-    def _low_pass(self, name: str, cutoff: float) -> int:
-        # The bilinear transform of a first-order Butterworth filter has this pole, and its output
-        # is the mean of a one-pole filter's level before and after each sample.
-        warped = math.tan(math.pi * cutoff * self.machine.period)
-        pole = (1 - warped) / (1 + warped)
-        return self._filter(name, rate=-math.log(pole) / self.machine.period, gain=(1 + pole) / 2)
-
-    def add(self, name: str) -> None:
-        """Its ingredients must have been added."""
-        if name in PARAMETERS:
-            slot = self._new_slot(self.machine.parameters()[name])
-        elif of := trend(name):
-            slot = self._filter(of.source, gives_slope=True, rate=1 / of.memory)
-        elif name in FEATURES:
-            arguments = [self.slots[argument] for argument in FEATURES[name].arguments]
-            arguments += [0] * (MAX_ARGUMENTS - len(arguments))
-            slot = self._new_slot()
-            formula = FORMULAS.index(name)
-            self.features.append({"formula": formula, "slot": slot, "arguments": arguments})
-        elif cutoff := self.machine.signal(name).cutoff:
-            slot = self._low_pass(name, cutoff)
-        else:
-            slot = self._channel(name)["slot"]
-        self.slots[name] = slot
+def _inputs(detector: Detector) -> list[str]:
+    further = getattr(MODULES[detector.model.kind], "further_inputs", None)
+    return detector.model.input_names + (further(detector) if further else [])
 
 
-def _follows_features(name: str) -> bool:
-    of = trend(name)
-    return of is not None and of.source in FEATURES
+def _detector(graph: Graph, detector: Detector, slots: list[int]) -> Fields:
+    model = detector.model
+    graph.inputs, first_operator = graph.allocate(len(slots)), len(graph.operators)
+    MODULES[model.kind].build(graph, detector)
+    return {
+        "flags": {"advise": records.ADVISES, "request": records.REQUESTS}.get(detector.role, 0)
+        + records.PREDICTS_TIME * model.predicts_time
+        + records.LIMITS_DENSITY * bool(model.density),
+        "name": list(detector.name.encode()[:NAME_BYTES].ljust(NAME_BYTES, b"\0")),
+        "model": int(model.digest(), 16),
+        "inputs": len(slots),
+        "first_slot": graph.store((), slots)[2],
+        "first_activation": graph.inputs.start,
+        "first_operator": first_operator,
+        "end_operator": len(graph.operators),
+    }
+
+
+def _settings(setup: Setup) -> Fields:
+    machine, arming = setup.machine, setup.machine.arming
+    return {
+        "setup_id": int(setup.id, 16),
+        "period": machine.period,
+        "mitigation_time": machine.mitigation_time,
+        "arming": ARMING_METHODS.index(arming.method),
+        "min_current": arming.min_current,
+        "level_time": arming.level_time,
+        "window_start": arming.start or 0.0,
+        "window_end": arming.end or 0.0,
+        "min_energy": arming.min_energy or 0.0,
+        "tripping": sum(1 << n for n, each in enumerate(setup.detectors) if not each.advisory),
+        "trip_score": 1.0,
+    }
 
 
 def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = ()) -> Assembly:
     """`extra` names further quantities. `carried` names the first samples of a frame, in order."""
-    machine = setup.machine
-    inputs = [name for detector in setup.detectors for name in detector.model.input_names]
-    names = ingredients([*SIGNALS, *PARAMETERS, *FEATURES, *inputs, *extra, *carried])
+    needs = [ingredients(_inputs(detector)) for detector in setup.detectors]
+    arming = setup.machine.arming.signals
+    inputs = [name for names in needs for name in names]
+    names = ingredients([*SIGNALS, *PARAMETERS, *FEATURES, *inputs, *arming, *extra, *carried])
     signals = list(dict.fromkeys([*carried, *filter(is_signal, names)]))
     if len(signals) > MAX_SIGNALS:
         raise InputError(f"that is {len(signals)} signals, and the limit is {MAX_SIGNALS}")
-    quantities = _Quantities(machine, signals)
-    for name in sorted(names, key=_follows_features):
-        quantities.add(name)
 
-    graph, detectors = Graph(quantities.values), []
-    for detector in setup.detectors:
-        slots = [quantities.slots[name] for name in detector.model.input_names]
-        graph.inputs, first_operator = graph.allocate(len(slots)), len(graph.operators)
-        MODULES[detector.model.kind].build(graph, detector)
-        detectors.append(
-            {
-                "flags": ADVISES * detector.advisory + PREDICTS_TIME * detector.model.predicts_time,
-                "name": list(detector.name.encode()[:NAME_BYTES].ljust(NAME_BYTES, b"\0")),
-                "model": int(detector.model.digest(), 16),
-                "inputs": len(slots),
-                "first_slot": graph.store((), slots)[2],
-                "first_activation": graph.inputs.start,
-                "first_operator": first_operator,
-                "end_operator": len(graph.operators),
-            }
-        )
-    channels = {name: index for index, name in enumerate(quantities.channels) if name in signals}
-    settings = {
-        "layout": layout_id(carried or signals),
-        "period": machine.period,
-        "mitigation_time": machine.mitigation_time,
-        "min_current": machine.arming.min_current,
-        "level_time": machine.arming.level_time,
-        "trip_score": 1.0,
-        "current_channel": channels["ip"],
-        "signal_channels": len(channels),
-        "signal_filters": sum(each["channel"] < len(channels) for each in quantities.filters),
+    quantities, shown = Quantities(setup.machine, signals), {}
+    slots = [
+        [quantities.slot(name, detector.model, 1 << index) for name in _inputs(detector)]
+        for index, detector in enumerate(setup.detectors)
+    ]
+    for name in (name for name in names if name not in PARAMETERS):
+        users = (each for each, need in zip(setup.detectors, needs, strict=True) if name in need)
+        shown[name] = quantities.slot(name, next((each.model for each in users), None))
+    read = [quantities.arming_channel(name, name in arming) for name in ("ip", *arming)]
+    quantities.put_in_order()
+
+    graph = Graph(quantities.values)
+    detectors = [_detector(graph, *each) for each in zip(setup.detectors, slots, strict=True)]
+    channel_names = [each["name"] for each in quantities.channels if each["name"] in signals]
+    settings = _settings(setup) | {
+        "layout": records.layout_id(carried or signals),
+        "current_channel": read[0]["index"],
+        "arming_channel": read[-1]["index"],
+        "signal_channels": len(channel_names),
+        "signal_filters": sum(each["channel"] < len(channel_names) for each in quantities.filters),
         "values": len(quantities.values),
         "activations": graph.activations,
     }
     assembled = Program(
         settings=_records([settings], program.SETTINGS),
-        channels=_records(list(quantities.channels.values()), program.CHANNEL),
+        channels=_records(quantities.channels, program.CHANNEL),
         filters=_records(quantities.filters, program.FILTER),
         features=_records(quantities.features, program.FEATURE),
         detectors=_records(detectors, program.DETECTOR),
@@ -166,8 +118,8 @@ def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = (
         weights=np.concatenate(graph.weights),
         integers=np.concatenate(graph.integers),
     )
-    shown = {name: quantities.slots[name] for name in names if name not in PARAMETERS}
-    return Assembly(assembled, signals, shown, channels)
+    feature_names = [feature["name"] for feature in quantities.features]
+    return Assembly(assembled, signals, shown, channel_names, feature_names)
 
 
 def example() -> Assembly:

@@ -5,12 +5,13 @@ memory, the median of three samples takes its place. On a monotonic signal that 
 sample before the newest, so a signal sent with every frame is filtered with no added delay.
 """
 
-from math import exp, isfinite, nan
+from math import exp, inf, nan
 
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.records import Record
+from rtpredict.engine.samples import MIN_SAMPLES
 
-MIN_SAMPLES = 3
+LEVEL_RISE = 1.5  # The most that a channel's `level` grows in one sample, so that spikes leave it.
 
 
 @kernel
@@ -19,29 +20,58 @@ def median(first: float, second: float, third: float) -> float:
 
 
 @kernel
-def forget(held: Record) -> None:
-    held.sent, held.count = False, 0
-    held.rejected = held.time = nan
+def forget(channel: Record, held: Record, period: float) -> None:
+    held.sent = held.outside = held.changing = held.sign_is_settled = False
+    held.count, held.opposite, held.sign = 0, 0, 1.0
+    held.rejected = held.time = held.step = held.unclipped = held.level = nan
+    held.sent_time = held.plausible_time = held.changed_time = -inf
+    held.change_step, held.interval = inf, max(channel.interval, period)
+    held.rhythm = channel.interval - period / 2
+
+
+@kernel
+def expire(channel: Record, held: Record, time: float) -> None:
+    if time - held.time > channel.max_age:
+        held.count = 0
+
+
+@kernel
+def learn_rate(channel: Record, held: Record, sample: float, time: float, period: float) -> bool:
+    """Learn from a new sample how often the signal is measured. Returns True if it has changed.
+
+    The shorter of the last two steps counts, so that one gap teaches nothing.
+    """
+    changed = sample != held.unclipped
+    if changed and held.unclipped == held.unclipped:
+        step = time - held.changed_time
+        regular = max(step, held.change_step) <= channel.max_age
+        seen = min(step, held.change_step) if regular else 0.0
+        held.changing |= regular
+        held.rhythm = max(channel.interval, seen) - period / 2
+        held.changed_time, held.change_step = time, step
+    held.unclipped = sample
+    seen = min(time - held.time, held.step) if held.count >= 2 else 0.0
+    held.interval = max(seen, held.rhythm + period / 2, period)
+    return bool(changed)
 
 
 @kernel
 def hold(channel: Record, held: Record, sample: float, time: float) -> float:
     """Take this frame's sample, or NaN for none. Returns the value to use, or NaN if missing."""
-    if time - held.time > channel.max_age:
-        held.count = 0
-    if channel.signless:
-        sample = abs(sample)
-    held.fresh = channel.low <= sample <= channel.high
-    if isfinite(sample):
-        held.sent, held.rejected = True, nan if held.fresh else sample
+    held.fresh = sample == sample
     if held.fresh:
+        sample = min(max(sample, channel.low), channel.high)
         held.count += 1
         held.confirmed = median(held.older, held.newest, sample)
         held.older, held.newest = held.newest, sample
         held.step, held.time = time - held.time, time
     if held.count < MIN_SAMPLES:
         return nan if held.sent else float(channel.constant)
-    return sample if held.fresh else float(held.confirmed)
+    if not held.fresh:
+        return float(held.confirmed)
+    risen = LEVEL_RISE * held.level
+    held.level = risen if 0 < risen < held.confirmed else held.confirmed
+    return sample
 
 
 @kernel

@@ -1,26 +1,56 @@
-"""Reads an engine's state back as names and words: why it is blind, and what drives a score."""
+"""Reads an engine's state back as names and words: why it is not ready, and what drives a score."""
 
 from math import isfinite, isnan, nan
 
+import numpy as np
+
 from rtpredict.engine.assemble import Assembly
-from rtpredict.engine.channels import MIN_SAMPLES
 from rtpredict.engine.detectors import MODULES
 from rtpredict.engine.detectors.graph import Arrays
+from rtpredict.engine.health import FROZEN_TIME
+from rtpredict.engine.program import FOR_ARMING
+from rtpredict.engine.records import Record
+from rtpredict.engine.samples import LATE_INTERVALS
 from rtpredict.engine.state import State
-from rtpredict.engine.two_step import MAX_SEPARATION
+from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec import messages
-from rtpredict.spec.messages import Detail
+from rtpredict.spec.messages import GOOD, STATUSES, Detail
 from rtpredict.spec.quantities import signals_behind
-from rtpredict.spec.setup import Setup
+from rtpredict.spec.setup import Detector, Setup
+from rtpredict.spec.signals import signal
+
+_NOTHING_CHANGES = f"no signal has changed for {FROZEN_TIME:g} s"
+
+
+def reason_in_words(verdict: Record, period: float | None = None) -> str:
+    """As much as the verdict record alone can say."""
+    if verdict.reason == messages.WRONG_RATE:
+        expected = f"; the profile's period is {period:g} s" if period else ""
+        return f"frames come every {verdict.reason_time:.3g} s of plasma time{expected}"
+    if verdict.reason == messages.BEHIND:
+        return f"frames are over {verdict.reason_time * 1e3:.0f} ms behind the clock"
+    if verdict.reason == messages.TWO_SOURCES:
+        return f"two sources are sending frames, of shots {verdict.shot} and {verdict.other_shot}"
+    return str(messages.REASONS[verdict.reason])
+
+
+def _outside(name: str, value: float, low: float, high: float) -> str:
+    unit = signal(name).unit
+    return f"{value:.3g} is outside {low:g} to {high:g} {unit}".removesuffix(" 1").rstrip()
 
 
 class Diagnosis:
     def __init__(self, setup: Setup, assembly: Assembly, state: State) -> None:
-        self._setup, self._state, self._slots = setup, state, assembly.slots
-        self._signals = {name: setup.machine.signal(name) for name in assembly.channels}
-        self._held = state.channels[: len(self._signals)][["count", "time", "rejected"]]
-        self._needs = [signals_behind(each.model.input_names) for each in setup.detectors]
-        program = assembly.program
+        self._setup, self._assembly, self._state = setup, assembly, state
+        program, names = assembly.program, assembly.channel_names
+        self._users: list[int] = program.channels["users"][: len(names)].tolist()
+        self._statuses = state.channels["status"][: len(names)]
+        self._shown = {name: names.index(name) for name in assembly.signals if name in names}
+        self._times = state.channels["time"]
+        self._causes = [self._statuses, state.health["doubted"], state.totals["shots"]]
+        self._causes += [state.verdict["other_shot"], state.verdict["armed"]]
+        self._scores = state.detectors["score"]
+        self._worded: tuple[object, str] = None, ""
         operators = [
             Arrays(
                 state.activations[each.first_output : each.end_output],
@@ -32,69 +62,87 @@ class Diagnosis:
             operators[each.first_operator : each.end_operator] for each in program.detectors
         ]
 
-    def _values(self) -> dict[str, float]:
-        values = self._state.values.tolist()
-        return {name: values[slot] for name, slot in self._slots.items()}
+    def _fault(self, index: int, status: int) -> str:
+        """What is wrong with a channel that is not good."""
+        if status == messages.ABSENT:
+            return "absent"
+        if status == messages.STARTING:
+            return "starting: it counts from its third sample"
+        channel, held = self._assembly.program.channels[index], self._state.channels[index]
+        if status == messages.STALE:
+            late = min(LATE_INTERVALS * held.interval, channel.max_age)
+            return f"stale: no sample for over {late * 1e3:.3g} ms"
+        if status == messages.FROZEN:
+            alone = held.changing and not channel.steady
+            return f"frozen: {'it has stopped changing' if alone else _NOTHING_CHANGES}"
+        name = self._assembly.channel_names[index]
+        number = held.unclipped if isnan(held.rejected) else held.rejected
+        size = abs(number) if channel.signless else number
+        if not channel.usual_low <= size <= channel.usual_high:
+            return f"implausible: {_outside(name, number, channel.usual_low, channel.usual_high)}"
+        return f"implausible: {number:.3g} after {held.level:.3g}, as from a failed fit or a unit"
 
-    def _scores(self) -> list[float]:
-        scores: list[float] = self._state.detectors["score"].tolist()
-        return scores
+    def _signal_faults(self, users: int) -> list[str]:
+        """Of the signals that these users need. Signals that have the same fault share an entry."""
+        sharing: dict[str, list[str]] = {}
+        for index, status in enumerate(self._statuses.tolist()):
+            if status != GOOD and self._users[index] & users:
+                name = self._assembly.channel_names[index]
+                sharing.setdefault(self._fault(index, status), []).append(name)
+        return [f"{', '.join(names)} ({fault})" for fault, names in sharing.items()]
 
-    def _faults(self, values: dict[str, float]) -> dict[str, str]:
-        faults = {}
-        for (name, known), (count, time, rejected) in zip(
-            self._signals.items(), self._held.tolist(), strict=True
-        ):
-            if not isnan(values[name]):
-                continue
-            if not isnan(rejected):
-                faults[name] = (
-                    f"implausible: {rejected:.3g} is outside {known.low:g} to "
-                    + f"{known.high:g} {known.unit}".removesuffix(" 1").rstrip()
-                )
-            elif isnan(time):
-                faults[name] = "missing"
-            elif count == 0:
-                faults[name] = f"stale: no sample for over {known.max_age * 1e3:.0f} ms"
-            else:
-                faults[name] = f"{count} of {MIN_SAMPLES} samples so far"
-        return faults
+    def _input_faults(self, index: int, detector: Detector) -> list[str]:
+        """For a detector whose signals are all good."""
+        program, values = self._assembly.program, self._state.values
+        for name, feature in zip(self._assembly.feature_names, program.features, strict=True):
+            value, signals = values[feature.slot], ", ".join(signals_behind([name]))
+            known = np.isfinite(values[feature.arguments[: len(FEATURES[name].arguments)]]).all()
+            if feature.users >> index & 1 and known and not feature.low <= value <= feature.high:
+                limits = f"it is outside {feature.low:g} to {feature.high:g}"
+                return [f"{name} (implausible: {limits}; check the units of {signals})"]
+        first = program.detectors[index].first_activation
+        inputs = dict(
+            zip(detector.model.input_names, self._state.activations[first:], strict=False)
+        )
+        return (
+            [f"{name} (too few samples)" for name, value in inputs.items() if not isfinite(value)]
+            or [f"{name} (not positive)" for name, value in inputs.items() if value <= 0]
+            or ["its output overflows"]
+        )
 
-    def reason(self, code: int) -> str:
-        """The verdict's reason in words."""
-        if code == messages.WRONG_RATE:
-            return (
-                f"frames are over {MAX_SEPARATION} periods apart, too far for the two-step rule; "
-                f"the profile's period is {self._setup.machine.period:g} s"
-            )
-        if code != messages.BLIND:
-            return str(messages.REASONS[code])
-        values = self._values()
-        faults = self._faults(values)
-        reasons = []
-        for detector, needs, score in zip(
-            self._setup.detectors, self._needs, self._scores(), strict=True
-        ):
-            if detector.advisory or not isnan(score):
-                continue
-            sharing: dict[str, list[str]] = {}
-            for name in needs:
-                if name in faults:
-                    sharing.setdefault(faults[name], []).append(name)
-            inputs = detector.model.input_names
-            causes = (
-                [f"{', '.join(names)} ({fault})" for fault, names in sharing.items()]
-                or [f"{name} (too few samples)" for name in inputs if not isfinite(values[name])]
-                or [f"{name} (not positive)" for name in inputs if values[name] <= 0]
-                or ["its output overflows"]
-            )
-            reasons.append(f"{detector.name} cannot evaluate: {', '.join(causes)}")
+    def _blindness(self) -> str:
+        doubted, reasons = int(self._state.health["doubted"][0]), []
+        for index, detector in enumerate(self._setup.detectors):
+            blind = isnan(self._scores[index])
+            if not detector.advisory and (blind or doubted >> index & 1):
+                faults = self._signal_faults(1 << index) or self._input_faults(index, detector)
+                trouble = "cannot evaluate" if blind else "is in doubt"
+                reasons.append(f"{detector.name} {trouble}: {', '.join(faults)}")
         return "; ".join(reasons)
 
+    def _in_words(self, code: int) -> str:
+        machine, verdict = self._setup.machine, self._state.verdict[0]
+        if code == messages.BLIND:
+            return self._blindness()
+        if code == messages.CANNOT_ARM:
+            low = (
+                f"{machine.arming.signals[0]} stays below arming.min_current, "
+                f"{machine.arming.min_current:g} A, though other signals show a plasma"
+            )
+            return f"the arming is blind: {', '.join(self._signal_faults(FOR_ARMING)) or low}"
+        return reason_in_words(verdict, machine.period)
+
+    def reason(self, code: int) -> str:
+        """The verdict's reason. Its numbers are those of the frame in which the cause began."""
+        key = code, [cause.tolist() for cause in self._causes], np.isnan(self._scores).tolist()
+        if key != self._worded[0]:
+            self._worded = key, self._in_words(code)
+        return self._worded[1]
+
     def detail(self) -> Detail:
-        values, contributions = self._values(), {}
+        values, contributions = self._state.values.tolist(), {}
         for detector, operators, score in zip(
-            self._setup.detectors, self._operators, self._scores(), strict=True
+            self._setup.detectors, self._operators, self._scores.tolist(), strict=True
         ):
             inputs = detector.model.input_names
             explain = getattr(MODULES[detector.model.kind], "contributions", None)
@@ -103,10 +151,16 @@ class Diagnosis:
                 if explain and not isnan(score)
                 else dict.fromkeys(inputs, nan)
             )
-        ages = (self._state.sequence["time"] - self._held["time"]).tolist()
+        ages = (self._state.cadence["clock"] - self._times).tolist()
+        statuses, faults = dict.fromkeys(self._shown, STATUSES[GOOD]), {}
+        for index, status in enumerate(self._statuses.tolist()):
+            if status != GOOD:
+                name = self._assembly.channel_names[index]
+                statuses[name], faults[name] = STATUSES[status], self._fault(index, status)
         return {
-            "features": values,
-            "ages": dict(zip(self._signals, ages, strict=True)),
-            "faults": self._faults(values),
+            "features": {name: values[slot] for name, slot in self._assembly.slots.items()},
+            "ages": {name: ages[index] for name, index in self._shown.items()},
+            "statuses": statuses,
+            "faults": faults,
             "contributions": contributions,
         }

@@ -4,11 +4,11 @@ import marshal
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
-from math import nan
+from math import nan, sqrt
 from pathlib import Path
 from typing import Any, Self
 
-from rtpredict.engine import kernel
+from rtpredict.engine import arming, kernel, transitions
 from rtpredict.engine.assemble import Assembly, assemble, example
 from rtpredict.engine.diagnosis import Diagnosis
 from rtpredict.engine.dictionaries import VerdictReader
@@ -80,9 +80,10 @@ class Engine:
         advise: Sequence[str | Path] = (),
         thresholds: Mapping[str, float] | None = None,
         mitigation_time: float | None = None,
+        request: Sequence[str | Path] = (),
     ) -> Self:
         """An engine for a machine and models, each given by its shipped name or its path."""
-        return cls(load_setup(machine, models, advise, thresholds, mitigation_time))
+        return cls(load_setup(machine, models, advise, thresholds, mitigation_time, request))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy for another process starts from clean state."""
@@ -111,6 +112,10 @@ class Engine:
             return self._read(self.instance)
         return None
 
+    def step_record(self, now: float = nan) -> bool:
+        """Answer `state.frame` as it stands, in `state.verdict`. False if it is not accepted."""
+        return bool(self._answer(self.program, self.state, _FRAME, now))
+
     def heartbeat(self, silence: float, fault: str | None = None) -> Verdict:
         """The state after `silence` seconds without an accepted frame.
 
@@ -137,11 +142,33 @@ class Engine:
         accepted, ignored, lost, shots = self._totals.tolist()[0]
         return accepted, ignored, lost, shots
 
+    @property
+    def between_shots(self) -> bool:
+        """True if another set-up could take over now, and lose neither a latch nor a plasma."""
+        phase, state = self.state.shot["phase"][0], self.state
+        if transitions.has_alarm(phase) or state.verdict["requests"][0]:
+            return False
+        if phase != transitions.UNARMED:
+            return not transitions.is_live(phase)
+        return arming.shows_no_plasma(self.program, state, state.cadence["clock"][0])
+
+    def plausible_signals(self) -> dict[str, float]:
+        """A value of each signal that every model takes, for made-up frames."""
+        found = dict.fromkeys(self.signals, 1.0)
+        names, channels = self._assembly.channel_names, self.program.channels
+        for name in set(names):
+            views = channels[: len(names)][[each == name for each in names]]
+            low, high = float(views["usual_low"].max()), float(views["usual_high"].min())
+            found[name] = sqrt(low * high) if low > 0 else 1.0 if high > 1e20 else (low + high) / 2
+        return found
+
     def take_over(self, previous: "Engine") -> None:
         """Go on from an engine of another set-up, with its `instance` and its totals."""
         self.instance = previous.instance
         self.state.totals[:] = previous.state.totals
         self.state.sequence[:] = previous.state.sequence
+        if not transitions.is_live(previous.state.shot["phase"][0]):
+            self.state.shot[:] = previous.state.shot
 
     def warmup_engine(self) -> "Engine":
         """A second engine on the same program. It always asserts, to keep that code warm."""

@@ -44,6 +44,7 @@ class FrameWriter:
             shot, seq, time = frame["shot"], frame["seq"], frame["time"]
             sample_of = frame["signals"].get
             armed, last = frame.get("armed"), frame.get("last", False)
+            test = frame.get("test", False)
         except (KeyError, TypeError, AttributeError):
             raise MalformedFrame(
                 "a frame is a map of `shot`, `seq`, `time` and a map of `signals`"
@@ -60,11 +61,13 @@ class FrameWriter:
             armed = _flag(armed, "armed", UNSAID)
         if type(last) is not bool:
             last = _flag(last, "last", False)
+        if type(test) is not bool:
+            test = _flag(test, "test", False)
         samples = [
             sample if type(sample) is float else _number(sample)
             for sample in map(sample_of, self._signals, self._missing)
         ]
         try:
-            self._pack(self._bytes, 0, armed, last, False, shot, seq, time, *samples)
+            self._pack(self._bytes, 0, armed, last, test, shot, seq, time, *samples)
         except struct.error:
             raise MalformedFrame("`shot` and `seq` must fit in a signed 64-bit integer") from None

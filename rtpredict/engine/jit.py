@@ -2,7 +2,8 @@
 
 import hashlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -53,6 +54,31 @@ def _source_digest() -> str:
 SOURCE_DIGEST = _source_digest()
 
 
+def _checksum(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).digest()
+
+
+@contextmanager
+def _sealed_cache(folder: Path, function: Callable[..., Any]) -> Iterator[None]:
+    """Numba runs whatever its cache holds, even a file that a power cut has damaged.
+
+    So each of the function's files has a checksum beside it, and one that differs is removed.
+    """
+    name = function.__qualname__.replace("<", "").replace(">", "")
+    pattern = f"{Path(function.__code__.co_filename).stem}.{name}-*.nb[ic]"
+    for path in folder.glob(pattern):
+        seal = Path(f"{path}.sha256")
+        with suppress(FileNotFoundError):  # Another process may be doing the same.
+            if not seal.exists() or seal.read_bytes() != _checksum(path):
+                path.unlink()
+    before = {path: path.stat().st_mtime_ns for path in folder.glob(pattern)}
+    yield
+    for path in folder.glob(pattern):
+        with suppress(OSError):
+            if before.get(path) != path.stat().st_mtime_ns:
+                Path(f"{path}.sha256").write_bytes(_checksum(path))
+
+
 def entry_point(function: Callable[..., Any], *examples: object) -> Callable[..., Any]:
     """Compile now, for arguments of the examples' types. The result runs without the GIL.
 
@@ -67,7 +93,9 @@ def entry_point(function: Callable[..., Any], *examples: object) -> Callable[...
         register_kernels()
         types = tuple(numba.typeof(example) for example in examples)
         try:
-            compiled = numba.njit(function, cache=True, nogil=True, **OPTIONS).compile(types)
+            cached = numba.njit(function, cache=True, nogil=True, **OPTIONS)
+            with _sealed_cache(Path(cached.stats.cache_path), function):
+                compiled = cached.compile(types)
         except (RuntimeError, OSError):  # No folder can be written, or the disk is full.
             compiled = numba.njit(function, nogil=True, **OPTIONS).compile(types)
     return cast(Callable[..., Any], compiled)

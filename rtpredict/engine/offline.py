@@ -15,11 +15,13 @@ from rtpredict.engine.program import Program
 from rtpredict.engine.records import Records, record
 from rtpredict.engine.state import State, new_state
 from rtpredict.spec.errors import InputError
-from rtpredict.spec.messages import LATCH_TIME
+from rtpredict.spec.messages import LATCH_TIME, MAX_TIME
 from rtpredict.spec.setup import Setup
 from rtpredict.spec.shot import Floats, Shot, Trace
 
-_ROW = record(time="f8", said="i1", state="i1", armed="?", alarm_detector="i1")
+_ROW = record(
+    time="f8", said="i1", state="i1", armed="?", reason="u1", alarm_detector="i1", requests="u2"
+)
 _SCORE, _TIME_TO_DISRUPTION = range(2)
 
 
@@ -27,6 +29,7 @@ class _Columns(NamedTuple):
     rows: Records
     samples: Floats  # [signal, row]
     results: NDArray[np.float64]  # [_SCORE or _TIME_TO_DISRUPTION, detector, row]
+    statuses: NDArray[np.uint8]  # [row, signal]
     values: Floats  # [row, slot], or without rows if they are not wanted.
 
 
@@ -36,6 +39,7 @@ def _empty_columns(assembly: Assembly, frames: int, features: bool) -> _Columns:
         np.empty(frames, _ROW),
         np.empty((len(assembly.signals), frames)),
         np.empty((2, len(program.detectors), frames)),
+        np.empty((frames, len(assembly.signals)), np.uint8),
         np.empty((frames if features else 0, program.settings["values"][0])),
     )
 
@@ -47,6 +51,7 @@ def _compiled(digest: str = SOURCE_DIGEST) -> Callable[..., Any]:
         _ = digest
         frame, verdict = state.frame[0], state.verdict[0]
         silence(state, LATCH_TIME, False)  # This ends the shot before.
+        frame.test = True
         for index, row in enumerate(columns.rows):
             frame.seq, frame.time, frame.armed = index, row.time, row.said
             for signal in range(len(columns.samples)):
@@ -54,7 +59,10 @@ def _compiled(digest: str = SOURCE_DIGEST) -> Callable[..., Any]:
             if not step(program, state, nan):
                 return index
             row.state, row.armed = verdict.state, verdict.armed
+            row.reason, row.requests = verdict.reason, verdict.requests
             row.alarm_detector = verdict.alarm_detector
+            for signal in range(len(columns.samples)):
+                columns.statuses[index, signal] = verdict.signal_status[signal]
             for detector in range(len(program.detectors)):
                 results = columns.results[:, detector, index]
                 results[_SCORE] = verdict.score[detector]
@@ -85,8 +93,8 @@ class ShotRunner:
             columns.samples[index] = shot.signals.get(name, nan)
         if (accepted := self._run(assembly.program, self._state, columns)) < len(rows):
             raise InputError(
-                f"shot {shot.number}: the frame at {shot.time[accepted]:g} s is out of place; "
-                "times must rise, by at most ten periods"
+                f"shot {shot.number}: frame {accepted} has the time {shot.time[accepted]:g}; give "
+                f"seconds within ±{MAX_TIME:g}, and an arming of 1, 0 or -1"
             )
         alarms = np.flatnonzero(rows["alarm_detector"] >= 0)
         raiser = detectors[rows["alarm_detector"][alarms[0]]] if len(alarms) else None
@@ -106,4 +114,11 @@ class ShotRunner:
             },
             alarm_time=float(shot.time[alarms[0]]) if raiser else None,
             alarm_detector=raiser.name if raiser else None,
+            reason=rows["reason"],
+            statuses=dict(zip(assembly.signals, columns.statuses.T, strict=True)),
+            request_times={
+                each.name: next(iter(shot.time[rows["requests"] >> n & 1 > 0][:1].tolist()), None)
+                for n, each in enumerate(detectors)
+                if each.role == "request"
+            },
         )

@@ -7,11 +7,14 @@ from numpy.typing import NDArray
 
 from rtpredict.engine.records import NAME_BYTES, Records, record
 from rtpredict.physics.formulas import FEATURES
+from rtpredict.spec.messages import MAX_DETECTORS
 from rtpredict.spec.shot import Floats
 
 Integers = NDArray[np.int32]
 
 TIME_SLACK = 0.05  # Of a period, on each limit in time: float32 times and jitter stay within it.
+ARMING_METHODS = ("current", "window", "reference", "energy")
+FOR_ARMING = 1 << MAX_DETECTORS  # In `users`, beside a bit for each detector.
 MAX_ARGUMENTS = max(len(feature.arguments) for feature in FEATURES.values())
 
 SETTINGS = record(
@@ -19,10 +22,16 @@ SETTINGS = record(
     setup_id="u8",
     period="f8",  # s
     mitigation_time="f8",  # s
+    arming="u1",  # An index into `ARMING_METHODS`.
     min_current="f8",  # A
     level_time="f8",  # s
+    window_start="f8",  # s
+    window_end="f8",
+    min_energy="f8",  # J
+    tripping="u4",  # Bit n is set if detector n raises the alarm.
     trip_score="f8",  # 1, but for an engine that only keeps the code of an alarm warm.
-    current_channel="u4",
+    current_channel="u4",  # The channel of `ip`, and of the other signal that the arming reads.
+    arming_channel="u4",
     signal_channels="u4",  # How many. The channels after these hold features.
     signal_filters="u4",  # The same for the filters.
     values="u4",  # The lengths of these two arrays of the state.
@@ -33,9 +42,24 @@ SETTINGS = record(
 CHANNEL = record(
     source="u4",  # Where its samples are: in the frame, or for a feature, in the values.
     slot="u4",  # Where its value goes.
-    signless="?",
-    low="f8",
+    users="u4",  # Bit n is set if detector n needs it.
+    first="?",  # True for the first channel of its signal. Models with other limits add others.
+    signless="?",  # This and the next five are as in `spec.signals.Signal`.
+    shot_sign="?",
+    dips="?",
+    steady="?",
+    never_zero="?",
+    needs_plasma="?",
+    low="f8",  # The plausible range.
     high="f8",
+    usual_low="f8",  # The part of it that the model knows.
+    usual_high="f8",
+    floor="f8",  # The range that a sound signal may run on to, if it makes no great jump.
+    ceiling="f8",
+    max_fall="f8",  # The least share of its value that it keeps when it leaves the usual range.
+    always_reaches="f8",  # A size that it may jump up to from any value.
+    slip="f8",  # A fall to under this share of its level is a slip of unit.
+    interval="f8",  # s between samples, or 0 if that is not stated.
     max_age="f8",  # s
     constant="f8",  # Its value until the shot sends the signal. NaN for none.
 )
@@ -50,7 +74,14 @@ FILTER = record(
     constant="f8",  # As for the channel.
 )
 
-FEATURE = record(formula="u4", slot="u4", arguments=f"({MAX_ARGUMENTS},)u4")
+FEATURE = record(
+    formula="u4",
+    slot="u4",  # Where its value goes. The next slot keeps its last plausible value.
+    arguments=f"({MAX_ARGUMENTS},)u4",
+    users="u4",
+    low="f8",
+    high="f8",
+)
 
 # An operator reads some activations and writes others. Each pair of fields is a slice.
 OPERATOR = record(

@@ -1,17 +1,32 @@
-"""Which frames are accepted, and where a shot starts."""
+"""Which frames are accepted, and where a shot starts. docs/protocol.md has a row for each case."""
+
+from math import isnan
 
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import TIME_SLACK
 from rtpredict.engine.records import Record
 from rtpredict.engine.state import State
-from rtpredict.engine.transitions import is_armed, is_live
-from rtpredict.engine.two_step import MAX_SEPARATION
+from rtpredict.engine.transitions import ENDED, UNARMED, has_alarm, has_just_ended, is_live
+from rtpredict.spec.messages import MAX_TIME
 
-IGNORED, NEXT_STEP, STEP_BACK, STARTS_SHOT = range(4)
+IGNORED, NEXT_STEP, STARTS_SHOT = range(3)
 
 MAX_STEP = 10  # Periods from one frame to the next.
-TAKEOVER = 3  # Successive frames that displace the live ones.
+TAKEOVER = 3  # Successive strays that displace the live frames.
+CONTESTED_TAKEOVER = 20  # The same, while two sources are taking turns.
 MAX_GAP = 2**31  # In `seq`. With this cap, nonsense cannot overflow the total.
+
+
+@kernel
+def is_well_formed(frame: Record, layout: int) -> bool:
+    flags = -1 <= frame.armed <= 1 and frame.last <= 1 and frame.test <= 1
+    return bool(frame.layout == layout and flags and -MAX_TIME <= frame.time <= MAX_TIME)
+
+
+@kernel
+def is_contested(last: Record) -> bool:
+    """Whether the frames of two shots keep coming in turn."""
+    return bool(last.alternations >= 2 and last.rival_age <= MAX_STEP)
 
 
 @kernel
@@ -20,45 +35,101 @@ def _follows(frame: Record, shot: int, time: float, period: float) -> bool:
 
 
 @kernel
-def _place(last: Record, frame: Record, phase: int, period: float) -> int:
-    if not is_live(phase) or (frame.shot != last.shot and not is_armed(phase)):
-        return STARTS_SHOT
-    if _follows(frame, last.shot, last.time, period):
-        return NEXT_STEP
-    continues = _follows(frame, last.stray_shot, last.stray_time, period)
-    last.strays = last.strays + 1 if continues else 1
-    last.stray_shot, last.stray_time = frame.shot, frame.time
-    if last.strays == 1:
-        last.stray_start = frame.time
-    if last.strays < TAKEOVER:
-        return IGNORED
-    if frame.shot != last.shot:
-        return STARTS_SHOT
-    if frame.time > last.time:
-        return NEXT_STEP
-    # If they go on from the frame before the last, then that last one alone had the wrong time.
-    return STEP_BACK if last.stray_start > last.previous_time else STARTS_SHOT
+def _differs_from_start(last: Record, frame: Record) -> bool:
+    differs = False
+    for index, first in enumerate(last.first_samples):
+        sample = frame.samples[index]
+        differs |= sample != first and not (isnan(sample) and isnan(first))
+    return bool(differs and last.saw_start)
 
 
 @kernel
-def admit(state: State, period: float) -> int:
+def _strays_take_over(last: Record, frame: Record, period: float) -> bool:
+    """Count a frame that is out of place."""
+    continues = last.strays > 0 and _follows(frame, last.stray_shot, last.stray_time, period)
+    last.strays = last.strays + 1 if continues else 1
+    last.stray_shot, last.stray_time = frame.shot, frame.time
+    if not continues:
+        last.stray_start, last.strays_from_start = frame.time, frame.seq <= last.first_seq
+        last.strays_differ = last.strays_from_start and _differs_from_start(last, frame)
+    rival = frame.shot != last.shot and is_contested(last)
+    return bool(last.strays >= (CONTESTED_TAKEOVER if rival else TAKEOVER))
+
+
+@kernel
+def _of_another_shot(last: Record, frame: Record, phase: int, latched: bool, period: float) -> int:
+    returns = frame.shot == last.rival_shot and last.rival_age <= MAX_STEP
+    last.alternations = last.alternations + (last.rival_age > 0) if returns else 0
+    last.rival_shot, last.rival_age = frame.shot, 0
+    if is_live(phase):
+        guarded = phase != UNARMED or latched or is_contested(last)
+    else:
+        guarded = phase == ENDED and returns
+    return STARTS_SHOT if not guarded or _strays_take_over(last, frame, period) else IGNORED
+
+
+@kernel
+def _of_the_same_shot(last: Record, frame: Record, phase: int, latched: bool, period: float) -> int:
+    if not is_live(phase):
+        copy = frame.time <= last.time and last.first_seq < frame.seq <= last.seq
+        return IGNORED if copy and has_just_ended(phase) else STARTS_SHOT
+    # A replay numbers the frames that a service once accepted, whatever their times were.
+    if _follows(frame, last.shot, last.time, period) or (frame.test and frame.seq == last.seq + 1):
+        return NEXT_STEP
+    if not _strays_take_over(last, frame, period):
+        return IGNORED
+    if frame.time > last.time or last.stray_start > last.previous_time:
+        return NEXT_STEP  # There was a gap, or the last frame alone had the wrong time.
+    if frame.seq > last.seq:  # These are no copies: the source has set its time back.
+        return NEXT_STEP if latched else STARTS_SHOT
+    return (
+        STARTS_SHOT if last.strays_differ or (last.strays_from_start and not latched) else IGNORED
+    )
+
+
+@kernel
+def _start(last: Record, frame: Record, phase: int, period: float) -> None:
+    displaces = is_live(phase) and frame.shot != last.shot
+    last.rival_shot, last.rival_age = last.shot, 0 if displaces else MAX_STEP
+    if not displaces or last.strays >= TAKEOVER:
+        last.alternations = 0
+    last.previous_time = frame.time
+    last.first_seq = int(frame.seq == 1 and frame.time < period / 2)
+    last.saw_start = frame.seq <= last.first_seq
+    for index, sample in enumerate(frame.samples):
+        last.first_samples[index] = sample
+
+
+@kernel
+def admit(state: State, layout: int, period: float) -> int:
     """Say what the frame is, and count it."""
     frame, last, totals = state.frame[0], state.sequence[0], state.totals[0]
-    place = _place(last, frame, state.shot[0].phase, period)
+    if not is_well_formed(frame, layout):
+        last.malformed = True
+        return IGNORED
+    phase = state.shot[0].phase
+    latched = has_alarm(phase) or state.verdict[0].requests != 0
+    if frame.shot == last.shot:
+        place = _of_the_same_shot(last, frame, phase, latched, period)
+    else:
+        place = _of_another_shot(last, frame, phase, latched, period)
     if place == IGNORED:
         totals.ignored += 1
-        last.stray_armed |= frame.armed == 1
+        if is_live(phase):
+            last.misplaced += 1
+            last.misplaced_armed |= frame.armed == 1 or (frame.armed < 0 and last.misplaced > 2)
         return place
     if place == STARTS_SHOT:
         totals.shots += 1
-        last.long_steps, last.previous_time = 0, frame.time
+        _start(last, frame, phase, period)
     else:
-        long = frame.time - last.time > (MAX_SEPARATION + TIME_SLACK) * period
-        last.long_steps = last.long_steps + 1 if long else 0
-        last.previous_time = min(last.time, frame.time)
-        arrived = TAKEOVER if last.strays == TAKEOVER else 1
+        took_over = last.strays >= TAKEOVER and last.stray_time == frame.time
+        arrived = last.strays if took_over else 1
         totals.lost += min(max(frame.seq - last.seq, arrived) - arrived, MAX_GAP)
+        last.previous_time = min(last.time, frame.time)
     totals.accepted += 1
-    last.strays, last.stray_armed = 0, False
-    last.shot, last.seq, last.time = frame.shot, frame.seq, frame.time
+    last.rival_age += 1
+    last.strays = last.misplaced = 0
+    last.malformed = last.misplaced_armed = False
+    last.shot, last.seq, last.time, last.test = frame.shot, frame.seq, frame.time, frame.test
     return place

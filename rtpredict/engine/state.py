@@ -6,6 +6,7 @@ import numpy as np
 
 from rtpredict.engine.program import Program
 from rtpredict.engine.records import FRAME, VERDICT, Records, record
+from rtpredict.spec.messages import ABSENT, MAX_SIGNALS
 from rtpredict.spec.shot import Floats
 
 # These outlast a change of the set-up.
@@ -14,38 +15,83 @@ TOTALS = record(
 )
 
 # Only transitions.py writes this.
-SHOT = record(
-    phase="u1",
-    armed_time="f8",  # s, of the last armed frame.
-    low_currents="i8",  # Successive samples below the minimum.
+SHOT = record(phase="u1", armed_time="f8")  # s, of the last armed frame.
+
+# Only arming.py writes this.
+ARMING = record(
+    said="?",  # True once a frame of this shot has said `armed`.
+    low_samples="i8",  # Successive samples of the current that were below the minimum.
+    low_energies="i8",
+    low_since="f8",  # s. NaN unless the current is below the minimum.
     level_current="f8",  # A, and when the current first reached it.
     level_since="f8",
 )
 
 # Only sequence.py writes this.
 SEQUENCE = record(
-    shot="i8",  # This and the next two are of the last accepted frame.
+    shot="i8",  # This and the next three are of the last accepted frame.
     seq="i8",
     time="f8",
+    test="?",
     previous_time="f8",  # s, of the accepted frame before that.
-    long_steps="i8",  # Successive steps that were too long for the two-step rule.
-    strays="i8",  # Successive frames that were out of place, and follow one another.
+    first_seq="i8",  # Of the shot's first frame: 1 if the site counts from 1, and else 0.
+    first_samples=f"({MAX_SIGNALS},)f8",  # To tell a copy of that frame from a new start.
+    saw_start="?",  # False if the engine joined the shot after that frame.
+    malformed="?",  # True if a frame since the last accepted one was not well formed.
+    misplaced="i8",  # Frames that were out of place since the last accepted one.
+    misplaced_armed="?",  # True if those seem to be of an armed plasma.
+    strays="i8",  # The latest of them that follow one another.
     stray_shot="i8",
-    stray_time="f8",  # s, of the latest of them.
-    stray_start="f8",  # s, of the first of them.
-    stray_armed="?",  # True if any frame since the last accepted one said `armed`.
+    stray_time="f8",  # s, of the latest stray.
+    stray_start="f8",  # s, of the first stray.
+    strays_from_start="?",  # True if the first stray was the first frame of a shot.
+    strays_differ="?",  # True if it was also no copy of this shot's first frame.
+    rival_shot="i8",  # Another shot whose frames come between those of the live one.
+    rival_age="i8",  # Frames accepted since the last of those.
+    alternations="i8",  # How often the two shots have taken turns.
 )
 
+# Only cadence.py writes this. Its times are in seconds.
+CADENCE = record(
+    clock="f8",  # Plasma time plus `offset`. Every age is measured by it.
+    offset="f8",  # It grows when `time` steps back, so that the clock never does.
+    step="f8",  # From the frame before.
+    mean_step="f8",  # In periods.
+    sampled="f8",  # The clock at the last frame whose samples were taken.
+    arrival="f8",  # Of the last frame, on the caller's clock.
+    delay="f8",  # By which the frames have fallen behind that clock.
+)
+
+HEALTH = record(
+    doubted="u4",  # The `users` of each signal and feature that is not good.
+    changed_time="f8",  # s, of the last frame in which any signal changed.
+)
+
+# Its times are in seconds.
 CHANNEL_STATE = record(
+    status="u1",
     sent="?",  # True once the shot has sent a number for it.
     fresh="?",  # True if this frame brought a sample.
-    rejected="f8",  # The latest sample if it was implausible, and else NaN.
+    outside="?",  # True if the newest sample was taken, but was outside the usual range.
+    changing="?",  # True once it has changed three times in a row, with no long pause.
+    sign_is_settled="?",
+    sign="f8",  # The sign of this shot's samples.
+    opposite="i8",  # Successive samples of the other sign.
     count="i8",  # Samples since the shot began, or since the channel expired.
-    time="f8",  # s, of the newest sample.
-    step="f8",  # s from the sample before to the newest.
+    rejected="f8",  # The latest number if it was implausible, and else NaN.
+    sent_time="f8",  # Of the latest number.
+    plausible_time="f8",  # Of the latest that was in the plausible range.
+    time="f8",  # Of the newest sample.
+    step="f8",  # From the sample before to the newest.
+    interval="f8",  # Between its samples, as stated or seen.
+    unclipped="f8",  # The newest sample, as it was before it was clipped to the plausible range.
+    changed_time="f8",  # Of the latest sample that differed from the one before.
+    change_step="f8",  # From the change before to that one.
+    rhythm="f8",  # Within this time of a sample, the same value is only a repeat.
     newest="f8",
     older="f8",
     confirmed="f8",  # The median of the last three samples.
+    level="f8",  # It follows `confirmed` down at once, and up slowly.
 )
 
 FILTER_STATE = record(
@@ -62,6 +108,7 @@ DETECTOR_STATE = record(
     density_limit="f8",
     previous_score="f8",  # The last armed evaluation, for the two-step rule.
     previous_time="f8",
+    warning="?",
     latched="?",
     first_crossing="f8",  # s, while it is latched.
     second_crossing="f8",
@@ -73,7 +120,10 @@ class State(NamedTuple):
     verdict: Records  # One VERDICT: the answer to the latest frame or silence.
     totals: Records
     shot: Records
+    arming: Records
     sequence: Records
+    cadence: Records
+    health: Records
     channels: Records
     filters: Records
     detectors: Records
@@ -89,7 +139,10 @@ def new_state(program: Program, instance: int = 0) -> State:
         verdict=np.zeros(1, VERDICT),
         totals=np.zeros(1, TOTALS),
         shot=np.zeros(1, SHOT),
+        arming=np.zeros(1, ARMING),
         sequence=np.zeros(1, SEQUENCE),
+        cadence=np.zeros(1, CADENCE),
+        health=np.zeros(1, HEALTH),
         channels=np.zeros(len(program.channels), CHANNEL_STATE),
         filters=np.zeros(len(program.filters), FILTER_STATE),
         detectors=np.zeros(len(program.detectors), DETECTOR_STATE),
@@ -104,5 +157,6 @@ def new_state(program: Program, instance: int = 0) -> State:
     verdict.detector_flags[: len(detectors)] = detectors["flags"]
     verdict.detector_name[: detectors["name"].size] = detectors["name"].ravel()
     state.frame["samples"] = state.sequence["time"] = verdict.time = np.nan
-    state.channels["time"] = state.channels["rejected"] = np.nan
+    state.channels["time"] = state.channels["rejected"] = state.detectors["score"] = np.nan
+    state.channels["status"] = verdict.signal_status[:] = ABSENT
     return state

@@ -8,10 +8,9 @@ from math import nan
 
 import numpy as np
 
-from rtpredict.engine.channels import MIN_SAMPLES
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import TIME_SLACK
-from rtpredict.engine.records import Record
+from rtpredict.engine.records import ADVISES, REQUESTS, Record
 from rtpredict.engine.state import State
 from rtpredict.spec.messages import LATCH_TIME, UNSAID
 
@@ -21,12 +20,13 @@ UNARMED = 1
 ARMED = 2
 ALARMED = 3  # Armed, with the alarm latched.
 HOLDING = 4  # Disarmed, and the alarm is still latched.
-ENDED = 5  # The shot has ended, and its alarm is still latched.
+ENDED = 5  # The shot has just ended, and its alarm is still latched.
 LOST = 6  # The frames of an armed shot stopped, and never came back.
+CLOSED = 7  # The shot has just ended with no alarm. Late copies of its frames may still come.
 
 # The events.
 NEW_SHOT = 0  # sequence.py has found that a frame starts a shot.
-ARM = 1  # A frame says `armed`, or it does not say and the profile's rule arms.
+ARM = 1  # A frame says `armed`, or it does not say and the profile's rule in arming.py arms.
 DISARM = 2
 ASSERT = 3  # A detector that raises the alarm has passed the two-step rule.
 EXPIRE = 4  # A frame comes `LATCH_TIME` of plasma time after the last armed one.
@@ -37,16 +37,15 @@ SILENCE = 6  # No frame has been accepted for `LATCH_TIME`.
 NEXT_PHASE = np.array([
     # NEW_SHOT ARM      DISARM   ASSERT   EXPIRE   LAST     SILENCE
     [UNARMED,  WAITING, WAITING, WAITING, WAITING, WAITING, WAITING],  # From WAITING
-    [UNARMED,  ARMED,   UNARMED, UNARMED, UNARMED, WAITING, WAITING],  # From UNARMED
-    [UNARMED,  ARMED,   UNARMED, ALARMED, ARMED,   WAITING, LOST],     # From ARMED
+    [UNARMED,  ARMED,   UNARMED, UNARMED, UNARMED, CLOSED,  WAITING],  # From UNARMED
+    [UNARMED,  ARMED,   UNARMED, ALARMED, ARMED,   CLOSED,  LOST],     # From ARMED
     [UNARMED,  ALARMED, HOLDING, ALARMED, ALARMED, ENDED,   LOST],     # From ALARMED
     [UNARMED,  ALARMED, HOLDING, HOLDING, UNARMED, ENDED,   WAITING],  # From HOLDING
     [UNARMED,  ENDED,   ENDED,   ENDED,   ENDED,   ENDED,   WAITING],  # From ENDED
     [UNARMED,  LOST,    LOST,    LOST,    LOST,    LOST,    LOST],     # From LOST
+    [UNARMED,  CLOSED,  CLOSED,  CLOSED,  CLOSED,  CLOSED,  WAITING],  # From CLOSED
 ], np.uint8)
 # fmt: on
-
-LEVEL_RISE = 1.01  # A current that has not risen by this factor for a while has levelled off.
 
 
 @kernel
@@ -65,8 +64,13 @@ def has_alarm(phase: int) -> bool:
 
 
 @kernel
+def has_just_ended(phase: int) -> bool:
+    return phase in (ENDED, CLOSED)
+
+
+@kernel
 def fire(state: State, event: int) -> None:
-    """Take one step of the table. The events that can end an alarm also release each detector."""
+    """Take one step of the table. The events that can end an alarm also end each request."""
     shot = state.shot[0]
     shot.phase = NEXT_PHASE[shot.phase, event]
     if event in (NEW_SHOT, EXPIRE, SILENCE):
@@ -76,56 +80,36 @@ def fire(state: State, event: int) -> None:
 
 
 @kernel
-def begin_frame(settings: Record, state: State, time: float, starts_shot: bool) -> None:
+def begin_frame(state: State, starts_shot: bool, time: float, period: float) -> None:
     shot = state.shot[0]
-    unarmed_for = time - shot.armed_time + TIME_SLACK * settings.period
     if starts_shot:
         fire(state, NEW_SHOT)
-        shot.armed_time = shot.level_since = nan
-        shot.low_currents, shot.level_current = 0, 0.0
-    elif not is_armed(shot.phase) and unarmed_for >= LATCH_TIME:
+        shot.armed_time = nan
+    elif not is_armed(shot.phase) and time - shot.armed_time >= LATCH_TIME - TIME_SLACK * period:
         fire(state, EXPIRE)
 
 
 @kernel
-def _current_says(settings: Record, shot: Record, ip: Record, sample: float, time: float) -> int:
-    """Whether the current arms (1), disarms (0), or leaves things as they are (UNSAID)."""
-    low = sample < settings.min_current
-    shot.low_currents = shot.low_currents + 1 if low else 0
-    current = ip.confirmed if ip.count >= MIN_SAMPLES and shot.low_currents < 2 else 0.0
-    if current < settings.min_current or current > LEVEL_RISE * shot.level_current:
-        shot.level_current, shot.level_since = current, time
-    if shot.low_currents >= 2:
-        return 0
-    level = time - shot.level_since + TIME_SLACK * settings.period >= settings.level_time
-    return 1 if level and not low and current >= settings.min_current else UNSAID
+def arm(state: State, wanted: int, time: float) -> None:
+    """`wanted` is 1 to arm, 0 to disarm, or UNSAID."""
+    if wanted != UNSAID:
+        fire(state, ARM if wanted == 1 else DISARM)
+    if is_armed(state.shot[0].phase):
+        state.shot[0].armed_time = time
 
 
 @kernel
-def arm(settings: Record, state: State, current: float, time: float) -> None:
-    """`current` is this frame's sample as it was sent, or NaN: zero is too low, and not missing."""
-    shot, said = state.shot[0], UNSAID
-    if current == current:
-        said = _current_says(
-            settings, shot, state.channels[settings.current_channel], current, time
-        )
-    if state.frame[0].armed != UNSAID:
-        said = state.frame[0].armed
-    if said != UNSAID:
-        fire(state, ARM if said == 1 else DISARM)
-    if is_armed(shot.phase):
-        shot.armed_time = time
-
-
-@kernel
-def latch(state: State, detector: Record, first_crossing: float, second_crossing: float) -> bool:
-    """A detector has passed the two-step rule. Returns True if that raises the alarm."""
+def latch(state: State, flags: int, detector: Record, first_crossing: float) -> bool:
+    """A detector has passed the two-step rule in this frame. Returns True if that is the alarm."""
+    if flags & ADVISES:
+        return False
     if not detector.latched:
         detector.latched = True
-        detector.first_crossing, detector.second_crossing = first_crossing, second_crossing
-    had_alarm = has_alarm(state.shot[0].phase)
+        detector.first_crossing, detector.second_crossing = first_crossing, state.frame[0].time
+    if flags & REQUESTS or has_alarm(state.shot[0].phase):
+        return False
     fire(state, ASSERT)
-    return not had_alarm
+    return True
 
 
 @kernel

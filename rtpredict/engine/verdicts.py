@@ -2,9 +2,11 @@
 
 from math import isnan, nan
 
+from rtpredict.engine import arming, cadence, health
 from rtpredict.engine.jit import kernel
-from rtpredict.engine.program import Program
-from rtpredict.engine.records import ADVISES
+from rtpredict.engine.program import FOR_ARMING, Program
+from rtpredict.engine.records import REQUESTS
+from rtpredict.engine.sequence import is_contested
 from rtpredict.engine.state import State
 from rtpredict.engine.transitions import has_alarm, is_armed, is_live
 from rtpredict.spec import messages
@@ -17,7 +19,7 @@ def note_alarm(program: Program, state: State, index: int) -> None:
     verdict, remaining = state.verdict[0], state.detectors[index].time_to_disruption
     state.totals[0].alarms += 1
     verdict.alarm_number, verdict.alarm_detector = state.totals[0].alarms, index
-    verdict.alarm_model = program.detectors[index].model
+    verdict.alarm_model, verdict.alarm_test = program.detectors[index].model, state.frame[0].test
     verdict.alarm_time_to_disruption = remaining
     verdict.alarm_in_time = -1 if isnan(remaining) else int(remaining >= verdict.mitigation_time)
 
@@ -31,41 +33,81 @@ def _stamp(state: State, heartbeat: bool, frame_age: float) -> None:
 
 
 @kernel
-def _write_shared(state: State, level: int) -> None:
+def _write_shared(state: State, level: int, reason: int) -> None:
     """The part that a heartbeat has too. `level` is the state unless there is an alarm."""
     verdict, last, phase = state.verdict[0], state.sequence[0], state.shot[0].phase
-    verdict.shot, verdict.seq, verdict.time = last.shot, last.seq, last.time
+    verdict.shot, verdict.seq, verdict.time, verdict.test = (
+        last.shot,
+        last.seq,
+        last.time,
+        last.test,
+    )
     verdict.armed, verdict.live = is_armed(phase), is_live(phase)
     verdict.state = ALARM if has_alarm(phase) else level
+    verdict.ready, verdict.reason, verdict.requests = reason == messages.NO_REASON, reason, 0
+    verdict.other_shot = last.rival_shot if reason == messages.TWO_SOURCES else 0
+    verdict.reason_time = nan
+    if reason in (messages.WRONG_RATE, messages.BEHIND):
+        timing = state.cadence[0]
+        verdict.reason_time = timing.delay if reason == messages.BEHIND else timing.step
     if not has_alarm(phase):
         verdict.alarm_number, verdict.alarm_detector, verdict.alarm_in_time = 0, -1, -1
-        verdict.alarm_model, verdict.alarm_time_to_disruption = 0, nan
+        verdict.alarm_model, verdict.alarm_test, verdict.alarm_time_to_disruption = 0, 0, nan
     for index, result in enumerate(state.detectors):
         verdict.first_crossing[index] = result.first_crossing if result.latched else nan
         verdict.second_crossing[index] = result.second_crossing if result.latched else nan
-        if result.latched:
+        if result.latched and verdict.detector_flags[index] & REQUESTS:
+            verdict.requests |= 1 << index
+        elif result.latched:
             verdict.detector_state[index] = ALARM
+
+
+@kernel
+def _reason(program: Program, state: State, blind: int, no_plasma: bool) -> int:
+    """Why this frame's verdict is not ready. `blind` has a bit for each detector in doubt."""
+    settings, time = program.settings[0], state.cadence[0].clock
+    if is_contested(state.sequence[0]):
+        return messages.TWO_SOURCES
+    timing = cadence.fault(state.cadence[0])
+    if timing:
+        return timing
+    if not settings.tripping:
+        return messages.SHADOW
+    if no_plasma:  # Nothing can be plausible yet, so it is enough that the signals arrive.
+        blind = health.not_arriving(program, state, time)
+    if blind & settings.tripping:
+        return messages.BLIND
+    cannot_arm = blind & FOR_ARMING != 0 if no_plasma else arming.is_blind(program, state, time)
+    if cannot_arm and arming.is_deciding(program, state):
+        return messages.CANNOT_ARM
+    return messages.NO_REASON
 
 
 @kernel
 def answer_frame(program: Program, state: State) -> None:
     verdict, armed = state.verdict[0], is_armed(state.shot[0].phase)
-    # Frames that keep coming too far apart could never assert, so they give no protection.
-    reason = messages.WRONG_RATE if state.sequence[0].long_steps >= 2 else messages.NO_REASON
-    level = OK
+    level, blind = OK, 0
     for index, result in enumerate(state.detectors):
         score = verdict.score[index] = result.score
         verdict.time_to_disruption[index] = result.time_to_disruption
         verdict.density_limit[index] = result.density_limit
-        own = INVALID if isnan(score) else WARNING if score >= messages.WARNING_SCORE else OK
-        verdict.detector_state[index] = own if armed else IDLE
-        if own == WARNING:
-            level = WARNING
-        elif own == INVALID and not program.detectors[index].flags & ADVISES:
-            reason = messages.BLIND
+        limit = messages.WARNING_ENDS if result.warning else messages.WARNING_SCORE
+        result.warning = armed and score >= limit
+        detector_state = WARNING if result.warning or result.latched else OK
+        level = max(level, detector_state)
+        if isnan(score) or state.health[0].doubted >> index & 1:
+            detector_state, blind = INVALID, blind | 1 << index
+        verdict.detector_state[index] = detector_state if armed else IDLE
+    no_plasma = not armed and arming.shows_no_plasma(program, state, state.cadence[0].clock)
+    reason = _reason(program, state, blind, no_plasma)
+    if armed:
+        level = INVALID if reason else level
+    else:
+        # With these faults the profile's rule may fail to arm, so `idle` would be no true answer.
+        timing = reason in (messages.TWO_SOURCES, messages.WRONG_RATE, messages.BEHIND)
+        level = INVALID if timing and state.frame[0].armed != 0 and not no_plasma else IDLE
     _stamp(state, False, 0.0)
-    _write_shared(state, IDLE if not armed else INVALID if reason else level)
-    verdict.reason = reason if verdict.state == INVALID else messages.NO_REASON
+    _write_shared(state, level, reason)
 
 
 @kernel
@@ -74,15 +116,16 @@ def answer_silence(state: State, seconds: float, failed: bool) -> None:
     _stamp(state, True, nan if isnan(last.time) else seconds)
     if is_live(phase) and seconds < messages.STALE_TIME and not failed:
         return  # The last frame's verdict still stands.
-    verdict.reason = messages.NO_REASON
+    level, reason = IDLE, messages.OUT_OF_PLACE if last.misplaced else messages.NO_FRAMES
     if failed:
-        verdict.reason = messages.FAILED
-    elif last.stray_armed:
-        verdict.reason = messages.OUT_OF_PLACE
+        level, reason = INVALID, messages.FAILED
+    elif last.misplaced_armed:
+        level = INVALID
     elif is_armed(phase):
-        verdict.reason = messages.STOPPED
-    level = INVALID if verdict.reason else IDLE
+        level, reason = INVALID, messages.STOPPED
+    if last.malformed and not last.misplaced and not failed:
+        reason = messages.WRONG_LAYOUT
     for index in range(len(state.detectors)):
         verdict.score[index] = verdict.time_to_disruption[index] = nan
         verdict.density_limit[index], verdict.detector_state[index] = nan, level
-    _write_shared(state, level)
+    _write_shared(state, level, reason)

@@ -5,7 +5,16 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rtpredict.spec.documents import SHIPPED, Positive, Range, Spec, locate, read_toml, validated
+from rtpredict.spec.documents import (
+    SHIPPED,
+    Number,
+    Positive,
+    Range,
+    Spec,
+    locate,
+    read_toml,
+    validated,
+)
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.quantities import Quantity
 from rtpredict.spec.signals import Signal, signal
@@ -15,12 +24,48 @@ MACHINES = SHIPPED / "machines"
 Geometry = Literal["a_minor", "r_major", "kappa", "bt"]
 Typical = Literal[Geometry, "ip", "n_e", "p_input", "tau_e"]
 
+Period = Annotated[Positive, Field(ge=0.0001, le=0.025)]  # s
+Age = Annotated[Positive, Field(le=5)]  # s
+
 
 class Arming(Spec):
-    """When to arm if the frames do not say."""
+    """When to arm if the frames do not say. docs/protocol.md gives each method's rule."""
 
+    method: Literal["current", "window", "reference", "energy"] = "current"
     min_current: Positive = 5e4  # A
-    level_time: Annotated[Positive, Field(le=5)] = 0.05  # s without a rise of 1% in the current
+    level_time: Annotated[Positive, Field(le=5)] = 0.05  # s without a change of 1% in the current
+    start: Number | None = None  # s, of the window.
+    end: Number | None = None
+    min_energy: Positive | None = None  # J
+
+    @model_validator(mode="after")
+    def _fields_suit_the_method(self) -> Self:
+        for field, method in [("start", "window"), ("end", "window"), ("min_energy", "energy")]:
+            if self.method == method and getattr(self, field) is None:
+                raise ValueError(f'method = "{method}" needs {field}; add it')
+            if self.method != method and getattr(self, field) is not None:
+                raise ValueError(f'{field} acts only with method = "{method}"; set that')
+        if self.start is not None and self.end is not None and self.start >= self.end:
+            raise ValueError("give a start that is before the end")
+        return self
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        """Those that it reads."""
+        return {"window": (), "reference": ("ip_reference",), "energy": ("ip", "wmhd")}.get(
+            self.method, ("ip",)
+        )
+
+    def __str__(self) -> str:
+        if self.method == "window":
+            return f"by the window from {self.start:g} to {self.end:g} s"
+        if self.method == "energy":
+            return f"by a current of {self.min_current:g} A and an energy of {self.min_energy:g} J"
+        which = "programmed" if self.method == "reference" else "measured"
+        return (
+            f"by the {which} current, above {self.min_current:g} A and level for "
+            f"{self.level_time * 1e3:g} ms"
+        )
 
 
 class Column(Spec):
@@ -33,11 +78,11 @@ class Column(Spec):
 class Machine(Spec):
     """What is known of one tokamak. Times are in seconds, and the rest in the signals' units."""
 
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     name: str
     source: str  # Where the values came from.
     simulated: bool = False
-    period: Annotated[Positive, Field(ge=0.001, le=0.025)] = 0.01
+    period: Period = 0.01
     # Where a site has not stated them: Maris's 30 ms margin, and Windsor's window for AUG.
     mitigation_time: Annotated[Positive, Field(le=5)] = 0.03
     prediction_time: Annotated[Positive, Field(le=60)] = 0.1
@@ -46,8 +91,10 @@ class Machine(Spec):
     typical: dict[Typical, Positive] = {}  # On the flat-top. Never stands in for a signal.
     constants: dict[Geometry, Positive] = {}  # Stands in for a signal that a shot never sends.
     ranges: dict[Quantity, Range] = {}  # What a perceptron sees as 0 and 1.
-    max_age: dict[Quantity, Annotated[Positive, Field(le=5)]] = {}
+    sample_interval: dict[Quantity, Age] = {}  # Of each signal that is slower than the frames.
+    max_age: dict[Quantity, Age] = {}
     plausible: dict[Quantity, Range] = {}
+    steady: list[Quantity] = []  # Signals that may rightly stop changing.
     columns: dict[str, Column] = {}
 
     @model_validator(mode="after")
@@ -65,8 +112,10 @@ class Machine(Spec):
         """A row of the table of signals, as this profile amends it."""
         usual = signal(name)
         low, high = self.plausible.get(name, (usual.low, usual.high))
-        max_age = self.max_age.get(name, max(usual.max_age, 3 * self.period))
-        return usual._replace(low=low, high=high, max_age=max_age)
+        interval = self.sample_interval.get(name, 0.0)
+        max_age = self.max_age.get(name, max(usual.max_age, 3 * self.period, 3 * interval))
+        steady = usual.steady or name in self.steady
+        return usual._replace(low=low, high=high, max_age=max_age, interval=interval, steady=steady)
 
     def parameters(self) -> dict[str, float | None]:
         """The values of `quantities.PARAMETERS`."""

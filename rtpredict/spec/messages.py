@@ -22,18 +22,26 @@ IDLE, OK, WARNING, INVALID, ALARM = range(len(STATES))
 STATUSES: Final = ("good", "starting", "stale", "frozen", "implausible", "absent")
 GOOD, STARTING, STALE, FROZEN, IMPLAUSIBLE, ABSENT = range(len(STATUSES))
 
-# Why a verdict is `invalid`. The fixed-layout verdict holds a reason as its index here.
+# Why a verdict is not `ready`. The fixed-layout verdict holds a reason as its index here.
 REASONS: Final = (
     None,
-    "a detector cannot evaluate",
+    "a detector cannot evaluate, or one of its signals is in doubt",
     "frames have stopped",
     "frames are out of place; is `time` in seconds?",
     "frames come at the wrong rate",
     "the service has failed",
+    "no frames are arriving",
+    "frames are falling behind the clock",
+    "two sources are sending frames",
+    "a signal that decides the arming is missing or in doubt",
+    "no model can raise the alarm: these only advise or request",
+    "frames have another size or layout, or a bad time or flag; compare the signals at both ends",
 )
-NO_REASON, BLIND, STOPPED, OUT_OF_PLACE, WRONG_RATE, FAILED = range(len(REASONS))
+NO_REASON, BLIND, STOPPED, OUT_OF_PLACE, WRONG_RATE, FAILED, NO_FRAMES = range(7)
+BEHIND, TWO_SOURCES, CANNOT_ARM, SHADOW, WRONG_LAYOUT = range(7, len(REASONS))
 
 WARNING_SCORE = 0.8
+WARNING_ENDS = 0.7  # A warning lasts until the score is below this, so that it does not chatter.
 LATCH_TIME = 5.0  # s that an alarm, and a shot, outlast their frames.
 STALE_TIME = 0.06  # s without a frame before an armed service is `invalid`.
 HEARTBEAT_INTERVAL = 0.03  # s. Longer than the longest period, so none falls between two frames.
@@ -48,12 +56,19 @@ class Frame(TypedDict):
     signals: Mapping[str, float | None]
     armed: NotRequired[bool]
     last: NotRequired[bool]
+    test: NotRequired[bool]  # True if it is not from a live plasma.
 
 
 class DetectorVerdict(TypedDict):
     state: State
     score: float | None
-    time_to_disruption: NotRequired[float | None]  # Only from a perceptron.
+    time_to_disruption: NotRequired[float | None]  # Only from a model that predicts it.
+    density_limit: NotRequired[float | None]  # m⁻³. Only from a density boundary.
+
+
+class Request(TypedDict):
+    first_crossing: float
+    time: float
 
 
 class Alarm(TypedDict):
@@ -66,21 +81,27 @@ class Alarm(TypedDict):
     time_to_disruption: float | None
     disruption_time: float | None
     in_time: bool | None
+    test: bool
+    setup_id: str
 
 
 class Verdict(TypedDict):
     v: int
     instance: str
+    setup_id: str
     shot: int | None  # These three are of the last accepted frame, and nil before the first.
     seq: int | None
     time: float | None
     heartbeat: bool
     frame_age: float | None
+    test: bool
     armed: bool
     state: State
-    reason: str | None
+    ready: bool
+    reason: str | None  # Why it is not ready.
     detectors: dict[str, DetectorVerdict]
     alarm: Alarm | None
+    requests: dict[str, Request]
     live: NotRequired[bool]  # Whether a shot is under way. Like `service`, only in a heartbeat.
     service: NotRequired["Outline"]
 
@@ -102,7 +123,8 @@ class Detail(TypedDict):
 
     features: dict[str, float]  # Every signal as it was used, every feature and every trend.
     ages: dict[str, float]  # s since the last plausible sample of each signal.
-    faults: dict[str, str]  # Why each missing signal is missing.
+    statuses: dict[str, str]  # Of each signal: one of `STATUSES`.
+    faults: dict[str, str]  # What is wrong with each signal that is not good.
     contributions: dict[str, dict[str, float]]  # By detector, then by input.
 
 

@@ -1,17 +1,28 @@
 """A machine with the models that run on it: all that decides a verdict, other than the frames."""
 
+import hashlib
+import json
 from collections.abc import Collection, Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.documents import Positive, Spec, validated
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine, load_machine
 from rtpredict.spec.messages import MAX_DETECTORS
 from rtpredict.spec.model import Model, load_model
-from rtpredict.spec.quantities import PARAMETERS, ingredients, signals_behind
+from rtpredict.spec.quantities import PARAMETERS, ingredients, is_signal, signals_behind
+from rtpredict.spec.signals import SIGNALS
+
+# What a detector does when it asserts: raise the alarm, ask for a soft response, or nothing.
+Role = Literal["alarm", "request", "advise"]
+
+
+Source = str | Path | tuple[str, Model]  # A shipped name, a path, or a name with its model.
 
 
 class Detector(Spec):
@@ -19,15 +30,30 @@ class Detector(Spec):
 
     name: str
     model: Annotated[Model, Field(discriminator="kind")]  # As in its file.
-    advisory: bool
+    role: Role
     threshold: Positive  # In force, after scaling or an override.
     time_constant: Positive | None = None  # s, in force, of a model that predicts a time.
     ranges: dict[str, tuple[float, float]] = {}  # In force, of a model that scales its inputs.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, fields: Any) -> Any:
+        """A recording of version 1 has `advisory` in place of `role`."""
+        if isinstance(fields, dict) and "advisory" in fields:
+            fields = dict(fields)
+            fields["role"] = "advise" if fields.pop("advisory") else "alarm"
+        return fields
+
+    @property
+    def advisory(self) -> bool:
+        """True if it cannot raise the alarm."""
+        return self.role != "alarm"
 
 
 class DetectorOutline(TypedDict):
     kind: str
     predicts_time: bool
+    role: Role
     advisory: bool
     signals: list[str]  # That the frames must carry: those with a constant are left out.
 
@@ -35,10 +61,13 @@ class DetectorOutline(TypedDict):
 class Outline(TypedDict):
     """Enough of a set-up to play shots into it and score them. Heartbeats carry it."""
 
+    setup_id: str
     machine: str
     period: float
     mitigation_time: float
     prediction_time: float
+    arming: str  # The profile's rule, in words.
+    arming_signals: list[str]
     detectors: dict[str, DetectorOutline]
 
 
@@ -46,22 +75,39 @@ class Setup(Spec):
     machine: Machine
     detectors: Annotated[list[Detector], Field(max_length=MAX_DETECTORS)] = []
 
+    @property
+    def id(self) -> str:
+        """A hash of everything that decides a verdict. The order of a file's keys plays no part."""
+        unused = {"format_version", "source", "columns"}
+        content = [
+            self.machine.model_dump(mode="json", exclude=unused, exclude_defaults=True),
+            *(
+                [each.model.digest(), each.model_dump(mode="json", exclude={"model"})]
+                for each in self.detectors
+            ),
+        ]
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
     def outline(self) -> Outline:
         machine = self.machine
         return {
+            "setup_id": self.id,
             "machine": machine.name,
             "period": machine.period,
             "mitigation_time": machine.mitigation_time,
             "prediction_time": machine.prediction_time,
+            "arming": str(machine.arming),
+            "arming_signals": list(machine.arming.signals),
             "detectors": {
                 detector.name: {
                     "kind": detector.model.kind,
                     "predicts_time": detector.model.predicts_time,
+                    "role": detector.role,
                     "advisory": detector.advisory,
                     "signals": [
                         name
                         for name in signals_behind(detector.model.input_names)
-                        if name not in machine.constants
+                        if name not in detector.model.profile(machine).constants
                     ],
                 }
                 for detector in self.detectors
@@ -80,7 +126,9 @@ class Setup(Spec):
                     f"{name} was trained on {model.home}, and has not been shown to work on "
                     f"{self.machine.name}"
                 )
-            found += [f"{name} {caution}" for caution in model.cautions(detector, self.machine)]
+            cautions = model.cautions(detector, self.machine)
+            cautions += model.conditions.cautions(self.machine) if model.conditions else []
+            found += [f"{name} {caution}" for caution in cautions]
         return found
 
 
@@ -103,7 +151,7 @@ def place(
     model: Model,
     machine: Machine,
     *,
-    advisory: bool = False,
+    role: Role = "alarm",
     threshold: float | None = None,
 ) -> Detector:
     """Put a model on a machine, or say why it cannot run there."""
@@ -112,7 +160,13 @@ def place(
             f"{name}: origin.simulated: it was fitted to simulated shots, so it runs only on a "
             f"simulated machine, not on {machine.name}; train one on measured shots"
         )
-    parameters = machine.parameters()
+    if model.conditions and model.conditions.period != machine.period:
+        raise InputError(
+            f"{name}: conditions.period: it was fitted to frames every "
+            f"{model.conditions.period * 1e3:g} ms, and the profile of {machine.name} has them "
+            f"every {machine.period * 1e3:g} ms; set that period, or train the model again"
+        )
+    parameters = model.profile(machine).parameters()
     unknown = [
         PARAMETERS[part]
         for part in ingredients(model.input_names)
@@ -123,7 +177,7 @@ def place(
             f"{name} needs {', '.join(unknown)} in the profile of {machine.name}; run "
             f"`rtpredict calibrate` on that machine's shots, with --model {name}"
         )
-    fields = {"name": name, "model": model, "advisory": advisory, "threshold": model.threshold}
+    fields = {"name": name, "model": model, "role": role, "threshold": model.threshold}
     fields |= model.on_machine(machine)
     if threshold is not None:
         fields["threshold"] = threshold
@@ -133,25 +187,48 @@ def place(
     return detector
 
 
+def _refuse_unused_names(setup: Setup) -> None:
+    """A misspelt name in the profile must not look as if it had acted."""
+    machine = setup.machine
+    inputs = [name for detector in setup.detectors for name in detector.model.input_names]
+    # A profile may serve other models too, and shows their signals in its ranges and columns.
+    named = [*SIGNALS, "ip_reference", *inputs, *machine.ranges, *machine.columns]
+    signals = signals_behind(named)
+    calibrated = [
+        name
+        for name in machine.sample_interval
+        if is_signal(name) and not get_close_matches(name, signals, cutoff=0.8)
+    ]
+    for field in ("sample_interval", "max_age", "plausible", "steady"):
+        known = signals + calibrated + list(FEATURES if field == "plausible" else ())
+        for name in getattr(machine, field):
+            if name not in known:
+                raise InputError(
+                    f"the profile of {machine.name}: {field}.{name}: nothing applies it, since it "
+                    f"is no signal of these models; the nearest name is "
+                    f"{get_close_matches(name, known, 1, cutoff=0)[0]}"
+                )
+
+
 def load_setup(
     machine: str | Path | Machine,
-    models: Sequence[str | Path | tuple[str, Model]],
-    advise: Sequence[str | Path | tuple[str, Model]] = (),
+    models: Sequence[Source],
+    advise: Sequence[Source] = (),
     thresholds: Mapping[str, float] | None = None,
     mitigation_time: float | None = None,
+    request: Sequence[Source] = (),
 ) -> Setup:
     """Load a profile and models, each by its shipped name or its path, or as a name and a model."""
     profile = machine if isinstance(machine, Machine) else load_machine(machine)
     if mitigation_time is not None:
         changed = {**dict(profile), "mitigation_time": mitigation_time}
         profile = validated(Machine, changed, "settings, in seconds")
-    if not models:
-        raise InputError(
-            f"no model that can raise an alarm: give at least one with {option('model')}"
-        )
+    roles: dict[Role, Sequence[Source]] = {"alarm": models, "advise": advise, "request": request}
+    if not any(roles.values()):
+        raise InputError(f"no model: give at least one with {option('model')}")
     thresholds = thresholds or {}
     detectors: dict[str, Detector] = {}
-    for index, source in enumerate([*models, *advise]):
+    for role, source in ((each, source) for each in roles for source in roles[each]):
         name, model = (
             source if isinstance(source, tuple) else (Path(source).stem, load_model(source))
         )
@@ -161,9 +238,11 @@ def load_setup(
             name,
             model,
             profile,
-            advisory=index >= len(models),
+            role=role,
             threshold=thresholds.get(name),
         )
     if strays := [name for name in thresholds if name not in detectors]:
         raise InputError(f"threshold: no model {strays[0]!r} runs; name {' or '.join(detectors)}")
-    return validated(Setup, {"machine": profile, "detectors": list(detectors.values())}, "models")
+    setup = validated(Setup, {"machine": profile, "detectors": list(detectors.values())}, "models")
+    _refuse_unused_names(setup)
+    return setup

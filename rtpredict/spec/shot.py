@@ -1,7 +1,7 @@
 """A whole shot as arrays: its frames, its label, and what the engine made of it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ class Label:
 
 @dataclass(frozen=True, slots=True)
 class Shot:
-    """One row a frame. Times rise by at most ten periods, so the engine accepts every frame."""
+    """One row a frame."""
 
     number: int
     time: Floats  # s
@@ -35,13 +35,14 @@ class Shot:
     label_disagrees: bool = False  # True if the shot's current contradicts its label.
 
     def frames(self) -> Iterator[Frame]:
-        """The frames that a control system would have sent, with `last` on the final one."""
+        """The frames that a control system would have sent, marked `test`, and with `last`."""
         names = list(self.signals)
         rows = np.column_stack([self.time, self.armed, *self.signals.values()])
         for seq, row in enumerate(rows):
             time, armed, *samples = row.tolist()
             signals = {name: x for name, x in zip(names, samples, strict=True) if x == x}
             frame: Frame = {"shot": self.number, "seq": seq, "time": time, "signals": signals}
+            frame["test"] = True
             if armed != UNSAID:
                 frame["armed"] = armed == 1
             if seq == len(rows) - 1:
@@ -63,3 +64,7 @@ class Trace:
     alarm_time: float | None  # Of the shot's first alarm.
     alarm_detector: str | None
     under_profile: "Trace | None" = None  # For a score: the same shot, armed by the profile alone.
+    # These are empty in a trace that was made from scores alone.
+    reason: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))  # 0 if ready.
+    statuses: Mapping[str, NDArray[np.uint8]] = field(default_factory=dict)  # Indices, by signal.
+    request_times: Mapping[str, float | None] = field(default_factory=dict)  # s, by requester.

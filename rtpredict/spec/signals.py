@@ -1,10 +1,11 @@
 """The one table of signals, which serves the engine, the archive readers and the docs."""
 
-from typing import NamedTuple
+from math import inf
+from typing import Literal, NamedTuple
 
 
 class Signal(NamedTuple):
-    """A sample outside `low`…`high` is missing.
+    """A sample outside `low`…`high` is implausible.
 
     The ranges take in every tokamak, and leave out the zeros of a failed fit and the usual
     mistakes of unit: MA, MW, keV and 10²⁰ m⁻³.
@@ -18,6 +19,15 @@ class Signal(NamedTuple):
     signless: bool = False  # The sign is a convention of the machine, and is dropped.
     max_age: float = 0.06  # s that the last sample is held: enough for a 20 Hz diagnostic.
     cutoff: float | None = None  # Hz, of a first-order Butterworth low-pass filter.
+    danger: Literal["low", "high"] | None = None  # The end that a failing plasma can run past.
+    needs_plasma: bool = False  # It has a plausible value only while there is a plasma.
+    shot_sign: bool = False  # It may be negative all through a shot, but cannot change sign.
+    dips: bool = False  # Its estimate can fall for a few samples while the plasma does not change.
+    steady: bool = False  # It may rightly stop changing, so it is never frozen.
+    # The profile or a fitted model gives the rest.
+    interval: float = 0.0  # s between its samples, or 0 if that is not stated.
+    usual: tuple[float, float] = (-inf, inf)  # The sizes that a model knows from its training.
+    never_zero: bool = False  # Once it has been changing, exactly 0 marks a failed measurement.
 
 
 SIGNALS: dict[str, Signal] = {
@@ -31,19 +41,30 @@ SIGNALS: dict[str, Signal] = {
         30,
         signless=True,
         aliases=("btor", "b0", "toroidal_b_field", "toroidal_field", "bvac_rmag"),
+        steady=True,
     ),
     "a_minor": Signal("m", "Minor radius", 0.02, 5, aliases=("minor_radius", "amin")),
     "r_major": Signal(
         "m", "Major radius", 0.1, 15, aliases=("geometric_axis_r", "major_radius", "rgeo", "r0")
     ),
     "kappa": Signal("1", "Elongation", 0.5, 4, aliases=("elongation",)),
-    "q95": Signal("1", "Safety factor at 95% of the flux", 0.5, 100, signless=True),
+    "q95": Signal(
+        "1",
+        "Safety factor at 95% of the flux",
+        0.5,
+        100,
+        signless=True,
+        danger="low",
+        needs_plasma=True,
+    ),
     "li": Signal(
         "1",
         "Internal inductance",
         0.1,
         10,
         aliases=("li_3", "internal_inductance", "li_3_mhd", "li_mhd"),
+        danger="high",
+        needs_plasma=True,
     ),
     "beta_n": Signal(
         "1",
@@ -51,6 +72,9 @@ SIGNALS: dict[str, Signal] = {
         1e-3,
         20,
         aliases=("beta_tor_norm", "beta_tor_normal", "beta_normal", "beta_tor_norm_mhd"),
+        danger="high",
+        needs_plasma=True,
+        shot_sign=True,
     ),
     "n_e": Signal(
         "m^-3",
@@ -58,6 +82,8 @@ SIGNALS: dict[str, Signal] = {
         1e17,
         5e21,
         aliases=("line_average_n_e", "ne_bar", "density"),
+        danger="high",
+        needs_plasma=True,
     ),
     # An ohmic power from the loop voltage dips through zero, so this is held for longer.
     "p_input": Signal(
@@ -67,10 +93,23 @@ SIGNALS: dict[str, Signal] = {
         2e9,
         max_age=0.1,
         aliases=("p_in", "p_heat", "p_tot"),
+        dips=True,
     ),
-    "p_rad": Signal("W", "Radiated power", 100, 1e11, aliases=("power_radiated", "radiated_power")),
+    "p_rad": Signal(
+        "W",
+        "Radiated power",
+        100,
+        1e11,
+        aliases=("power_radiated", "radiated_power"),
+        danger="high",
+    ),
     "wmhd": Signal(
-        "J", "Stored energy", 100, 2e9, aliases=("energy_mhd", "stored_energy", "plasma_energy")
+        "J",
+        "Stored energy",
+        100,
+        2e9,
+        aliases=("energy_mhd", "stored_energy", "plasma_energy"),
+        needs_plasma=True,
     ),
     "locked_mode": Signal(
         "",
@@ -79,6 +118,7 @@ SIGNALS: dict[str, Signal] = {
         1e30,
         signless=True,
         aliases=("n_equal_1_mode", "n_equal_1_normalized"),
+        danger="high",
     ),
     "n_edge": Signal(
         "m^-3",
@@ -88,6 +128,8 @@ SIGNALS: dict[str, Signal] = {
         max_age=0.1,
         cutoff=8,
         aliases=("ne_edge", "edge_density"),
+        danger="high",
+        needs_plasma=True,
     ),
     "t_edge": Signal(
         "eV",
@@ -97,11 +139,21 @@ SIGNALS: dict[str, Signal] = {
         max_age=0.1,
         cutoff=6,
         aliases=("te_edge", "edge_temperature"),
+        danger="low",
+        needs_plasma=True,
     ),
 }
 
 FURTHER_SIGNAL = Signal("", "A further signal that a model names", -1e30, 1e30)
 
+# The other names that have limits of their own. A feature's show a slip of unit in its signals.
+_OTHERS = {
+    "ip_reference": Signal("A", "Programmed current", 0, 3e7, signless=True, steady=True),
+    "q_cyl": Signal("1", "Cylindrical safety factor", 0.05, 500),
+    "greenwald_fraction": Signal("1", "Greenwald fraction", 1e-4, 30),
+    "radiated_fraction": Signal("1", "Radiated fraction", 0, 50),
+}
+
 
 def signal(name: str) -> Signal:
-    return SIGNALS.get(name, FURTHER_SIGNAL)
+    return SIGNALS.get(name) or _OTHERS.get(name, FURTHER_SIGNAL)

@@ -48,10 +48,11 @@ def perceptron(layers=None, inputs=RANGES, **fields):
     )
 
 
-def engine(profile=None, advisers=(), extra=(), **models):
+def engine(profile=None, advisers=(), extra=(), requesters=(), **models):
     profile = profile or machine()
+    roles = dict.fromkeys(advisers, "advise") | dict.fromkeys(requesters, "request")
     detectors = [
-        place(name, model, profile, advisory=name in advisers) for name, model in models.items()
+        place(name, model, profile, role=roles.get(name, "alarm")) for name, model in models.items()
     ]
     return Engine(Setup(machine=profile, detectors=detectors), extra)
 

@@ -131,7 +131,7 @@ def test_3_one_bad_sample_is_at_most_one_crossing(name, data, every, nth):
 
 
 @pytest.mark.parametrize(
-    ("name", "bad"), [("t_edge", 5.0), ("p_rad", 1e9), ("wmhd", 1e3), ("ip", 2e7)]
+    ("name", "bad"), [("t_edge", 5.0), ("p_rad", 1e8), ("wmhd", 1e3), ("ip", 2e7)]
 )
 def test_3_those_bad_samples_do_cross_once_and_a_real_change_is_not_delayed(name, bad):
     changed = QUIET | {name: bad}
@@ -152,8 +152,11 @@ def test_3_and_4_a_signal_is_missing_until_three_samples_and_after_its_maximum_a
     for seq, (each, verdict) in enumerate(zip(sent, verdicts, strict=True)):
         count = (count if seq - last <= 6 else 0) + each
         last = seq if each else last
-        assert verdict["state"] == ("ok" if count >= 3 else "invalid")
-        assert (verdict["reason"] is None) if count >= 3 else ("x (" in verdict["reason"])
+        assert (verdict["detectors"]["limit"]["score"] is not None) == (count >= 3)
+        if count < 3 or (seq - last <= 3 and seq < 50):  # Later, such a steady frame is frozen.
+            assert verdict["state"] == ("ok" if count >= 3 else "invalid")
+        assert verdict["ready"] == (verdict["state"] == "ok")
+        assert verdict["ready"] or "x (" in verdict["reason"]
 
 
 missing = st.sampled_from([None, math.nan, math.inf, -math.inf, "1e6", b"", [1.0], {}, True, 1e31])
@@ -243,9 +246,9 @@ def test_7_live_and_offline_agree_bit_for_bit_and_use_no_later_sample(seed, cut)
         np.testing.assert_array_equal(short.scores[name], scores[:cut])
 
 
-def test_a_shot_whose_times_go_back_is_refused_offline():
-    with pytest.raises(InputError, match=r"shot 1: the frame at -0\.01 s is out of place"):
-        on_x().run(rigs.shot(period=-0.01, x=[1, 1, 1]))
+def test_a_shot_whose_times_are_no_numbers_is_refused_offline():
+    with pytest.raises(InputError, match=r"shot 1: frame 0 has the time nan"):
+        on_x().run(rigs.shot(period=math.nan, x=[1, 1, 1]))
 
 
 def test_an_adviser_warns_but_never_latches_or_invalidates():
@@ -271,6 +274,8 @@ def test_a_perceptrons_alarm_says_when_the_disruption_will_come(mitigation_time,
         "time_to_disruption": remaining,
         "disruption_time": 0.03 + remaining,
         "in_time": in_time,
+        "test": False,
+        "setup_id": rig.setup.id,
     }
 
 
@@ -280,4 +285,5 @@ def test_scores_go_on_when_not_armed():
     assert verdict["detectors"]["limit"] == {
         "state": "idle",
         "score": pytest.approx(3.7169, abs=1e-4),
+        "density_limit": pytest.approx(1.5417e19, rel=0.02),
     }

@@ -167,7 +167,9 @@ def test_confinement_time_takes_off_the_change_in_stored_energy_and_stays_finite
 @pytest.mark.parametrize("power", [0.0, -3e5])
 def test_no_heating_power_for_a_few_samples_gives_a_finite_score_and_no_alarm(power):
     signals = [QUIET] * 5 + [QUIET | {"p_input": power}] * 8 + [QUIET] * 5
-    assert set(rigs.states(rigs.play(rigs.papers(), signals))[2:]) == {"ok"}
+    verdicts = rigs.play(rigs.papers(), signals)[2:]
+    assert rigs.states(verdicts) == ["ok"] * 6 + ["invalid"] * 5 + ["ok"] * 5
+    assert all(0 < verdict["detectors"]["net"]["score"] < 0.8 for verdict in verdicts)
 
 
 def test_more_radiation_than_heating_reads_as_danger():

@@ -30,6 +30,7 @@ ROUTES = {
     "ALARMED": ["new shot", "arm", "assert"],
     "HOLDING": ["new shot", "arm", "assert", "disarm"],
     "ENDED": ["new shot", "arm", "assert", "last"],
+    "CLOSED": ["new shot", "last"],
     "LOST": ["new shot", "arm", "silence"],
 }
 
@@ -83,6 +84,7 @@ def test_each_event_leads_where_the_diagram_says(phase, event):
     else:  # No frame can bring this event about, since it would start a shot first.
         transitions.fire(site.engine.state, getattr(transitions, event.upper()))
     assert site.shown() == SHOWN[promised(phase, event)]
+    assert site.engine.state.shot["phase"] == getattr(transitions, promised(phase, event))
 
 
 @pytest.mark.parametrize("layout", [FRAME, VERDICT])

@@ -97,7 +97,7 @@ STREAMS = {
 
 def engine_for(name):
     return (
-        Engine.load("diii-d", "collisionality")
+        Engine.load(RELEASE / "diii-d.toml", "collisionality")
         if name in STREAMS
         else Engine.load(PROFILE, *MODELS)
     )

@@ -15,6 +15,26 @@ from tests.reference.streams import RELEASE, inputs, play
 RELEASED = json.loads(gzip.decompress((RELEASE / "verdicts.json.gz").read_bytes()))
 INPUTS = inputs()
 
+# By reason and then by stream: the events whose verdicts are meant to differ from the release's.
+CHANGED = {
+    "A warning lasts until the score is under 0.7": {"slow-edge": [31], "simulated-8": [164]},
+    "A signal that is three intervals late is in doubt": {"signal-stops": range(15, 22)},
+    "A copy of the last frame is ignored": {"last-twice": [13, 14]},
+    "Old frames never clear the latch": {"old-frames-again": range(14, 22)},
+    "One frame of another shot does not clear the latch": {"stray-after-collapse": range(15, 19)},
+    "A fall of p_input to under half, here at the end of the ramp-down, waits for three samples": {
+        "simulated-1": [217, 218, 219],
+        "simulated-2": [227, 228, 229],
+        "simulated-5": [244],
+        "simulated-6": [229, 230],
+        "simulated-7": [216, 217],
+    },
+    "After the quench, t_edge runs off its range and still counts": {
+        "simulated-3": [184, 185],
+        "simulated-8": [180, 181, 182],
+    },
+}
+
 
 def released_part(value, released):
     """The protocol lets later versions add keys."""
@@ -25,10 +45,16 @@ def released_part(value, released):
 
 @pytest.mark.parametrize("name", RELEASED)
 def test_the_verdicts_are_those_of_the_release(name):
+    """The words of a reason may change, and one may be given where the release gave none."""
+    changed = set()
     for index, (verdict, released) in enumerate(
         zip(play(name, INPUTS[name]), RELEASED[name], strict=True)
     ):
-        assert released_part(verdict, released) == released, f"event {index}"
+        if verdict and released and (verdict["reason"] or not released["reason"]):
+            verdict["reason"] = released["reason"]
+        if released_part(verdict, released) != released:
+            changed.add(index)
+    assert changed == {index for events in CHANGED.values() for index in events.get(name, ())}
 
 
 def test_a_recording_of_the_release_replays_to_its_own_verdicts():
@@ -36,6 +62,8 @@ def test_a_recording_of_the_release_replays_to_its_own_verdicts():
     recorded = pl.read_csv(path, infer_schema_length=None)
     trace = Engine(recorded_setup(path)).run(read_recording(path))
     assert "alarm" in recorded["state"]
-    assert [STATES[state] for state in trace.state] == recorded["state"].to_list()
+    states = np.array(STATES)[trace.state]
+    assert np.flatnonzero(states != recorded["state"].to_numpy()).tolist() == [164]
+    same = np.setdiff1d(range(len(recorded)), range(180, 183))  # It is of `simulated-8`.
     for name, scores in trace.scores.items():
-        np.testing.assert_array_equal(scores, recorded[f"{name}.score"].to_numpy())
+        np.testing.assert_array_equal(scores[same], recorded[f"{name}.score"].to_numpy()[same])

@@ -1,8 +1,9 @@
 """A detector is inputs, operators and an output.
 
 Each kind of model has a module of its name here. Its `build(graph, detector)` adds the operators
-that compute the score. It may also have `contributions(detector, operators)`, which gives each
-input's part in the last score.
+that compute the score. It may also have `further_inputs(detector)`, which names quantities to put
+after the model's own inputs, and `contributions(detector, operators)`, which gives each input's
+part in the last score.
 """
 
 from importlib import import_module

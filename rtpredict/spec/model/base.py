@@ -3,8 +3,10 @@
 import hashlib
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
+from rtpredict.spec.conditions import Conditions
 from rtpredict.spec.documents import Number, Spec
 from rtpredict.spec.machine import Machine
+from rtpredict.spec.signals import Signal
 
 if TYPE_CHECKING:
     from rtpredict.spec.setup import Detector
@@ -37,9 +39,10 @@ class PowerLaw(NamedTuple):
 class BaseModel(Spec):
     """Each kind adds the fields `kind` and `threshold`."""
 
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     description: str
     origin: Origin
+    conditions: Conditions | None = None  # Only in version 2.
 
     predicts_time: ClassVar[bool] = False  # Whether its verdicts have a time to disruption.
     threshold_unit: ClassVar[str]  # Follows a threshold's number in text.
@@ -51,6 +54,23 @@ class BaseModel(Spec):
     @property
     def home(self) -> str | None:
         """The name of the machine that it was fitted on, if that is known."""
+        return self.conditions.machine if self.conditions else None
+
+    def profile(self, machine: Machine) -> Machine:
+        """The profile as this model sees it. On its own machine, its own values win."""
+        if self.conditions and self.home == machine.name:
+            return self.conditions.amend(machine)
+        return machine
+
+    def signal(self, machine: Machine, name: str) -> Signal:
+        """How a signal or a feature is checked and held for this model."""
+        if self.conditions and self.home == machine.name:
+            return self.conditions.signal(self.conditions.amend(machine), name)
+        return machine.signal(name)
+
+    @property
+    def density(self) -> str | None:
+        """The signal for which its verdicts give a `density_limit`, if they do."""
         return None
 
     def digest(self) -> str:

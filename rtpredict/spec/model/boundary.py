@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from rtpredict.spec.documents import Number, Positive
 from rtpredict.spec.model.base import MAX_INPUTS, BaseModel, PowerLaw
-from rtpredict.spec.quantities import Quantity
+from rtpredict.spec.quantities import Quantity, signals_behind, trend
 
 if TYPE_CHECKING:
     from rtpredict.spec.setup import Detector
@@ -34,6 +34,12 @@ class Boundary(BaseModel):
     @property
     def input_names(self) -> list[str]:
         return [self.quantity, *self.exponents]
+
+    @property
+    def density(self) -> str | None:
+        """The signal that it limits, if it is a density limit."""
+        behind = [] if trend(self.quantity) else signals_behind([self.quantity])
+        return next((name for name in ("n_edge", "n_e") if name in behind), None)
 
     def refusal(self, detector: "Detector") -> str | None:
         if self.prefactor is not None:

@@ -74,8 +74,9 @@ class Perceptron(BaseModel):
         return ranges + ([] if "a_minor" in machine.typical else ["typical.a_minor"])
 
     def on_machine(self, machine: Machine) -> dict[str, Any]:
-        ranges, stretch = {**self.inputs, **machine.ranges}, 1.0
+        ranges, stretch = self.inputs, 1.0
         if machine.name != self.machine:
+            ranges = machine.ranges
             stretch = (machine.typical["a_minor"] / self.minor_radius) ** 2  # Windsor, section 6.
         return {
             "threshold": self.threshold * stretch,
@@ -93,6 +94,10 @@ class Perceptron(BaseModel):
         )
 
     def cautions(self, detector: "Detector", machine: Machine) -> list[str]:
+        rescaled = f"is rescaled by the ranges and minor radius in the profile of {machine.name}"
+        return [rescaled] * (machine.name != self.machine) + self._timing(detector, machine)
+
+    def _timing(self, detector: "Detector", machine: Machine) -> list[str]:
         if detector.threshold <= machine.mitigation_time:
             return [
                 f"alarms at a predicted {detector.threshold * 1e3:.3g} ms, so it can never be in "

@@ -1,0 +1,79 @@
+"""How far each signal and feature can be trusted. Doubt takes away `ok`, and never the alarm."""
+
+from math import isnan, nan
+
+from rtpredict.engine.jit import kernel
+from rtpredict.engine.program import TIME_SLACK, Program
+from rtpredict.engine.records import Record
+from rtpredict.engine.samples import LATE_INTERVALS, MIN_SAMPLES
+from rtpredict.engine.state import State
+from rtpredict.spec.messages import ABSENT, FROZEN, GOOD, IMPLAUSIBLE, STALE, STARTING
+from rtpredict.spec.shot import Floats
+
+FROZEN_TIME = 0.5  # s in which no signal at all changes.
+
+
+@kernel
+def status(channel: Record, held: Record, time: float, period: float) -> int:
+    if not held.sent:
+        return ABSENT if isnan(channel.constant) else GOOD
+    late = time - held.time > LATE_INTERVALS * held.interval + 0.5 * period
+    if held.count == 0 or (late and held.count >= MIN_SAMPLES):
+        return STALE if isnan(held.rejected) else IMPLAUSIBLE
+    if held.count < MIN_SAMPLES:
+        return STARTING
+    if held.outside:
+        return IMPLAUSIBLE
+    # Exactly 0 is rightly constant: a beam that is off, or a mode that is not there.
+    may_freeze = held.changing and not channel.steady and held.newest != 0
+    return FROZEN if may_freeze and held.time - held.changed_time > channel.max_age else GOOD
+
+
+@kernel
+def note_frozen_frames(program: Program, state: State, time: float) -> None:
+    """A producer that has hung may resend one frame, whose signals never had time to change."""
+    settings, health = program.settings[0], state.health[0]
+    if time - health.changed_time < FROZEN_TIME - TIME_SLACK * settings.period:
+        return
+    for index in range(settings.signal_channels):
+        channel, held = program.channels[index], state.channels[index]
+        if held.sent and held.status == GOOD:
+            held.status = state.verdict[0].signal_status[channel.source] = FROZEN
+            health.doubted |= channel.users
+
+
+@kernel
+def store_feature(
+    feature: Record, value: float, values: Floats, health: Record, armed: bool
+) -> None:
+    """Outside its range a feature is in doubt. If it was never sound while armed, it is missing."""
+    if feature.low <= value <= feature.high:
+        if armed:
+            values[feature.slot + 1] = value
+    elif not isnan(value):
+        health.doubted |= feature.users
+        value = nan if isnan(values[feature.slot + 1]) else value
+    values[feature.slot] = value
+
+
+@kernel
+def plasma_votes(program: Program, state: State, time: float) -> tuple[int, int]:
+    """Of the signals that need a plasma and have been sent: how many show one, and how many not."""
+    seen = unseen = 0
+    for index in range(program.settings[0].signal_channels):
+        channel, held = program.channels[index], state.channels[index]
+        if channel.first and channel.needs_plasma and held.sent:
+            shows = time - held.plausible_time <= (LATE_INTERVALS + 0.5) * held.interval
+            seen, unseen = seen + shows, unseen + (not shows)
+    return seen, unseen
+
+
+@kernel
+def not_arriving(program: Program, state: State, time: float) -> int:
+    """The `users` of the signals for which no number at all is coming, plausible or not."""
+    users = 0
+    for index in range(program.settings[0].signal_channels):
+        channel, held = program.channels[index], state.channels[index]
+        if held.status != GOOD and time - held.sent_time > channel.max_age:
+            users |= channel.users
+    return users
