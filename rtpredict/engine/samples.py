@@ -14,12 +14,13 @@ LATE_INTERVALS = 3  # A signal is stale once its newest sample is older than thi
 MAX_JUMP = 30.0  # A signal that leaves its usual range by a greater factor has changed its unit.
 SLIP = 1 / 500  # The same for a signal that stays in its range, or leaves it towards danger.
 DIP = 0.5  # A fall to under this share of the value is a dip.
+FILLS = (-999.0, -9999.0, -99999.0)  # And any number of 1e30 or more.
 
 
 @kernel
 def is_fill(number: float) -> bool:
     """The numbers that programs write where a measurement or a fit has failed."""
-    return number in (-999.0, -9999.0, -99999.0) or abs(number) >= 9.9e29
+    return number in FILLS or abs(number) >= 9.9e29
 
 
 @kernel

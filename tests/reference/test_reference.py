@@ -31,6 +31,7 @@ CHANGED = {
     },
     "After the quench, t_edge runs off its range and still counts": {
         "simulated-3": [184, 185],
+        "simulated-4": [164],
         "simulated-8": [180, 181, 182],
     },
 }
