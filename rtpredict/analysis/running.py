@@ -46,9 +46,8 @@ def read_shots(archive: "Archive", machine: Machine, names: Iterable[str]) -> It
 
     The standard signals count even if no model needs them: they show that frames are not frozen.
     """
-    sound = [name for name in SIGNALS if not archive.fault(name)]
     needed = signals_behind(["ip", *machine.arming.signals, *names])
-    return archive.shots(machine.period, {*needed, *sound})
+    return archive.shots(machine.period, needed, if_sound=SIGNALS, check_labels=True)
 
 
 def under_profile_arming(engine: Engine, shot: Shot) -> Trace:
@@ -57,9 +56,17 @@ def under_profile_arming(engine: Engine, shot: Shot) -> Trace:
 
 
 def run_shots(
-    setup: Setup, shots: Iterable[Shot], *, features: bool = False, extra: Sequence[str] = ()
+    setup: Setup,
+    shots: Iterable[Shot],
+    *,
+    features: bool = False,
+    extra: Sequence[str] = (),
+    both_armings: bool = False,
 ) -> Iterator[Run]:
-    """Each shot with its trace, in order. Shots are read while threads run the ones before."""
+    """Each shot with its trace, in order. Shots are read while threads run the ones before.
+
+    With `both_armings`, a shot that says when it is armed also gets a trace under the profile's.
+    """
     per_thread = threading.local()
 
     def engine() -> Engine:
@@ -68,8 +75,14 @@ def run_shots(
         made: Engine = per_thread.engine
         return made
 
+    def traced(shot: Shot) -> Trace:
+        trace = engine().run(shot, features=features)
+        if both_armings and shot.armed.max(initial=UNSAID) != UNSAID:
+            return replace(trace, under_profile=under_profile_arming(engine(), shot))
+        return trace
+
     def run(batch: list[Shot]) -> list[Run]:
-        return [(shot, engine().run(shot, features=features)) for shot in batch]
+        return [(shot, traced(shot)) for shot in batch]
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
         pending: deque[Future[list[Run]]] = deque()

@@ -160,13 +160,14 @@ def evaluate(
     log_cautions(setup)
     needed = signals_behind(name for found in setup.detectors for name in found.model.input_names)
 
-    def runs(features: bool) -> Iterator[Run]:
+    def runs(features: bool, both_armings: bool = False) -> Iterator[Run]:
         # A trace shows every signal. A score needs only those of the models.
         names = [*needed, *usable_signals(archive)] if features else needed
-        return run_shots(setup, read_shots(archive, setup.machine, names), features=features)
+        shots = read_shots(archive, setup.machine, names)
+        return run_shots(setup, shots, features=features, both_armings=both_armings)
 
     evaluation = score_and_write(
-        runs(features=bool(trace or report)),
+        runs(features=bool(trace or report), both_armings=True),
         outline,
         setup,
         trace=trace,

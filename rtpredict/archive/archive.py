@@ -96,12 +96,22 @@ class Archive:
                 log.warning("%s", caution)
 
     def shots(
-        self, period: float | None = None, signals: Collection[str] | None = None
+        self,
+        period: float | None = None,
+        signals: Collection[str] | None = None,
+        *,
+        if_sound: Collection[str] = (),
+        check_labels: bool = False,
     ) -> Iterator[Shot]:
-        """The shots as frames, a batch at a time, with all the signals or those that are named."""
+        """The shots as frames, a batch at a time, with all the signals or those that are named.
+
+        The signals of `if_sound` are added unless their unit is in doubt, and with no warning.
+        `check_labels` marks the shots whose current contradicts their label, as a score needs.
+        """
         names = [name for name in self.signals if signals is None or name in signals]
         self._check(names)
-        return self._shots(period or self.period, names)
+        names = [n for n in self.signals if n in names or (n in if_sound and not self.fault(n))]
+        return self._shots(period or self.period, names, self.disagreements if check_labels else ())
 
     def samples(self, name: str) -> Iterator[tuple[int, Floats, Floats]]:
         """Each shot's number, with the times and values of one signal before they are binned."""
@@ -141,11 +151,11 @@ class Archive:
             else:
                 yield bin_shots(self.catalogue.blocks, batch, self.period, names)
 
-    def _shots(self, period: float, names: list[str]) -> Iterator[Shot]:
+    def _shots(self, period: float, names: list[str], disputed: Collection[int]) -> Iterator[Shot]:
         for batch in self._batches(period, len(names)):
             if isinstance(batch, Playing):
                 shot = self._recorded(batch, names)
-                yield replace(shot, label_disagrees=shot.number in self.disagreements)
+                yield replace(shot, label_disagrees=shot.number in disputed)
                 continue
             frames = bin_shots(self.catalogue.blocks, batch, period, [*names, "armed"])
             columns = [(name, frames.columns[name]) for name in names]
@@ -165,7 +175,7 @@ class Archive:
                     {name: values[rows] for name, values in columns},
                     self.labels.get(number),
                     number in self.catalogue.simulated,
-                    number in self.disagreements,
+                    number in disputed,
                 )
 
     def _recorded(self, playing: Playing, names: list[str]) -> Shot:

@@ -87,13 +87,14 @@ def raw_samples(blocks: Blocks, shots: Array, name: str) -> Iterator[tuple[int, 
     found = {}
     for _, rows in _tables(blocks, shots, {name}):
         if name in rows and (present := ~np.isnan(rows[name])).any():
-            shot, time, values = (rows[column][present] for column in ("shot", "time", name))
-            distinct = run_starts(shot, time)
-            shot, time, values = shot[distinct], time[distinct], values[distinct].astype(float)
-            for start, stop in pairwise([*run_starts(shot), len(shot)]):
+            shot, time, values = rows["shot"], rows["time"], rows[name].astype(float)
+            if not present.all() or (time[1:] == time[:-1]).any():
+                kept = np.flatnonzero(present)[run_starts(shot[present], time[present])]
+                shot, time, values = shot[kept], time[kept], values[kept]
+            for start, stop in pairwise([*run_starts(shot).tolist(), len(shot)]):
                 found[shot[start]] = time[start:stop], values[start:stop]
     for number in shots.tolist():
-        yield number, *found.get(number, (np.empty(0), np.empty(0)))
+        yield number, *(found.get(number) or (np.empty(0), np.empty(0)))
 
 
 def bin_shots(blocks: Blocks, shots: Array, period: float, names: Collection[str]) -> Frames:

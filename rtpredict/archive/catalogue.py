@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from rtpredict.archive import cells, formats, labels, plausibility, units
+from rtpredict.archive import formats, labels, plausibility, units
 from rtpredict.archive.cells import Array
 from rtpredict.archive.column_map import ColumnMap
 from rtpredict.archive.columns import Planner, Reading
@@ -203,7 +203,7 @@ class Catalogue:
                 check_one_shot(table, piece, base, rows)
             rows["shot"] = np.full(len(rows["time"]), number)
         if "cause" in base:
-            words = cells.words(piece, base["cause"].position)
+            words = piece.cells[:, base["cause"].position]
             self.statements.append(labels.causes(rows["shot"], words))
         lost = 0
         if (untimed := np.isnan(rows["time"])).any():

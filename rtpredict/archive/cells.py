@@ -100,8 +100,7 @@ def numbers(
     return found
 
 
-def words(piece: Piece, position: int) -> pl.Series:
-    """A column as text, with null for a missing cell."""
-    text = pl.nth(position).cast(pl.String).str.strip_chars(_PADDING)
-    present = ~text.str.to_lowercase().is_in(MISSING)
-    return piece.cells.select(pl.when(present).then(text)).to_series()
+def words(column: pl.Series) -> pl.Series:
+    """Cells as text, with null for a missing one."""
+    text = column.cast(pl.String).str.strip_chars(_PADDING)
+    return text.set(text.str.to_lowercase().is_in(MISSING).fill_null(False), None)

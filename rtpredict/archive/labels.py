@@ -67,9 +67,12 @@ def statements(rows: Rows, starts: Array) -> pl.DataFrame | None:
     )
 
 
-def causes(shot: Array, words: pl.Series) -> pl.DataFrame:
-    stated = pl.DataFrame({"shot": shot, "cause": words}, nan_to_null=True)
-    return stated.drop_nulls().unique().cast({"shot": pl.Int64})
+def causes(shot: Array, column: pl.Series) -> pl.DataFrame:
+    """The causes that a column gives for each shot."""
+    changes = np.diff(shot, prepend=np.nan) != 0
+    first = np.flatnonzero(changes | column.ne_missing(column.shift()).to_numpy())
+    stated = {"shot": shot[first], "cause": cells.words(column.gather(first))}
+    return pl.DataFrame(stated, nan_to_null=True).drop_nulls().cast({"shot": pl.Int64})
 
 
 def find_list(given: object) -> Source:
@@ -101,7 +104,7 @@ def read_list(source: Source, column_map: ColumnMap) -> list[pl.DataFrame]:
             for piece in table.pieces:
                 rows, _ = take(table, piece, base)
                 if "cause" in base:
-                    found.append(causes(rows["shot"], cells.words(piece, base["cause"].position)))
+                    found.append(causes(rows["shot"], piece.cells[:, base["cause"].position]))
                 numbered = ~np.isnan(rows["shot"])
                 rows = {name: values[numbered] for name, values in rows.items()}
                 rows["shot"] = rows["shot"].astype(np.int64)

@@ -7,7 +7,15 @@ import numpy as np
 import polars as pl
 
 from rtpredict.archive.column_map import ColumnMap
-from rtpredict.archive.formats.table import PIECE_CELLS, Piece, Source, Table, check_rows, heading
+from rtpredict.archive.formats.table import (
+    PIECE_CELLS,
+    Piece,
+    Source,
+    Table,
+    check_rows,
+    heading,
+    read_ahead,
+)
 
 
 def _from_pandas(column: Any) -> pl.Series:
@@ -56,5 +64,9 @@ def read(source: Source, column_map: ColumnMap) -> Iterator[Table]:
     if any(kind.is_nested() for kind in rows.collect_schema().dtypes()):  # A row may be a shot.
         step = max(1, min(step, count * PIECE_CELLS * 4 // (source.size + 1)))
     size = source.size * step // max(count, step)
-    pieces = (Piece(rows.slice(at, step).collect(), at + 1, size) for at in range(0, count, step))
-    yield Table(source, tuple(headings), pieces)
+    rows = rows.with_columns(pl.col(pl.Float32, pl.Float64).fill_null(np.nan))
+    pieces = (
+        Piece(rows.slice(at, step).collect().rechunk(), at + 1, size)
+        for at in range(0, count, step)
+    )
+    yield Table(source, tuple(headings), read_ahead(pieces) if count > step else pieces)

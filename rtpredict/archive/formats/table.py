@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from rtpredict.spec.errors import InputError, RunError
 MAX_BYTES = 100 * 10**9  # Of an archive's files.
 MAX_ROWS = 10**9  # Of one table.
 MAX_COLUMNS = 2000
-PIECE_CELLS = 8 * 10**6
+PIECE_CELLS = 4 * 10**6
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +111,15 @@ def naming_failures(source: object) -> Iterator[None]:
     except (Exception, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{source}: cannot be read ({cause}); is it whole?") from error
+
+
+def read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """The same pieces. Each is read in another thread while the one before is being used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, pieces, None)
+        while (piece := coming.result()) is not None:
+            coming = pool.submit(next, pieces, None)
+            yield piece
 
 
 def is_zarr_group(folder: Path) -> bool:

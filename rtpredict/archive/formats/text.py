@@ -1,4 +1,4 @@
-"""Tables in text, as people save them."""
+"""Tables in text, as people save them: finding the header, the separator and the units."""
 
 import csv
 import gzip
@@ -6,25 +6,27 @@ import logging
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple, TextIO
-
-import polars as pl
+from typing import Any
 
 from rtpredict.archive import names
 from rtpredict.archive.cells import MISSING
 from rtpredict.archive.column_map import ColumnMap
-from rtpredict.archive.formats.table import Heading, Piece, Source, Table, heading
+from rtpredict.archive.formats.table import Heading, Source, Table, heading, read_ahead
+from rtpredict.archive.formats.text_rows import (
+    COMMENT,
+    MAX_LINE,
+    PIECE_BYTES,
+    SPACES,
+    Layout,
+    text_pieces,
+)
 from rtpredict.spec.errors import InputError, option
 
 log = logging.getLogger(__name__)
 
 HEAD_LINES = 500  # The header is among these.
-MAX_LINE = 100_000
-PIECE_CHARACTERS = 2**24
 
 _SEPARATORS = ",;\t|"
-_SPACES = " "  # As a separator, any run of spaces and tabs.
-_COMMENT = re.compile(r"^[ \t]*#(?!\d|N/A|[A-Z/0]+[!?]).*", re.MULTILINE)
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,:/+eE-]*")
 _ROW = re.compile(r'\s*"?[+-]?[.,]?\d[\d.+eEdD-]*"?([\s,;|]|$)')  # It begins with a number.
 # Between spaces, a unit in brackets stays with its name.
@@ -33,15 +35,8 @@ _WORD = re.compile(r'"[^"]*"|[^\s\[(]+(?:\s*(?:\[[^]]*\]|\([^)]*\)))?|\[[^]]*\]|
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][+-]?\d+)?")
 
 
-class _Layout(NamedTuple):
-    headings: list[Heading]
-    separator: str
-    start: int  # The index of the first line that may be a row.
-    header: str = ""  # Its line, if there is one.
-
-
 def _split(line: str, separator: str) -> list[str]:
-    if separator == _SPACES:
+    if separator == SPACES:
         return _WORD.findall(line)
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]
 
@@ -52,7 +47,7 @@ def _separator_of(row: str) -> str:
         return found[0]
     if "," in row and not re.search(r"\d\s+[+-]?\d", row):
         return ","
-    return "\t" if "\t" in row and " " not in row.strip() else _SPACES
+    return "\t" if "\t" in row and " " not in row.strip() else SPACES
 
 
 def _header(lines: list[str], role: str, column_map: ColumnMap) -> tuple[int, str] | None:
@@ -82,13 +77,13 @@ def _header(lines: list[str], role: str, column_map: ColumnMap) -> tuple[int, st
     if found:
         return found
     for index, line in enumerate(lines):
-        words = _split(line.lstrip("#% "), _SPACES)
+        words = _split(line.lstrip("#% "), SPACES)
         if found and _ROW.match(line):
-            width = len(_split(lines[found[0]].lstrip("#% "), _SPACES))
+            width = len(_split(lines[found[0]].lstrip("#% "), SPACES))
             is_prose = role == "time" and width != len(_split(line, _separator_of(line)))
             return None if is_prose and lines[found[0]].startswith(("#", "%")) else found
         if names_role(words) and not any(map(_NUMBER.fullmatch, words)):
-            found = index, _SPACES
+            found = index, SPACES
     return found
 
 
@@ -101,36 +96,36 @@ def _is_units(cells: list[str], headings: list[Heading], column_map: ColumnMap) 
     return any(cell.casefold() not in MISSING for cell in cells)
 
 
-def _under_header(lines: list[str], at: int, separator: str, column_map: ColumnMap) -> _Layout:
+def _under_header(lines: list[str], at: int, separator: str, column_map: ColumnMap) -> Layout:
     headings = [heading(cell) for cell in _split(lines[at].lstrip("#% "), separator)]
     start = next((n for n in range(at + 1, len(lines)) if lines[n].strip()), at + 1)
     line = lines[start] if start < len(lines) else ""
     below = _split(line.lstrip("# "), separator)
     if lines[at].startswith("#") and _ROW.match(line):  # NumPy writes any header over its rows.
         between = _separator_of(line)
-        if _SPACES in (separator, between) and len(_split(line, between)) == len(headings):
-            return _Layout(headings, between, start, lines[at])
-    is_comment = len(below) != len(headings) and _COMMENT.match(line)
+        if SPACES in (separator, between) and len(_split(line, between)) == len(headings):
+            return Layout(headings, between, start, lines[at])
+    is_comment = len(below) != len(headings) and COMMENT.match(line)
     if not is_comment and _is_units(below, headings, column_map):
         start += 1
         for index, cell in enumerate(below[: len(headings)]):
             named = headings[index]
             headings[index] = named._replace(unit=named.unit or heading(cell).unit or cell)
-    return _Layout(headings, separator, start, lines[at])
+    return Layout(headings, separator, start, lines[at])
 
 
-def _by_position(source: Source, lines: list[str], role: str, column_map: ColumnMap) -> _Layout:
+def _by_position(source: Source, lines: list[str], role: str, column_map: ColumnMap) -> Layout:
     """With no header, the columns are called 1, 2 and so on."""
     filled = [at for at, line in enumerate(lines) if line.strip()]
     if not filled:
         raise InputError(f"{source}: the file is empty")
-    plain = [at for at in filled if not _COMMENT.match(lines[at]) and lines[at][0] != "%"]
+    plain = [at for at in filled if not COMMENT.match(lines[at]) and lines[at][0] != "%"]
     rows = [at for at in plain if _ROW.match(lines[at])]
     separator = _separator_of("".join(lines[at] for at in rows[:1]))
     cells = [_split(lines[at], separator) for at in rows]
     headings = [Heading(str(n + 1)) for n in range(max(map(len, cells), default=0))]
     if any(column_map.role_at(source, each) == role for each in headings):
-        return _Layout(headings, separator, rows[0])
+        return Layout(headings, separator, rows[0])
     if not rows or rows[0] != plain[0]:
         hint = f". If it is a shot list, give it with {option('labels')}" if role == "time" else ""
         raise InputError(
@@ -143,7 +138,7 @@ def _by_position(source: Source, lines: list[str], role: str, column_map: Column
         if any(row[-1] not in ("0", "1") for row in cells if len(row) == 2):
             log.warning("%s has no header, and is read as shots and their disruption times", source)
             known = [Heading("1", known_as=role), Heading("2", known_as=second)]
-            return _Layout(known, separator, rows[0])
+            return Layout(known, separator, rows[0])
         second = "disrupted"
     raise InputError(
         f"{source}: the file has no header line. Add one, such as "
@@ -155,76 +150,24 @@ def _by_position(source: Source, lines: list[str], role: str, column_map: Column
 def read(source: Source, column_map: ColumnMap) -> Iterator[Table]:
     """The table whose header names a time column, or in a shot list a shot column."""
     path, role = source.data, "shot" if source.is_shot_list else "time"
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         lines = list(islice(iter(lambda: file.readline(MAX_LINE), ""), HEAD_LINES))
-        if any("\0" in line for line in lines[:2]):
-            raise InputError(f"{source}: not UTF-8 text; save it as CSV, in UTF-8")
-        if found := _header(lines, role, column_map):
-            layout = _under_header(lines, *found, column_map)
-        else:
-            layout = _by_position(source, lines, role, column_map)
-        body = "".join(lines[layout.start :])
-        decimal_comma = (layout.separator != "," or '"' in body) and any(
-            _DECIMAL_COMMA.fullmatch(cell)
-            for line in lines[layout.start :]
-            if "," in line and not _COMMENT.match(line)
-            for cell in _split(line, layout.separator)
-        )
-        pieces = _pieces(source, file, body, layout)
+    if any("\0" in line for line in lines[:2]):
+        raise InputError(f"{source}: not UTF-8 text; save it as CSV, in UTF-8")
+    if found := _header(lines, role, column_map):
+        layout = _under_header(lines, *found, column_map)
+    else:
+        layout = _by_position(source, lines, role, column_map)
+    decimal_comma = any(
+        _DECIMAL_COMMA.fullmatch(cell)
+        for line in lines[layout.start :]
+        if ('"' if layout.separator == "," else ",") in line and not COMMENT.match(line)
+        for cell in _split(line, layout.separator)
+    )
+    with opener(path, "rb") as file:
+        pieces = text_pieces(source, file, "".join(lines[: layout.start]), layout, column_map)
+        if source.size > PIECE_BYTES:
+            pieces = read_ahead(pieces)
         headings = tuple(layout.headings)
         yield Table(source, headings, pieces, row_word="line", decimal_comma=decimal_comma)
-
-
-def _check_widths(source: Source, cells: pl.DataFrame, line: int, layout: _Layout) -> None:
-    """`cells` has one column more than the header, to catch a row that is too long."""
-    *columns, spare = cells.get_columns()
-    if spare.null_count() < len(spare) and (long := spare.str.strip_chars() != "").any():
-        raise InputError(
-            f"{source}: line {line + long.arg_true()[0]} has more cells than the header's "
-            f"{len(columns)}; name every column, and quote any cell that holds a "
-            f"{layout.separator!r}"
-        )
-    if layout.separator != _SPACES or len(columns) < 2:
-        return
-    # In a shot list, a shot may stand alone, and a cause at the end may be left out.
-    ends_in_cause = source.is_shot_list and names.role_of(layout.headings[-1].name) == "cause"
-    begun, ended = columns[1 if source.is_shot_list else 0], columns[-2 if ends_in_cause else -1]
-    if (short := begun.is_not_null() & ended.is_null()).any():
-        raise InputError(
-            f"{source}: line {line + short.arg_true()[0]} has fewer cells than the "
-            f"{len(columns)} columns, and spaces do not show which is empty; write NaN for a "
-            "missing value, and put no space inside a column's name"
-        )
-
-
-def _pieces(source: Source, file: TextIO, text: str, layout: _Layout) -> Iterator[Piece]:
-    width, line = len(layout.headings), layout.start + 1
-    numbered = layout.separator.join(map(str, range(width + 1))) + "\n"
-    while text := text + file.read(PIECE_CHARACTERS) + file.readline(MAX_LINE):
-        size = len(text)
-        if "#" in text:
-            text = _COMMENT.sub("", text)
-        for _ in range(HEAD_LINES if '"' in text and text.count('"') % 2 else 0):
-            text += (more := file.readline(MAX_LINE))  # To the end of a cell of several lines.
-            if more.count('"') % 2:
-                break
-        if layout.header:  # Files that were joined end to end repeat it.
-            text = text.replace(layout.header, "\n")
-        if layout.separator == _SPACES:
-            text = "\n".join(" ".join(row.split()) for row in text.split("\n"))
-        try:
-            cells = pl.read_csv(
-                (numbered + text).encode(),
-                separator=layout.separator,
-                infer_schema=False,
-                truncate_ragged_lines=True,
-            )
-        except pl.exceptions.ComputeError:
-            raise InputError(
-                f"{source}: a quotation mark is out of place, on or after line {line}; close it, "
-                "or remove it"
-            ) from None
-        _check_widths(source, cells, line, layout)
-        yield Piece(cells.drop(str(width)), line, size)
-        line, text = line + len(cells), ""

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rtpredict.archive import open_archive
-from rtpredict.archive.formats import text
+from rtpredict.archive.formats import text, text_rows
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.shot import Label
 from tests.archive.samples import assert_same, read, saved, table
@@ -63,7 +63,7 @@ def test_a_plain_file_gives_its_numbers(clean):
 def test_a_file_as_people_save_it_is_the_same(form, in_pieces, clean, tmp_path, monkeypatch):
     if in_pieces:
         monkeypatch.setattr(text, "HEAD_LINES", 9)
-        monkeypatch.setattr(text, "PIECE_CHARACTERS", 700)
+        monkeypatch.setattr(text_rows, "PIECE_BYTES", 500)
     assert_same(read(saved(tmp_path, FORMS[form])), clean)
 
 
