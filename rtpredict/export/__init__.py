@@ -4,6 +4,7 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from math import isnan
 from pathlib import Path
 
@@ -24,11 +25,12 @@ log = logging.getLogger(__name__)
 
 
 def frame_signals(setup: Setup, given: Sequence[str] = ()) -> list[str]:
-    """The samples of a frame. By default they are the current and all that the models need."""
+    """The samples of a frame. By default they are all that the arming and the models need."""
     if given:
         check_signals(given)
-    needs = {name: each["signals"] for name, each in setup.outline()["detectors"].items()}
-    needed = list(dict.fromkeys(["ip", *(signal for each in needs.values() for signal in each)]))
+    outline = setup.outline()
+    needs = {name: each["signals"] for name, each in outline["detectors"].items()}
+    needed = list(dict.fromkeys(chain(outline["arming_signals"], *needs.values())))
     for name, signals in needs.items():
         if given and (missing := [signal for signal in signals if signal not in given]):
             raise InputError(f"{option('signals')} lacks {', '.join(missing)}, which {name} needs")

@@ -13,8 +13,8 @@ from rtpredict.engine import Engine
 from rtpredict.engine.records import VERDICT, Records
 from rtpredict.export.streams import Stream
 from rtpredict.export.toolchain import TIME_LIMIT
-from rtpredict.spec.errors import MalformedFrame, RunError, option
-from rtpredict.spec.messages import STATES
+from rtpredict.spec.errors import RunError, option
+from rtpredict.spec.messages import REASONS, STATES
 from rtpredict.spec.setup import Setup
 
 ANSWER = np.dtype([("accepted", "<i8"), ("verdict", VERDICT)])  # As in c/player.c.
@@ -29,6 +29,8 @@ class Coverage:
     refused: int = 0  # Of those frames.
     heartbeats: int = 0
     states: set[str] = field(default_factory=set)
+    reasons: set[str | None] = field(default_factory=set)
+    requested: bool = False
     highest_scores: dict[str, float] = field(default_factory=dict)  # NaN if it never evaluated.
 
 
@@ -60,32 +62,29 @@ def _differences(expected: Records, found: Records) -> dict[str, Any]:
 class Check:
     def __init__(self, setup: Setup, signals: Sequence[str], players: dict[str, Path]) -> None:
         """`players` has a program for each library, by that library's name."""
-        self._signals, self._players = signals, players
+        self._players = players
         self._engine = Engine(setup, signals=signals)
         self._engine.state.totals["instance"] = 0  # The library has no source of random numbers.
         self._first_state = [array.copy() for array in self._engine.state]
         self.coverage = Coverage(highest_scores={each.name: np.nan for each in setup.detectors})
 
-    def _step(self, event: Any) -> bool:
-        silent, seconds, (_, armed, last, test, _, shot, seq, time, samples) = event
-        if silent:
-            return bool(self._engine.heartbeat(seconds))
-        signals = dict(zip(self._signals, samples.tolist(), strict=True))
-        frame: Any = {"shot": shot, "seq": seq, "time": time, "signals": signals}
-        frame |= {"armed": None if armed < 0 else armed, "last": last, "test": test}
-        try:
-            return self._engine.step(frame, seconds) is not None
-        except MalformedFrame:
-            return False
-
     def _engine_answers(self, events: Records) -> Records:
-        for array, first in zip(self._engine.state, self._first_state, strict=True):
+        engine = self._engine
+        for array, first in zip(engine.state, self._first_state, strict=True):
             array[:] = first
+        frames = np.ascontiguousarray(events["frame"]).view(np.uint8).reshape(len(events), -1)
+        given = engine.state.frame.view(np.uint8)[: frames.shape[1]]
         accepted, verdicts, verdict = [], [], bytes(VERDICT.itemsize)
-        for event in events.tolist():
-            accepted.append(self._step(event))
+        for (silent, seconds), frame in zip(
+            events[["silent", "seconds"]].tolist(), frames, strict=True
+        ):
+            if silent:
+                engine.heartbeat(seconds)
+            else:
+                given[:] = frame
+            accepted.append(silent or engine.step_record(seconds))
             # A frame that is not accepted leaves the caller's verdict as it was.
-            verdict = self._engine.state.verdict.tobytes() if accepted[-1] else verdict
+            verdict = engine.state.verdict.tobytes() if accepted[-1] else verdict
             verdicts.append(verdict)
         answers = np.empty(len(events), ANSWER)
         answers["accepted"] = accepted
@@ -117,6 +116,8 @@ class Check:
         coverage.frames += int((events["silent"] == 0).sum())
         coverage.refused += len(answers) - len(verdicts)
         coverage.states |= {STATES[state] for state in np.unique(verdicts["state"])}
+        coverage.reasons |= {REASONS[reason] for reason in np.unique(verdicts["reason"])}
+        coverage.requested |= bool(verdicts["requests"].any())
         for (name, highest), scores in zip(
             coverage.highest_scores.items(), verdicts["score"].T, strict=False
         ):

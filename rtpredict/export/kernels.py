@@ -13,6 +13,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numba
+import numpy as np
 from numba import types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
@@ -34,7 +35,11 @@ def pack(arrays: Iterable[NDArray[Any]]) -> tuple[bytearray, list[int]]:
     block, spans = bytearray(), []
     for array in arrays:
         spans += [len(block), len(array)]
-        block += array.tobytes() + bytes(-array.nbytes % ALIGNMENT)
+        # NumPy can leave stray bytes of this process between a record's fields.
+        clean = np.zeros(len(array), array.dtype)
+        for field in array.dtype.names or [...]:
+            clean[field] = array[field]
+        block += clean.tobytes() + bytes(-array.nbytes % ALIGNMENT)
     return block, spans
 
 

@@ -5,7 +5,6 @@ They come from a seeded search through the engine, so that it need not ask what 
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +12,11 @@ import numpy as np
 from rtpredict.engine import Engine
 from rtpredict.simulator.reference import reference
 from rtpredict.spec.errors import InputError
+from rtpredict.spec.messages import BLIND
 from rtpredict.spec.model import Boundary, load_model
 from rtpredict.spec.setup import Setup
 from rtpredict.spec.shot import Floats
-from rtpredict.spec.signals import FURTHER_SIGNAL
+from rtpredict.spec.signals import SIGNALS
 
 CALM_SCORE, DANGEROUS_SCORE = 0.5, 1.5  # The search stops at these.
 TRIALS = 400  # For each plasma, at most.
@@ -30,50 +30,59 @@ class Plasmas(NamedTuple):
     dangerous: list[Floats]  # By detector. The nearest that the search came, if it found none.
 
 
-def _first_guesses(setup: Setup, signals: Sequence[str]) -> Floats:
+def _first_guesses(engine: Engine, signals: Sequence[str]) -> Floats:
     """For each signal: a value, the size of a step in the search, and the plausible range."""
-    machine, limit = setup.machine, load_model("collisionality")
+    machine, limit = engine.setup.machine, load_model("collisionality")
     assert isinstance(limit, Boundary)
-    typical = {"li": 1.0, "locked_mode": 0.05 * (machine.locked_mode_full_scale or 1.0)}
+    values = engine.plausible_signals() | {"q95": 4.0, "li": 1.0, "beta_n": 1.5}
+    values["locked_mode"] = 0.05 * (machine.locked_mode_full_scale or 1.0)
     with suppress(InputError):  # The simulator does not take every profile.
-        plasma = reference(machine, limit).typical
-        typical |= {name: float(value) for name, value in plasma.items()}
-        typical |= {"q95": 4.0, "beta_n": 1.5, "p_rad": 0.3 * typical["p_input"]}
-    ranges = dict(machine.ranges)
-    for detector in setup.detectors:
+        values |= {name: float(x) for name, x in reference(machine, limit).typical.items()}
+        values |= {"p_rad": 0.3 * values["p_input"], "ip_reference": values["ip"]}
+    ranges = {}
+    for detector in engine.setup.detectors:
         ranges |= detector.ranges
+        further = {name: ends for name, ends in detector.ranges.items() if name not in SIGNALS}
+        values |= {name: (low + high) / 2 for name, (low, high) in further.items()}
+    for detector in engine.setup.detectors:
+        if conditions := detector.model.conditions:
+            values |= {name: fitted.calm for name, fitted in conditions.signals.items()}
+            ranges = {name: fitted.usual for name, fitted in conditions.signals.items()} | ranges
     rows = []
     for name in signals:
         known = machine.signal(name)
-        unbounded = (known.low, known.high) == (FURTHER_SIGNAL.low, FURTHER_SIGNAL.high)
-        low, high = ranges.get(name, (-1.0, 2.0) if unbounded else (known.low, known.high))
-        value = typical.get(name, (low * high) ** 0.5 if low > 0 else (low + high) / 2)
-        step = high - low if low <= 0 and name not in typical else value
-        rows.append([min(max(value, known.low), known.high), step, known.low, known.high])
+        value = min(max(values[name], known.low), known.high)
+        low, high = ranges.get(name, (0.0, abs(value) or 1.0))
+        rows.append([value, value if known.low > 0 else high - low, known.low, known.high])
     return np.array(rows).T
 
 
 def find_plasmas(setup: Setup, signals: Sequence[str]) -> Plasmas:
-    engine, shots = Engine(setup, signals=signals), count()
-    generator = np.random.default_rng(0)
-    first, steps, low, high = _first_guesses(setup, signals)
-    margin = 1e-2 * np.minimum(abs(np.array([low, high])), steps)  # Room for the ripple.
+    engine, generator = Engine(setup, signals=signals), np.random.default_rng(0)
+    frame, verdict = engine.state.frame[0], engine.state.verdict[0]
+    first, steps, low, high = _first_guesses(engine, signals)
+    margin = 1e-2 * np.minimum(abs(np.array([low, high])), steps)  # Room for noise.
 
-    def scores(plasma: Floats) -> Floats:
-        """NaN for a detector that cannot evaluate this plasma."""
-        shot = next(shots)
+    def trial_of(plasma: Floats) -> tuple[int, Floats]:
+        """How much is missing or in doubt in a short shot of this plasma, and the scores."""
+        frame.shot, frame.armed = frame.shot + 1, True
         for seq in range(TRIAL_FRAMES):
-            samples = dict(zip(signals, (plasma * (1 + 1e-6 * seq)).tolist(), strict=True))
-            time, last = seq * setup.machine.period, seq == TRIAL_FRAMES - 1
-            engine.step({"shot": shot, "seq": seq, "time": time, "signals": samples, "last": last})
-        return np.array(engine.state.verdict[0].score[: len(setup.detectors)])
+            frame.seq, frame.time = seq, seq * setup.machine.period
+            frame.last, frame.samples[: len(plasma)] = (
+                seq == TRIAL_FRAMES - 1,
+                plasma * (1 + 1e-6 * seq),
+            )
+            engine.step_record()
+        scores = verdict.score[: len(setup.detectors)]
+        doubts = np.isnan(scores).sum() + np.count_nonzero(verdict.signal_status[: len(plasma)])
+        return int(doubts + (verdict.reason == BLIND)), np.nan_to_num(scores)
 
     def search(plasma: Floats, shortfall: Callable[[Floats], float]) -> Floats:
-        """First every detector must evaluate. Then `shortfall` must come down to zero."""
+        """First nothing may be in doubt. Then `shortfall` must come down to zero."""
 
         def cost(plasma: Floats) -> tuple[int, float]:
-            found = scores(plasma)
-            return int(np.isnan(found).sum()), max(shortfall(np.nan_to_num(found)), 0.0)
+            doubts, scores = trial_of(plasma)
+            return doubts, max(shortfall(scores), 0.0)
 
         least = cost(plasma)
         for _ in range(TRIALS):

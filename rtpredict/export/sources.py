@@ -54,18 +54,14 @@ def _comment(paragraphs: Sequence[str]) -> str:
     return "\n".join(f" * {line}" for line in lines)
 
 
-def _setup_id(engine: Engine) -> str:
-    return f"{engine.state.verdict[0].setup_id:016x}"
-
-
 def description(engine: Engine, cpu: str) -> str:
     machine = engine.setup.machine
     name = f"{machine.name} (simulated)" if machine.simulated else machine.name
-    return f"rtpredict {version('rtpredict')} for {name}, setup_id {_setup_id(engine)}, cpu {cpu}"
+    return f"rtpredict {version('rtpredict')} for {name}, setup_id {engine.setup.id}, cpu {cpu}"
 
 
 def _in_words(detector: Detector) -> str:
-    role = "advises" if detector.advisory else "raises the alarm"
+    role = {"alarm": "raises the alarm", "request": "requests", "advise": "advises"}[detector.role]
     return (
         f"{detector.name} {role}: {detector.model.in_words(detector.threshold)}. "
         f"Source: {detector.model.origin.source}"
@@ -84,7 +80,7 @@ def header(engine: Engine, signals: Sequence[str], cpu: str) -> str:
     return _filled(
         "rtpredict.h",
         about=f"{_comment(about)}\n *\n * The samples of a frame:\n{_comment(samples)}",
-        setup_id=_setup_id(engine),
+        setup_id=engine.setup.id,
         period=repr(setup.machine.period),
         state_bytes=len(pack(engine.state)[0]),
         detectors=len(setup.detectors),

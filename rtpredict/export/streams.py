@@ -18,6 +18,7 @@ Stream = tuple[str, Records]  # What the events show, and the events.
 STAGE_TIME = 0.2  # s, which is longer than a signal is usually held.
 MIN_STAGE = 20  # Frames.
 STAGES = 4  # A shot is calm, moves towards danger, and stays there for two stages.
+ARMING_SIGNALS = ["ip", "ip_reference", "wmhd"]
 NOISE = 1e-3  # As a part of each value.
 
 
@@ -78,7 +79,12 @@ class Streams:
             current = events["frame"]["samples"][:, self._signals.index("ip")]
             current[:5] *= np.linspace(0, 1, 5)
             current[-5:] *= np.linspace(1, 0, 5)
-        yield "arming by the current", events
+        yield "arming by the profile's rule", events
+        for start, fill in (0, nan), (self._stage, nan), (self._stage, 0.0):
+            events = self._shot()
+            events["frame"]["armed"] = UNSAID
+            events["frame"]["samples"][start:, np.isin(self._signals, ARMING_SIGNALS)] = fill
+            yield "arming by the profile's rule, without its signals", events
         events = self._shot()
         events["frame"]["last"] = False
         after = np.repeat(events[-1:], ceil(1.1 * LATCH_TIME / (10 * self._period)))
@@ -102,6 +108,8 @@ class Streams:
             "infinite": lambda samples: inf,
             "negated": lambda samples: -samples,
             "in the wrong unit": lambda samples: samples / 1e3,
+            "fading away": lambda samples: (samples.T * np.geomspace(1, 1e-4, len(samples))).T,
+            "running away": lambda samples: (samples.T * np.geomspace(1, 1e4, len(samples))).T,
             "repeated": held,
             "slow": slow,
             "wild": lambda samples: samples * self._generator.lognormal(0, 0.5, samples.shape),
@@ -133,6 +141,7 @@ class Streams:
             for name, field, change, places in (
                 ("stamped late", "time", 5 * self._period, slice(at, at + 1)),
                 ("without a time", "time", nan, slice(at, at + 2)),
+                ("of another layout", "layout", 1, slice(at, at + 2)),
                 ("wrongly armed", "armed", 2, slice(at, at + 2)),
                 ("of another shot", "shot", 1000, slice(at, at + 1)),
                 ("of two shots in turn", "shot", 1000, slice(at, None, 2)),
@@ -164,3 +173,14 @@ class Streams:
                 silence = np.zeros(ending, events.dtype)
                 silence["silent"], silence["seconds"] = True, lengths[:ending]
                 yield "silence", np.concatenate([events[:at], silence, events[at:]])
+        for name, field, change in (
+            ("of another layout", "layout", 1),
+            ("far too late", "time", 1e3),
+        ):
+            events = self._shot()
+            events["frame"][field][self._stage :] += change * np.arange(
+                1, 1 + 3 * self._stage, dtype="u4"
+            )
+            events["silent"][self._stage + 2 :: 3] = True
+            events["seconds"][events["silent"] == 1] = STALE_TIME
+            yield f"silence, between frames that are {name}", events

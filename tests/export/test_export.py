@@ -9,7 +9,7 @@ import pytest
 import rtpredict.export
 from rtpredict.export import check, kernels, sources, write_library
 from rtpredict.spec.errors import InputError, RunError
-from rtpredict.spec.messages import STATES
+from rtpredict.spec.messages import CANNOT_ARM, FAILED, REASONS, SHADOW, STATES
 from rtpredict.spec.setup import Setup, load_setup, place
 from tests.engine import rigs
 from tests.export.rigs import build, output_of
@@ -31,6 +31,8 @@ def test_the_check_reaches_every_state_and_takes_each_detector_over_its_threshol
     assert names(papers.folder) == FILES
     coverage = papers.coverage
     assert coverage.states == set(STATES)
+    # Both models need the current, so its loss makes them blind before it stops the arming.
+    assert set(REASONS) - coverage.reasons == {REASONS[n] for n in (FAILED, SHADOW, CANNOT_ARM)}
     assert min(coverage.highest_scores.values()) > 1
     assert min(coverage.refused, coverage.heartbeats) > 10
 
@@ -57,9 +59,9 @@ def test_the_command_takes_signals_in_order_and_checks_a_users_shots(tmp_path):
 @pytest.mark.parametrize(
     ("array", "field", "change", "seen_in"),
     [
-        ("weights", slice(-1, None), 1 + 1e-15, "score"),
-        ("channels", "max_age", 2, "score"),
-        ("channels", "low", 0, "score"),
+        ("weights", slice(-1, None), 1 + 1e-15, "(score|density_limit)"),
+        ("channels", "max_age", 2, "(score|signal_status)"),
+        ("channels", "usual_low", 0, "(score|signal_status)"),
         ("settings", "level_time", 2, "armed"),
     ],
 )
@@ -81,6 +83,7 @@ def test_nothing_is_written_if_the_program_differs(
     ("sound", "spoilt", "message"),
     [
         ("state, 1, seconds)", "state, 1, seconds / 2)", "on silence"),
+        ("frame, now, verdict);", "frame, NAN, verdict);", "on a wall clock"),
         ("now)) return 0;", "now)) return 1;", "differ in accepted, on frames that are"),
         (
             "    rtp_kernel(state, 1",
