@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import polars as pl
 
 from rtpredict.analysis.scoring.comparison import Difference, paired
-from rtpredict.analysis.scoring.evaluation import ShotResult
+from rtpredict.analysis.scoring.evaluation import ARMING_TITLES, ShotResult
 from rtpredict.analysis.scoring.metrics import TITLES
 from rtpredict.analysis.scoring.rule import OUTCOMES, Event
 from rtpredict.api.display import Block, Result, Rows
@@ -32,6 +32,13 @@ SHOWN = {
 }
 
 
+def _plain(differences: Mapping[str, Mapping[str, Difference]]) -> dict[str, Any]:
+    return {
+        other: {name: difference._asdict() for name, difference in found.items()}
+        for other, found in differences.items()
+    }
+
+
 def _alarm_in_words(result: ShotResult) -> str:
     if result.alarm_time is None:
         return "missed" if result.event else "good, no alarm"
@@ -51,6 +58,16 @@ class Comparison(Result):
     def _differences(self) -> dict[str, dict[str, Difference]]:
         (_, first), *others = self.scores.items()
         return {name: paired(first.evaluation, other.evaluation) for name, other in others}
+
+    @cached_property
+    def _under_profile_arming(self) -> dict[str, dict[str, Difference]]:
+        """The differences under the profile's own arming, if a column armed the shots."""
+        first, *others = (each.evaluation.profile_arming for each in self.scores.values())
+        return {
+            name: paired(first, other)
+            for name, other in zip(self._differences, others, strict=True)
+            if first and other
+        }
 
     @cached_property
     def _by_shot(self) -> list[tuple[ShotResult, ...]]:
@@ -75,10 +92,8 @@ class Comparison(Result):
         return {
             "models": list(self.scores),
             "disagreements": len(self._disagreeing),
-            "differences": {
-                other: {name: difference._asdict() for name, difference in found.items()}
-                for other, found in self._differences.items()
-            },
+            "differences": _plain(self._differences),
+            "profile_arming_differences": _plain(self._under_profile_arming),
             "only_good": {other: self._only_good(other) for other in self._differences},
             "scores": {name: scores.summary for name, scores in self.scores.items()},
         }
@@ -152,10 +167,11 @@ class Comparison(Result):
     def blocks(self) -> list[Block]:
         first = next(iter(self.scores.values()))
         blocks: list[Block] = [
-            "{shots} {kind}shots on {machine}. Scored {scored}: {disruptive} disruptive and "
-            "{quiet} quiet.\nMeasured against {event}. An alarm is good {soonest:g} to "
-            "{earliest:g} ms ahead.".format(
+            "{shots} {kind}shots on {machine}, armed by {armed_by}.\nScored {scored}: "
+            "{disruptive} disruptive and {quiet} quiet.\nMeasured against {event}. An alarm is "
+            "good {soonest:g} to {earliest:g} ms ahead.".format(
                 **first.summary,
+                armed_by=ARMING_TITLES[first.evaluation.arming],
                 kind="simulated " * first.evaluation.simulated,
                 soonest=first.evaluation.rule.mitigation_time * 1e3,
                 earliest=first.evaluation.rule.prediction_time * 1e3,
@@ -168,7 +184,14 @@ class Comparison(Result):
             counts = ", and ".join(
                 f"{n} only under {by}" for by, n in self._only_good(other).items()
             )
-            blocks += [self._figures(other), f"Shots with a good outcome: {counts}."]
+            text = f"Shots with a good outcome: {counts}."
+            if live := self._under_profile_arming.get(other):
+                text += (
+                    "\nArmed by the profile's own rule instead, the failure rate differs by "
+                    f"{with_interval(live['failure_rate'], '+.3f')}, and the AUC by "
+                    f"{with_interval(live.get('auc'), '+.3f')}."
+                )
+            blocks += [self._figures(other), text]
         # What is true of a shot under every model is said once.
         lines = {name: remarks(each.evaluation).splitlines() for name, each in self.scores.items()}
         common = [x for x in next(iter(lines.values())) if all(x in y for y in lines.values())]

@@ -55,6 +55,12 @@ def test_the_interval_is_that_of_a_plain_paired_bootstrap(compared):
     assert [found["low"], found["high"]] == pytest.approx(expected, abs=0.01)
 
 
+def test_it_also_compares_under_the_profile_s_arming(shots, compared):
+    live = rtpredict.compare(shots, "sim", PAIR, arming="profile").summary
+    assert compared.summary["profile_arming_differences"] == live["differences"]
+    assert not live["profile_arming_differences"]
+
+
 def test_a_model_does_not_differ_from_itself_however_wide_its_own_interval(shots):
     same = rtpredict.compare(shots, "sim", ["collisionality"] * 2)
     own = same.summary["scores"]["collisionality-2"]["failure_rate"]
