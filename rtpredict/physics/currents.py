@@ -20,7 +20,7 @@ FILL_VALUES = (0.0, -1.0, -999.0, -9999.0)  # What archives write in place of a 
 MAX_CURRENT = 1e8  # A. No tokamak carries more, so a larger value is a fill too.
 MIN_SAMPLES = 5
 NO_PLASMA = 0.1  # Of the full current. Offsets and eddy currents stay below this.
-TABLE_CELLS = 50_000  # A table of this size stays in the processor's cache.
+TABLE_CELLS = 100_000  # A table of this size stays in the processor's cache.
 
 
 class Currents:
