@@ -1,6 +1,8 @@
 """A machine's typical values and ranges, from plasmas that are far from any disruption."""
 
+import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -13,11 +15,17 @@ from rtpredict.archive import Archive
 from rtpredict.spec.documents import validated
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine, Typical
-from rtpredict.spec.quantities import WINDSOR_INPUTS, ingredients
+from rtpredict.spec.model.perceptron import CLIP_HIGH, CLIP_LOW
+from rtpredict.spec.quantities import WINDSOR_INPUTS, ingredients, signals_behind
 from rtpredict.spec.shot import Floats
+from rtpredict.spec.signals import signal
 
 PERCENTILES = (2, 98)
 MIN_FRAMES = 10
+# Shots that are armed for longer than the first get Windsor's prediction time for JET, the second.
+LONG_SHOT, LONG_PREDICTION_TIME = 10.0, 0.4  # s
+
+log = logging.getLogger(__name__)
 
 
 def rounded(value: float, digits: int = 4) -> float:
@@ -39,6 +47,14 @@ def calm_values(examples: Examples, line: Timeline, names: Sequence[str]) -> dic
     return {name: values for name, values in found.items() if len(values) >= MIN_FRAMES}
 
 
+def _percentile_range(values: Floats) -> tuple[float, float]:
+    low, high = map(rounded, np.percentile(values, PERCENTILES))
+    if low == high:  # It hardly varies.
+        half = 0.1 * abs(low) or float(np.abs(values).max()) or 1.0
+        return rounded(low - half), rounded(high + half)
+    return low, high
+
+
 def input_range(name: str, values: Floats, machine: Machine) -> tuple[float, float]:
     """What a perceptron sees as 0 and 1."""
     # In calm frames a locked mode is only noise, so its range is the stated full scale.
@@ -51,18 +67,44 @@ def input_range(name: str, values: Floats, machine: Machine) -> tuple[float, flo
                 "`rtpredict calibrate --locked-mode-full-scale`"
             )
         return 0.0, machine.locked_mode_full_scale
-    low, high = map(rounded, np.percentile(values, PERCENTILES))
-    if low == high:  # It hardly varies.
-        half = 0.1 * abs(low) or float(np.abs(values).max()) or 1.0
-        return rounded(low - half), rounded(high + half)
-    return low, high
+    return _percentile_range(values)
 
 
-def calibrate(archive: Archive, machine: Machine, inputs: Sequence[str] = ()) -> Machine:
-    """The profile with what these shots show, for Windsor's inputs and for `inputs`."""
+def training_range(
+    name: str, calm: Floats, warning: Floats, machine: Machine
+) -> tuple[float, float]:
+    """The range of a model's own input. `warning` has its values shortly before disruptions.
+
+    A signal in the machine's own unit, such as a mode's amplitude, may be only noise in calm
+    frames. Its range is widened until the engine's clipping keeps most of `warning`.
+    """
+    behind = signals_behind([name])
+    has_scale = name in WINDSOR_INPUTS or (name == "locked_mode" and machine.locked_mode_full_scale)
+    if has_scale or all(signal(part).unit for part in behind):
+        return input_range(name, calm, machine)
+    low, high = _percentile_range(calm)
+    if len(warning := warning[np.isfinite(warning)]):
+        lowest, highest = np.percentile(warning, (10, 90))
+        high = max(high, low + (highest - low) / CLIP_HIGH)
+        low = min(low, high - (high - lowest) / (1 - CLIP_LOW))
+    return rounded(low, 6), rounded(high, 6)
+
+
+def calibrate(
+    archive: Archive, machine: Machine, inputs: Sequence[str] = (), *, has_window: bool = True
+) -> Machine:
+    """The profile with what these shots show, for Windsor's inputs and for `inputs`.
+
+    Unless it `has_window`, a machine with long shots gets a longer prediction time.
+    """
     names = list(dict.fromkeys([*WINDSOR_INPUTS, *inputs]))
     typical = get_args(Typical)
     examples = prepare(read_shots(archive, machine, [*names, *typical]), machine, typical)
+    armed_times = [example.armed.sum() * machine.period for example in examples.shots]
+    if not has_window and np.percentile(armed_times, 75) > LONG_SHOT:
+        window = max(machine.prediction_time, LONG_PREDICTION_TIME)
+        machine = machine.model_copy(update={"prediction_time": window})
+        examples = replace(examples, rule=replace(examples.rule, prediction_time=window))
     line = examples.timeline()
     medians = {
         name: rounded(float(np.median(values)))
@@ -86,8 +128,15 @@ def calibrate(archive: Archive, machine: Machine, inputs: Sequence[str] = ()) ->
                 else "see with `rtpredict inspect` which signals it lacks"
             )
         )
-    if not medians and not ranges:
+    if np.sum(line.armed & line.early) < MIN_FRAMES:
         raise InputError(f"{archive} has too few armed frames away from a disruption; add shots")
+    if "ip" not in archive.signals:
+        log.warning(
+            "%s has no plasma current, ip, so the profile lacks all that is made from it. If a "
+            "column has it, name that with %s",
+            archive,
+            option("column", "ip=COLUMN"),
+        )
     kind = "simulated" if examples.simulated else "measured"
     return validated(
         Machine,

@@ -11,6 +11,7 @@ from rtpredict.analysis.scoring.rule import SLACK, Event, Rule, ShotTruth
 from rtpredict.analysis.scoring.timeline import Flags, Timeline
 from rtpredict.archive import Archive
 from rtpredict.archive.names import key, role_of
+from rtpredict.physics.currents import phases_at
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine
@@ -58,7 +59,20 @@ class Examples:
     def columns(self, names: Sequence[str]) -> Floats:
         """A row for each frame of the timeline. NaN is missing."""
         values = np.concatenate([example.values for example in self.shots])
-        return values[:, [self.names.index(name) for name in names]]
+        wanted = [self.names.index(name) for name in names]
+        return values[:, : len(wanted)] if wanted == [*range(len(wanted))] else values[:, wanted]
+
+    def shot_weights(self, ramp_down: float) -> Floats:
+        """1 for each shot, or `ramp_down` for one that disrupts in the ramp-down."""
+        shots = [example.shot for example in self.shots]
+        if ramp_down == 1 or any("ip" not in shot.signals for shot in shots):
+            return np.ones(len(shots))
+        phases = phases_at(
+            [shot.time for shot in shots],
+            [shot.signals["ip"] for shot in shots],
+            [example.truth.event_time for example in self.shots],
+        )
+        return np.array([ramp_down if phase == "ramp-down" else 1.0 for phase in phases])
 
     def precursor_frames(self, line: Timeline) -> tuple[Flags, Flags]:
         """The frames to classify, and which of all frames are in a precursor.
@@ -125,6 +139,13 @@ def can_give(archive: Archive, machine: Machine, names: Sequence[str]) -> bool:
     return not doubted and not _lacking(archive, machine, names)
 
 
+def unavailable(archive: Archive, machine: Machine, names: Sequence[str]) -> list[str]:
+    """The signals and the fields of the profile that these quantities need, and lack."""
+    unknown = [part for part in ingredients(names) if part in PARAMETERS]
+    fields = [PARAMETERS[part] for part in unknown if machine.parameters()[part] is None]
+    return _lacking(archive, machine, names) or fields
+
+
 def read_examples(
     archive: Archive,
     machine: Machine,
@@ -144,12 +165,11 @@ def read_examples(
             f"with {option('column')}, or choose other inputs: a perceptron's with "
             f"{option('inputs')} or {option('without')}, and a boundary's with {option('features')}"
         )
-    for part in ingredients(needed):
-        if part in PARAMETERS and machine.parameters()[part] is None:
-            raise InputError(
-                f"the profile of {machine.name} lacks {PARAMETERS[part]}, which these inputs "
-                "need; make one with `rtpredict calibrate`"
-            )
+    if fields := unavailable(archive, machine, needed):
+        raise InputError(
+            f"the profile of {machine.name} lacks {', '.join(fields)}, which these inputs need; "
+            "make one with `rtpredict calibrate`"
+        )
     # A signal whose unit is in doubt is left unread if nothing needs it.
     read = [*needed, *(name for name in helpful if can_give(archive, machine, [name]))]
     return prepare(read_shots(archive, machine, read), machine, [*needed, *helpful], event)

@@ -1,9 +1,10 @@
-"""The traces and the score of one fitted predictor on some examples."""
+"""What every recipe shares, and the traces and the score of one fitted predictor."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from math import isnan
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.running import under_profile_arming
 from rtpredict.analysis.scoring import score_shots
 from rtpredict.analysis.scoring.evaluation import Evaluation
+from rtpredict.analysis.scoring.metrics import PEAKS, Ranking, failures
+from rtpredict.analysis.scoring.rule import Event
+from rtpredict.analysis.scoring.timeline import Tally
 from rtpredict.engine import Engine
 from rtpredict.spec.model import Model
 from rtpredict.spec.setup import Setup, place
@@ -25,6 +29,43 @@ class Baseline(ABC):
     @abstractmethod
     def scores(self, examples: Examples) -> Floats:
         """For each frame of the timeline: 1 at the threshold, and NaN where it is blind."""
+
+
+class Fit(NamedTuple):
+    """A fitted model, and how its training shots scored while its threshold was chosen."""
+
+    model: Any
+    tally: Tally  # Each shot is scored by weights that were fitted without it, where there are any.
+    level: float  # Of the scores in `tally`, at which the model alarms.
+
+    def merit(self) -> float:
+        """Both AUCs, less the failure rate. It chooses among the variants of a recipe."""
+        once, tally = np.ones((len(self.tally), 1), np.uint8), self.tally
+        disrupts = np.isfinite(tally["event_time"])
+        quiet = Ranking(tally["peak_in_time"], ~disrupts, once)
+        areas = [quiet.chance_below(Ranking(tally[peak], disrupts, once), once) for peak in PEAKS]
+        return float(np.nansum(areas) - np.sum([*failures(tally, np.array([self.level])).values()]))
+
+
+class CheckedRecipe(ABC):
+    """A way to fit a model, which checks each fit on training shots that it leaves out."""
+
+    helpful: ClassVar[tuple[str, ...]] = ()  # Quantities that it uses if the shots give them.
+    event: ClassVar[Event] = "disruption"
+
+    @abstractmethod
+    def fit_and_check(self, examples: Examples) -> Fit: ...
+
+    def variants(self) -> Sequence["CheckedRecipe"]:
+        """The recipes to choose among."""
+        return [self]
+
+    def best_fit(self, examples: Examples) -> Fit:
+        """The choice is made within these shots, so a score on other shots stays fair."""
+        return max((each.fit_and_check(examples) for each in self.variants()), key=Fit.merit)
+
+    def fit(self, examples: Examples) -> Any:
+        return self.best_fit(examples).model
 
 
 def traces_from(examples: Examples, scores: Floats) -> list[Trace]:

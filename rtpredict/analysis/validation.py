@@ -50,10 +50,10 @@ def _hold_out(
 ) -> tuple[list[Trace], list[Model]]:
     """`folds` has the fold of each shot. Each of the `chosen` ones is held out in turn."""
     found, models = [], []
-    placed = list(zip(examples.shots, folds, strict=True))
+    paired = list(zip(examples.shots, folds, strict=True))
     for fold in chosen:
-        fitted = recipe.fit(examples.having(shot for shot, own in placed if own != fold))
-        found += traces(fitted, examples.having(shot for shot, own in placed if own == fold))
+        fitted = recipe.fit(examples.having(shot for shot, its in paired if its != fold))
+        found += traces(fitted, examples.having(shot for shot, its in paired if its == fold))
         if not isinstance(fitted, Baseline):
             models.append(fitted)
     return found, models
@@ -109,7 +109,7 @@ class Folds:
         return number if self.count is None else number // self.block % self.count
 
     def hold_out(self, recipes: Sequence[Recipe], examples: Examples) -> list[HeldOut]:
-        """Every shot is judged by a model that was fitted without its fold."""
+        """Every shot is scored by a model that was fitted without its fold."""
         folds = [self.of(example) for example in examples.shots]
         distinct = sorted(set(folds))
         if len(distinct) < 2:
@@ -139,7 +139,7 @@ class Folds:
         for start in range(0, len(done), len(shares)):
             parts = done[start : start + len(shares)]
             # The traces come fold by fold. A shot's number may be there twice, as in recordings.
-            found = [trace for own, _ in parts for trace in own]
+            found = [trace for part, _ in parts for trace in part]
             ordered = [found[position] for position in positions]
             results.append(HeldOut(examples, ordered, [m for _, models in parts for m in models]))
         return results
@@ -155,7 +155,9 @@ class OtherShots:
         return f"tested on {len(self.test.shots)} other shots, of {self.test.machine.name}"
 
     def hold_out(self, recipes: Sequence[Recipe], examples: Examples) -> list[HeldOut]:
-        numbers = [{example.shot.number for example in own.shots} for own in (examples, self.test)]
+        numbers = [
+            {example.shot.number for example in side.shots} for side in (examples, self.test)
+        ]
         if examples.machine.name == self.test.machine.name and (both := numbers[0] & numbers[1]):
             raise InputError(
                 f"{len(both)} shots, such as {min(both)}, are both training and test shots; take "

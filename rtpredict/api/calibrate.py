@@ -17,7 +17,6 @@ from rtpredict.spec.documents import save, validated
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.files import OutputKind, marked_by, output_file
 from rtpredict.spec.machine import Machine, load_machine
-from rtpredict.spec.model import Perceptron
 
 MARK = "# A machine profile from `rtpredict calibrate`."
 UNNAMED = "machine"
@@ -127,16 +126,12 @@ def calibrate(
     blank = {"format_version": 1, "name": path.stem if path else UNNAMED, "source": ""}
     known = blank if machine is None else dict(profile_of(machine))
     start = validated(Machine, known | stated, "the profile")
-    inputs = [
-        part
-        for _, model in named_models(models)
-        if isinstance(model, Perceptron)
-        for part in model.inputs
-    ]
+    inputs = [part for _, model in named_models(models) for part in model.scaled_inputs]
+    has_window = machine is not None or prediction_time is not None
     archive = open_source(source, start, **choice)
     read = [*archive.paths, *(Path(x) for x in several(models) if isinstance(x, str | Path))]
     with _profile_file(path, force, machine, read) if path else nullcontext() as draft:
-        profile = calibration.calibrate(archive, start, inputs)
+        profile = calibration.calibrate(archive, start, inputs, has_window=has_window)
         if path and draft:
             if not force:
                 _refuse_losses(path, profile, stated)

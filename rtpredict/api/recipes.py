@@ -1,17 +1,28 @@
 """The recipes that the keywords of `train` and `study` name, with a function for each kind."""
 
+import logging
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from inspect import signature
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from rtpredict.analysis.boundary import FEATURE_SETS, BoundaryRecipe, ScalingRecipe
+from rtpredict.analysis.examples import unavailable
+from rtpredict.analysis.inputs import measured_signals, trend_memories
 from rtpredict.analysis.perceptron import PerceptronRecipe
+from rtpredict.analysis.scoring.thresholds import Aim
 from rtpredict.analysis.training import Trainable
 from rtpredict.api.keywords import Names, Numbers, names_in, numbers_in, require_choice
 from rtpredict.api.setups import named_model
+from rtpredict.archive import Archive
 from rtpredict.spec.errors import InputError, option
-from rtpredict.spec.model import Boundary
+from rtpredict.spec.machine import Machine
 from rtpredict.spec.quantities import WINDSOR_INPUTS, checked_name, signals_behind
+
+log = logging.getLogger(__name__)
+
+# The perceptron's defaults where the shots do not give the paper's inputs.
+NEW_MACHINE: dict[str, Any] = {"hidden": (8,), "loss": "shots", "fits": 4, "f_factor": None}
 
 
 def _checked(names: Sequence[str], keyword: str) -> tuple[str, ...]:
@@ -21,43 +32,77 @@ def _checked(names: Sequence[str], keyword: str) -> tuple[str, ...]:
         raise InputError(f"{option(keyword)}: {error}") from None
 
 
-def chosen_inputs(inputs: Names, without: Names, trends: Numbers) -> tuple[str, ...]:
-    plain = names_in(inputs) or list(WINDSOR_INPUTS)
-    memories = numbers_in("trends", trends, whole=True)
-    chosen = _checked(
-        plain + [f"{name}_trend_{memory}ms" for memory in memories for name in plain], "inputs"
-    )
-    for unwanted in names_in(without):
-        # Naming a signal also takes out all that is made from it.
-        kept = tuple(name for name in chosen if unwanted not in (name, *signals_behind([name])))
-        if kept == chosen:
-            raise InputError(f"{option('without', unwanted)}: the inputs are {', '.join(chosen)}")
-        chosen = kept
-    return chosen
+class Offer(NamedTuple):
+    """The shots that a model is to be fitted to."""
+
+    archive: Archive
+    machine: Machine
+
+
+def _without(names: Sequence[str], unwanted: Sequence[str]) -> list[str]:
+    """Naming a signal also takes out all that is made from it."""
+    return [name for name in names if not {name, *signals_behind([name])} & {*unwanted}]
+
+
+def chosen_inputs(
+    offer: Offer, inputs: Names, without: Names, trends: Numbers
+) -> tuple[tuple[str, ...], bool]:
+    """The inputs, and whether they were chosen from the shots, for want of the paper's."""
+    plain, unwanted = [*_checked(names_in(inputs), "inputs")], names_in(without)
+    memories, known = numbers_in("trends", trends, whole=True), []
+    lacks = [] if plain else unavailable(*offer, _without(WINDSOR_INPUTS, unwanted))
+    if lacks:
+        plain = measured_signals(*offer)
+        memories = trend_memories(offer.machine) if trends is None else memories
+        known = [*WINDSOR_INPUTS, *offer.archive.signals]
+    plain = plain or [*WINDSOR_INPUTS]
+    slopes = [f"{name}_trend_{memory}ms" for memory in filter(None, memories) for name in plain]
+    every = _checked(plain + slopes, "inputs")
+    for name in unwanted:
+        if _without([*every, *known], [name]) == [*every, *known]:
+            raise InputError(f"{option('without', name)}: the inputs are {', '.join(every)}")
+    if lacks:
+        log.info(
+            "the paper's inputs need %s, so the model takes the signals that these shots have: %s. "
+            "Check that each is known in real time, and leave out any other with %s",
+            ", ".join(lacks),
+            ", ".join(_without(plain, unwanted)),
+            option("without"),
+        )
+    return tuple(_without(every, unwanted)), bool(lacks)
 
 
 def perceptron(
+    offer: Offer,
+    aim: Aim,
     inputs: Names = None,
     without: Names = None,
     trends: Numbers = None,
     hidden: Numbers = None,
-    loss: Literal["frames", "shots"] = "frames",
-    f_factor: float = 8.0,
-    fits: int = 1,
-    false_alarm_rate: float | None = None,
+    loss: Literal["frames", "shots"] | None = None,
+    f_factor: float | None = None,
+    fits: int | None = None,
+    tune: bool = False,
     seed: int = 0,
 ) -> PerceptronRecipe:
-    require_choice("loss", loss, ("frames", "shots"))
+    require_choice("loss", loss or "frames", ("frames", "shots"))
     layers = tuple(filter(None, numbers_in("hidden", hidden, whole=True)))
-    names = chosen_inputs(inputs, without, trends)
-    return PerceptronRecipe(names, layers, loss, f_factor, fits, false_alarm_rate, seed)
+    names, from_shots = chosen_inputs(offer, inputs, without, trends)
+    stated: dict[str, Any] = {"loss": loss, "f_factor": f_factor, "fits": fits}
+    settings = (NEW_MACHINE if from_shots else {}) | {
+        name: value for name, value in stated.items() if value is not None
+    }
+    if hidden is not None:
+        settings["hidden"] = layers
+    return PerceptronRecipe(names, aim=aim, seed=seed, tune=tune, **settings)
 
 
 def boundary(
+    offer: Offer,
+    aim: Aim,
     features: Names = None,
     method: Literal["svm", "regression"] | None = None,
     scaling: Any = None,
-    false_alarm_rate: float | None = None,
 ) -> BoundaryRecipe | ScalingRecipe:
     if scaling is not None:
         if features or method:
@@ -65,10 +110,7 @@ def boundary(
                 f"{option('scaling')} keeps its own exponents: leave out {option('features')} "
                 f"and {option('method')}"
             )
-        name, published = named_model(scaling)
-        if not isinstance(published, Boundary):
-            raise InputError(f"{option('scaling', name)}: that is no power law; give a boundary")
-        return ScalingRecipe(published, false_alarm_rate)
+        return ScalingRecipe.of(*named_model(scaling), aim)
     require_choice("method", method or "svm", ("svm", "regression"))
     names = names_in(features) or ["dimensionless"]
     if len(names) == 1 and names[0] not in FEATURE_SETS:
@@ -77,16 +119,17 @@ def boundary(
             "quantities"
         )
     quantities = FEATURE_SETS[names[0]] if len(names) == 1 else _checked(names, "features")
-    return BoundaryRecipe(quantities, method or "svm", false_alarm_rate)
+    return BoundaryRecipe(quantities, method or "svm", aim)
 
 
 RECIPES: dict[str, Callable[..., Trainable]] = {"perceptron": perceptron, "boundary": boundary}
 
 
-def recipe_of(kind: str, keywords: dict[str, Any], job: str) -> Trainable:
+def recipe_of(kind: str, keywords: dict[str, Any], job: str, offer: Offer) -> Trainable:
     """A keyword that the recipe would ignore is refused, so that it does not seem to have acted."""
     require_choice("kind", kind, RECIPES)
-    given = {name: value for name, value in keywords.items() if value is not None}
-    if idle := given.keys() - signature(RECIPES[kind]).parameters.keys():
+    given = {name: x for name, x in keywords.items() if x is not None and x is not False}
+    aim = Aim(**{field.name: given.pop(field.name, None) for field in fields(Aim)})
+    if idle := given.keys() - [*signature(RECIPES[kind]).parameters][2:]:
         raise InputError(f"{job} has no use for {option(min(idle))}; leave it out")
-    return RECIPES[kind](**given)
+    return RECIPES[kind](offer, aim, **given)

@@ -18,7 +18,7 @@ from rtpredict.analysis.validation import Folds, OtherShots
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import Numbers, numbers_in, require_choice, verb
 from rtpredict.api.read import Profile, Source, open_source, profile_of
-from rtpredict.api.recipes import recipe_of
+from rtpredict.api.recipes import Offer, recipe_of
 from rtpredict.api.score_tables import baseline, remarks, with_interval
 from rtpredict.api.train import split_choice
 from rtpredict.report import replacing_report, write_study_report
@@ -159,14 +159,15 @@ def study(
     taken: dict[str, Any] = {"values": sorted(set(numbers_in("values", values)))}
     if "seed" in design.takes:
         taken["seed"] = keywords.pop("seed", None) or 0
-    recipe, profile = recipe_of(design.recipe, keywords, f"study {kind}"), profile_of(machine)
-    sources = [(open_source(source, profile, **choice), profile)]
+    profile = profile_of(machine)
+    sources = [Offer(open_source(source, profile, **choice), profile)]
+    recipe = recipe_of(design.recipe, keywords, f"study {kind}", sources[0])
     if test is not None:
         other = profile if test_machine is None else profile_of(test_machine)
         # Another machine's columns are in its own profile, and its labels in its own shots.
         shared = ["causes", "arming", *(("labels", "columns") if test_machine is None else ())]
         test_choice: Any = {name: choice[name] for name in shared if name in choice}
-        sources.append((open_source(test, other, **test_choice), other))
+        sources.append(Offer(open_source(test, other, **test_choice), other))
     count = None if kind == "leave-one-out" or folds == 0 else folds or FOLDS
     taken["folds"] = Folds.suiting(sources[0][0].numbers, count, block)
     within = taken["folds"]

@@ -15,7 +15,7 @@ from rtpredict.api.display import Block, Result
 from rtpredict.api.evaluate import Scores
 from rtpredict.api.keywords import verb
 from rtpredict.api.read import Choice, Profile, Source, open_source, profile_of
-from rtpredict.api.recipes import recipe_of
+from rtpredict.api.recipes import Offer, recipe_of
 from rtpredict.api.setups import log_cautions
 from rtpredict.spec.documents import save
 from rtpredict.spec.errors import InputError, option
@@ -117,6 +117,7 @@ def train(
     source: str | None = None,
     terms: str | None = None,
     force: bool = False,
+    all_figures: bool = False,
     command: str | None = None,
     **keywords: Any,
 ) -> Trained:
@@ -128,8 +129,8 @@ def train(
     """
     given = keywords | {"folds": folds, "block": block}
     choice, profile = split_choice(keywords), profile_of(machine)
-    recipe = recipe_of(kind, keywords, f"a {kind}")
     opened = open_source(archive, profile, **choice)
+    recipe = recipe_of(kind, keywords, f"a {kind}", Offer(opened, profile))
     split = Folds.suiting(opened.numbers, folds, block) if folds else None
     path = None if output is None else Path(output)
     # A table in memory may hold other shots at the next call, so that call is never the same one.
@@ -143,12 +144,12 @@ def train(
     with model_file(path, same_command, force, read) if path else nullcontext() as draft:
         examples = read_examples(opened, profile, recipe.quantities, recipe.helpful, recipe.event)
         model, held_out = training.train(
-            recipe, examples, split, source=source, terms=terms, command=command
+            recipe, examples, split, source=source, terms=terms, command=command, force=force
         )
         name = path.stem if path else kind
         detector = place(name, model, profile)
         if draft:
             save(model, draft)
     log_cautions(Setup(machine=profile, detectors=[detector]))
-    scores = held_out and Scores(held_out.evaluation, lambda: held_out.traces)
+    scores = held_out and Scores(held_out.evaluation, lambda: held_out.traces, all_figures)
     return Trained(name, model, recipe.threshold_in_words(model), split, scores, path)

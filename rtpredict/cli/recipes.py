@@ -14,9 +14,7 @@ Trends = Annotated[
     str | None,
     Option(metavar="MS,MS,...", help="Add each input's trend with each of these memories."),
 ]
-Hidden = Annotated[
-    str | None, Option(metavar="N,N,...", help="Units in each hidden layer.  [default: 0]")
-]
+Hidden = Annotated[str | None, Option(metavar="N,N,...", help="Units in each hidden layer.")]
 Loss = Annotated[
     Literal["frames", "shots"] | None,
     Option(help="The paper's least squares, or a loss on each shot's soft maximum."),
@@ -27,6 +25,10 @@ FFactor = Annotated[
 Fits = Annotated[
     int | None, Option(metavar="N", min=1, max=100, help="Fits to merge into one network.")
 ]
+Tune = Annotated[
+    bool,
+    Option("--tune", help="Try a few settings of the fit, and choose within the training shots."),
+]
 Seed = Annotated[
     int | None, Option(metavar="N", min=0, max=2**32 - 1, help="For all that is random.")
 ]
@@ -36,7 +38,7 @@ FalseAlarmRate = Annotated[
         metavar="SHARE",
         min=0,
         max=0.999,
-        help="Set the threshold by this share of quiet training shots.",
+        help="Choose the threshold by this share of quiet shots with an alarm.",
     ),
 ]
 EarlyAlarmRate = Annotated[

@@ -34,7 +34,9 @@ def _command(context: typer.Context) -> str:
         path = Path(word.removeprefix(flag))
         return flag + path.name if path in paths and path.name else word
 
-    words = [bare(word) for word in sys.argv[1:] if word not in ("--force", "--json")]
+    words = [
+        bare(word) for word in sys.argv[1:] if word not in ("--force", "--json", "--all-figures")
+    ]
     return shlex.join(["rtpredict", *words])
 
 
@@ -59,7 +61,10 @@ def perceptron(
     loss: recipes.Loss = None,
     f_factor: recipes.FFactor = None,
     fits: recipes.Fits = None,
+    tune: recipes.Tune = False,
     false_alarm_rate: recipes.FalseAlarmRate = None,
+    early_alarm_rate: recipes.EarlyAlarmRate = None,
+    miss_cost: recipes.MissCost = None,
     seed: recipes.Seed = None,
     folds: FoldCount = 5,
     block: recipes.Block = None,
@@ -70,10 +75,15 @@ def perceptron(
     labels: archives.Labels = None,
     column: archives.Columns = None,
     arming: archives.Arming = "archive",
+    all_figures: recipes.AllFigures = False,
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:
-    """A network that predicts the time to disruption. The defaults are Windsor's."""
+    """A network that predicts the time to disruption.
+
+    The defaults are Windsor's if the shots give the paper's inputs. If they do not, it is a small
+    network on the signals that they have, with their trends.
+    """
     run_training(context, "perceptron")
 
 
@@ -92,6 +102,8 @@ def boundary(
         Option(metavar="X", help="Keep this boundary's exponents, and fit only its threshold."),
     ] = None,
     false_alarm_rate: recipes.FalseAlarmRate = None,
+    early_alarm_rate: recipes.EarlyAlarmRate = None,
+    miss_cost: recipes.MissCost = None,
     folds: FoldCount = 5,
     block: recipes.Block = None,
     source: Source = None,
@@ -101,6 +113,7 @@ def boundary(
     labels: archives.Labels = None,
     column: archives.Columns = None,
     arming: archives.Arming = "archive",
+    all_figures: recipes.AllFigures = False,
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:

@@ -9,6 +9,7 @@ from rtpredict.analysis.examples import prepare
 from rtpredict.analysis.fitted import NAME, score_traces, traces
 from rtpredict.analysis.perceptron import PerceptronRecipe, losses
 from rtpredict.analysis.perceptron.network import Network, merged, scaled
+from rtpredict.analysis.scoring.thresholds import Aim
 from rtpredict.analysis.validation import Folds
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.shot import Label
@@ -85,10 +86,45 @@ def test_training_times_are_spaced_by_root_two(sim_examples):
             np.testing.assert_allclose(far[1:] / far[:-1], np.sqrt(2), rtol=0.08)
 
 
-def test_the_threshold_can_be_set_by_false_alarms(sim_examples):
-    model = PerceptronRecipe(false_alarm_rate=0.25).fit(sim_examples)
-    summary = score_traces(sim_examples, traces(model, sim_examples)).summary()
-    assert summary["false_alarm"] == summary["quiet"] // 4
+def test_a_budget_holds_on_new_shots_for_a_network_that_learns_its_own_by_heart(sim_examples):
+    # Each shot has a mark of its own, which tells nothing of another shot's end.
+    random, names = np.random.default_rng(0), tuple(f"mark_{index}" for index in range(12))
+    marked = [
+        example._replace(values=random.normal(size=12) + np.zeros((len(example.armed), 12)))
+        for example in sim_examples.shots
+    ]
+    known = replace(sim_examples, names=names, shots=marked[:80])
+    new = replace(known, shots=[example for example in marked[80:] if not example.truth.event])
+    recipe = PerceptronRecipe(names, hidden=(8,), loss="shots", decay=1e-6, aim=Aim(0.1))
+    model = recipe.fit(known)
+    network = Network([(np.array(part.weights).T, np.array(part.biases)) for part in model.layers])
+
+    def alarms(examples):
+        first_frames = np.array([example.values[0] for example in examples.shots])
+        logits = network.logits(scaled(first_frames, model.inputs))
+        return np.mean(-log_expit(logits) * model.time_constant < model.threshold)
+
+    assert alarms(new) <= 0.25
+
+
+def test_tuning_keeps_the_variant_that_did_best_on_the_shots_that_it_left_out(sim_examples):
+    recipe = PerceptronRecipe(("li", "q95", "beta_n"), f_factor=2, tune=True)
+    fits = [variant.fit_and_check(sim_examples) for variant in recipe.variants()]
+    assert len({fit.merit() for fit in fits}) > 1
+    assert recipe.fit(sim_examples) == max(fits, key=lambda fit: fit.merit()).model
+
+
+def test_thinning_keeps_pairs_of_frames_and_favours_those_near_a_disruption(
+    sim_examples, monkeypatch
+):
+    line, random = sim_examples.timeline(), np.random.default_rng(0)
+    monkeypatch.setattr(losses, "MAX_FRAMES", line.watched.sum())
+    assert len(losses.thinned_frames(line, line.watched, random)) == line.watched.sum()
+    monkeypatch.setattr(losses, "MAX_FRAMES", 0)
+    rows = losses.thinned_frames(line, line.watched, random)
+    assert len(rows) == pytest.approx(losses.MAX_FRAMES_A_SHOT * len(line.starts), rel=0.05)
+    assert np.isin(rows ^ 1, rows).mean() > 0.98
+    assert line.window[rows].sum() > 0.9 * line.window.sum()
 
 
 @pytest.mark.parametrize("recipe", [RECIPES[0], RECIPES[2]])

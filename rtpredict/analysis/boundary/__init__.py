@@ -1,19 +1,19 @@
 """Training a density-limit boundary, by the methods of Maris et al."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rtpredict.analysis.calibration import rounded
 from rtpredict.analysis.examples import Examples
-from rtpredict.analysis.fitted import NAME, traces
-from rtpredict.analysis.scoring import thresholds
+from rtpredict.analysis.fitted import NAME, CheckedRecipe, Fit, traces
 from rtpredict.analysis.scoring.rule import SLACK, Event
+from rtpredict.analysis.scoring.thresholds import NO_AIM, Aim, catching_95
 from rtpredict.spec.documents import validated
 from rtpredict.spec.errors import InputError, option
-from rtpredict.spec.model import Boundary
+from rtpredict.spec.model import Boundary, Model
 from rtpredict.spec.shot import Floats
 
 # Table 2. The first of each is the quantity that is limited.
@@ -24,13 +24,6 @@ FEATURE_SETS = {
 }
 MAX_SVM_FRAMES = 200_000  # More are thinned evenly, since neighbouring frames are near repeats.
 REGRESSION_TIME = 0.05  # s before the event, over which the regression averages.
-
-
-def power_law(model: Boundary, multiple: float = 1.0) -> str:
-    """Such as `nu_star limit = 3 beta_edge^-0.41`."""
-    assert model.prefactor is not None
-    powers = [f"{name}^{exponent:.3g}" for name, exponent in model.exponents.items()]
-    return " ".join([model.quantity, "limit =", f"{multiple * model.prefactor:.3g}", *powers])
 
 
 def density_limits(examples: Examples) -> Examples:
@@ -45,31 +38,32 @@ def logarithms(values: Floats) -> Floats:
     return logs
 
 
-def _level(model: Boundary, examples: Examples, false_alarm_rate: float | None) -> float:
-    """The engine's score of these shots at which the alarm should go."""
-    line = examples.timeline()
-    scores = np.concatenate(
-        [trace.scores[NAME] for trace in traces(model, examples, both_armings=False)]
-    )
-    tally = line.tally(line.levels(scores))
-    return rounded(thresholds.Aim(false_alarm_rate).level(tally, thresholds.catching_95), 6)
+def _with_level(fields: dict[str, Any], field: str, examples: Examples, aim: Aim) -> Fit:
+    """The boundary with `field` set to the engine's score at which the alarm should go.
+
+    A power law has too few terms to learn its shots by heart, so the same shots set that level.
+    """
+    line, model = examples.timeline(), validated(Boundary, fields, "the fitted boundary")
+    found = traces(model, examples, both_armings=False)
+    tally = line.tally(line.levels(np.concatenate([trace.scores[NAME] for trace in found])))
+    level = rounded(aim.level(tally, catching_95), 6)
+    return Fit(validated(Boundary, fields | {field: level}, "the fitted boundary"), tally, level)
 
 
-class _LimitRecipe:
-    helpful: ClassVar = ()
+class _LimitRecipe(CheckedRecipe):
     event: ClassVar[Event] = "precursor"
 
-    def threshold_in_words(self, model: Any) -> str:
-        return f"{power_law(model)}, with the alarm at {model.threshold:.3g} times that"
+    def threshold_in_words(self, model: Model) -> str:
+        return f"{model.in_words(1.0)}, with the alarm at {model.threshold:.3g} times that"
 
 
 @dataclass(frozen=True)
 class BoundaryRecipe(_LimitRecipe):
     quantities: tuple[str, ...] = FEATURE_SETS["dimensionless"]  # The limited one first.
     method: Literal["svm", "regression"] = "svm"
-    false_alarm_rate: float | None = None  # For the threshold. Else it catches 95%.
+    aim: Aim = NO_AIM  # For the threshold. Without one it catches 95%.
 
-    def fit(self, examples: Examples) -> Boundary:
+    def fit_and_check(self, examples: Examples) -> Fit:
         from rtpredict.analysis.boundary import power_laws  # scikit-learn takes a second to load.
 
         examples = density_limits(examples).scored()
@@ -90,7 +84,7 @@ class BoundaryRecipe(_LimitRecipe):
         else:
             last = usable & (line.lead <= REGRESSION_TIME + SLACK)
             counts = line.total(last)
-            sums = np.column_stack([line.total(np.where(last, own, 0.0)) for own in values.T])
+            sums = np.column_stack([line.total(np.where(last, one, 0.0)) for one in values.T])
             means = sums[counts > 0] / counts[counts > 0, None]
             offset, powers = power_laws.by_regression(np.log(means))
         # The prefactor takes up the rounding, which SI units would magnify.
@@ -106,9 +100,7 @@ class BoundaryRecipe(_LimitRecipe):
             "prefactor": rounded(np.exp(min(offset, 700.0)), 6),
             "exponents": {self.quantities[column]: power for column, power in exponents.items()},
         }
-        model = validated(Boundary, fields, "the fitted boundary")
-        threshold = _level(model, examples, self.false_alarm_rate)
-        return validated(Boundary, fields | {"threshold": threshold}, "the fitted boundary")
+        return _with_level(fields, "threshold", examples, self.aim)
 
 
 @dataclass(frozen=True)
@@ -116,13 +108,19 @@ class ScalingRecipe(_LimitRecipe):
     """Keeps a published scaling's exponents, and fits its threshold, or its missing prefactor."""
 
     scaling: Boundary
-    false_alarm_rate: float | None = None
+    aim: Aim = NO_AIM
+
+    @classmethod
+    def of(cls, name: str, model: Model, aim: Aim = NO_AIM) -> Self:
+        if not isinstance(model, Boundary):
+            raise InputError(f"{option('scaling', name)}: that is no power law; give a boundary")
+        return cls(model, aim)
 
     @property
     def quantities(self) -> tuple[str, ...]:
         return tuple(self.scaling.input_names)
 
-    def fit(self, examples: Examples) -> Boundary:
+    def fit_and_check(self, examples: Examples) -> Fit:
         examples, published = density_limits(examples).scored(), self.scaling
         fitted = "threshold" if published.prefactor else "prefactor"
         origin = examples.origin(None)
@@ -137,5 +135,4 @@ class ScalingRecipe(_LimitRecipe):
             "prefactor": published.prefactor or 1.0,
             "threshold": 1.0,
         }
-        level = _level(Boundary(**fields), examples, self.false_alarm_rate)
-        return validated(Boundary, fields | {fitted: level}, "the fitted boundary")
+        return _with_level(fields, fitted, examples, self.aim)

@@ -1,21 +1,21 @@
 """Training a perceptron, by Windsor's method or on the outcome of each shot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 from math import log
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy.special import log_expit
 from threadpoolctl import ThreadpoolController
 
-from rtpredict.analysis.calibration import calm_values, input_range, rounded
+from rtpredict.analysis.calibration import calm_values, rounded, training_range
 from rtpredict.analysis.examples import Examples
+from rtpredict.analysis.fitted import CheckedRecipe, Fit
 from rtpredict.analysis.perceptron import losses
 from rtpredict.analysis.perceptron.network import Network, fit_network, merged, scaled
-from rtpredict.analysis.scoring import thresholds
-from rtpredict.analysis.scoring.rule import Event
+from rtpredict.analysis.scoring.thresholds import NO_AIM, Aim
 from rtpredict.analysis.scoring.timeline import Flags, Timeline
 from rtpredict.spec.documents import validated
 from rtpredict.spec.errors import InputError, option
@@ -24,9 +24,15 @@ from rtpredict.spec.model.perceptron import MAX_THRESHOLD_RATIO, MAX_WEIGHTS
 from rtpredict.spec.quantities import WINDSOR_INPUTS
 from rtpredict.spec.shot import Floats
 
-# Windsor has no penalty on the weights. This one only keeps them finite.
-WINDSOR_FIT: dict[str, Any] = {"decay": 1e-6, "iterations": 300}
-SHOT_FIT: dict[str, Any] = {"decay": 4e-4, "iterations": 100}
+# Windsor has no penalty on the weights. The one for that loss only keeps them finite.
+DECAYS = {"frames": 1e-6, "shots": 4e-4}
+ITERATIONS = {"frames": 300, "shots": 100}
+INNER_FOLDS = 5  # For the threshold of a single fit.
+# What `tune` tries: multiples of the decay, and for the loss by shot, weights of the ramp-down.
+DECAY_FACTORS = {"frames": (1, 30, 1000), "shots": (1, 4)}
+RAMP_DOWN_WEIGHTS = {"frames": (1.0,), "shots": (1.0, 0.25)}
+# Where no confinement time is known, τ̄ is this many prediction times.
+STAND_IN_TAU = 2.0
 
 
 @cache
@@ -34,29 +40,43 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
+class _Task(NamedTuple):
+    """What all the fits of one model share."""
+
+    line: Timeline
+    inputs: Floats  # Scaled, with a row for each frame of the timeline.
+    time_constant: float  # s
+    shot_weights: Floats
+    random: np.random.Generator
+
+
 @dataclass(frozen=True)
-class PerceptronRecipe:
+class PerceptronRecipe(CheckedRecipe):
     """The defaults are the paper's. The same recipe and shots give the same model."""
 
     inputs: tuple[str, ...] = WINDSOR_INPUTS
     hidden: tuple[int, ...] = ()  # Units in each hidden layer.
     loss: Literal["frames", "shots"] = "frames"
-    f_factor: float = 8.0  # The typical confinement time over the target's time constant.
-    # Merged into one wider network. Of several, each leaves out a share of the training shots,
-    # and the threshold comes from what it makes of those.
-    fits: int = 1
-    false_alarm_rate: float | None = None  # For the threshold. Else it has the fewest failures.
+    # The typical confinement time over the target's time constant. With None, that constant is
+    # half the prediction time.
+    f_factor: float | None = 8.0
+    fits: int = (
+        1  # Merged into one wider network. Of several, each leaves out a share of the shots.
+    )
+    aim: Aim = NO_AIM  # For the threshold. Without one it has the fewest failures.
     seed: int = 0
-    helpful: ClassVar = ("tau_e", "a_minor")  # For τ̄ and the radius. The profile can stand in.
-    event: ClassVar[Event] = "disruption"
+    tune: bool = False  # Whether to choose the next two within the training shots.
+    decay: float | None = None  # The penalty on the squared weights. None is the loss's usual one.
+    ramp_down_weight: float = 1.0  # Of a shot that disrupts in the ramp-down, in the loss by shot.
+    helpful: ClassVar = ("tau_e", "a_minor")  # For τ̄, and for running on another machine.
 
     def __post_init__(self) -> None:
         if not 0 < len(set(self.inputs)) == len(self.inputs) <= MAX_INPUTS:
-            raise InputError(f"inputs: give 1 to {MAX_INPUTS}, each once")
+            raise InputError(f"{option('inputs')}: give 1 to {MAX_INPUTS}, each once")
         if min([*self.hidden, self.fits]) < 1 or self.seed < 0:
             raise InputError("give at least 1 fit, 1 unit in a hidden layer, and a seed from 0")
-        if not 0.01 <= self.f_factor <= 1000:
-            raise InputError(f"F: give 0.01 to 1000, not {self.f_factor:g}")
+        if self.f_factor is not None and not 0.01 <= self.f_factor <= 1000:
+            raise InputError(f"{option('f_factor', self.f_factor)}: give 0.01 to 1000")
         widths = [len(self.inputs), *(units * self.fits for units in self.hidden), 1]
         if (weights := sum((rows + 1) * units for rows, units in pairwise(widths))) > MAX_WEIGHTS:
             raise InputError(
@@ -67,6 +87,10 @@ class PerceptronRecipe:
     def __str__(self) -> str:
         layers = " + ".join(str(units * self.fits) for units in self.hidden) or "no"
         method = "by least squares" if self.loss == "frames" else "to each shot's soft maximum"
+        if self.decay is not None:
+            method += f", with a decay of {self.decay:g}"
+        if self.ramp_down_weight != 1:
+            method += f" and a weight of {self.ramp_down_weight:g} on the ramp-down"
         return (
             f"A perceptron of {len(self.inputs)} inputs and {layers} hidden units, fitted {method}"
         )
@@ -78,85 +102,92 @@ class PerceptronRecipe:
     def threshold_in_words(self, model: Model) -> str:
         return f"It alarms at a predicted {model.threshold * 1e3:.3g} ms before the disruption."
 
+    def variants(self) -> list[Self]:
+        if not self.tune:
+            return [self]
+        return [
+            replace(self, decay=rounded(factor * DECAYS[self.loss]), ramp_down_weight=weight)
+            for factor in DECAY_FACTORS[self.loss]
+            for weight in RAMP_DOWN_WEIGHTS[self.loss]
+        ]
+
     def _ranges(
-        self, examples: Examples, calm: dict[str, Floats]
+        self, examples: Examples, line: Timeline, calm: dict[str, Floats]
     ) -> dict[str, tuple[float, float]]:
-        """The profile's, since the service will use those, or else these shots'."""
+        """The profile's, or else those of these shots."""
         if lacks := [name for name in self.inputs if name not in calm]:
             raise InputError(
                 f"the training shots have hardly any {', '.join(lacks)} while armed and away from "
                 f"a disruption; leave that out with {option('without')}"
             )
         machine = examples.machine
+        warnings = examples.columns(self.inputs)[line.window].T
         return {
-            name: machine.ranges.get(name) or input_range(name, calm[name], machine)
-            for name in self.inputs
+            name: machine.ranges.get(name) or training_range(name, calm[name], warning, machine)
+            for name, warning in zip(self.inputs, warnings, strict=True)
         }
 
-    def _one_fit(
-        self,
-        line: Timeline,
-        inputs: Floats,
-        usable: Flags,
-        time_constant: float,
-        random: np.random.Generator,
-    ) -> Network:
+    def _one_fit(self, task: _Task, usable: Flags) -> Network:
+        line = task.line
         if not (usable & line.window & np.isfinite(line.lead)).any():
             raise InputError(
                 "too few training shots have all the inputs shortly before a disruption; add "
                 "shots, or leave out inputs that `rtpredict inspect` shows to be missing"
             )
         if self.loss == "shots":
-            rows = np.flatnonzero(usable)
-            loss, settings = losses.by_shot(line, rows), SHOT_FIT
+            rows = losses.thinned_frames(line, usable, task.random)
+            loss = losses.by_shot(line, rows, task.shot_weights)
         else:
-            rows = losses.windsor_frames(line, usable, random)
-            loss, settings = losses.least_squares(line.lead[rows], time_constant), WINDSOR_FIT
-        return fit_network(inputs[rows], loss, self.hidden, random, **settings)
+            rows = losses.windsor_frames(line, usable, task.random)
+            loss = losses.least_squares(line.lead[rows], task.time_constant)
+        decay = DECAYS[self.loss] if self.decay is None else self.decay
+        return fit_network(
+            task.inputs[rows], loss, self.hidden, task.random, decay, ITERATIONS[self.loss]
+        )
 
-    def _network(
-        self, line: Timeline, inputs: Floats, time_constant: float
-    ) -> tuple[Network, Floats]:
-        """With each frame's logit: if there are several fits, from the one that did not see it."""
+    def _network(self, task: _Task) -> tuple[Network, Floats]:
+        """With each frame's logit from a fit that did not see its shot."""
+        line, inputs = task.line, task.inputs
         usable = line.watched & np.isfinite(inputs).all(axis=1)
-        random = np.random.default_rng(self.seed)
-        groups, logits, members = line.groups(self.fits), np.empty(len(inputs)), []
-        for group in range(self.fits):
-            own = groups == group
-            seen = usable & ~own if self.fits > 1 else usable
-            members.append(self._one_fit(line, inputs, seen, time_constant, random))
-            logits[own] = members[-1].logits(inputs[own])
-        network = merged(members)
+        count = self.fits if self.fits > 1 else INNER_FOLDS
+        groups, logits, members = line.groups(count), np.empty(len(inputs)), []
+        for left_out in (groups == group for group in range(count)):
+            members.append(self._one_fit(task, usable & ~left_out))
+            logits[left_out] = members[-1].logits(inputs[left_out])
+        network = merged(members) if self.fits > 1 else self._one_fit(task, usable)
         if self.loss == "shots":
             # That loss only ranks. A gain and an offset turn its logit into Windsor's target.
-            loss = losses.least_squares(line.lead[usable], time_constant)
-            scale = fit_network(logits[usable, None], loss, (), random, **WINDSOR_FIT)
+            rows = losses.thinned_frames(line, usable, task.random)
+            loss = losses.least_squares(line.lead[rows], task.time_constant)
+            scale = fit_network(
+                logits[rows, None], loss, (), task.random, DECAYS["frames"], ITERATIONS["frames"]
+            )
             network, logits = network.followed_by(scale), scale.logits(logits[:, None])
         return network, logits
 
-    def fit(self, examples: Examples) -> Perceptron:
+    def fit_and_check(self, examples: Examples) -> Fit:
         examples = examples.scored()
         machine, line = examples.machine, examples.timeline()
         calm = calm_values(examples, line, examples.names)
-        ranges = self._ranges(examples, calm)
+        ranges = self._ranges(examples, line, calm)
         typical: dict[Any, float] = {
             name: rounded(float(np.median(calm[name]))) for name in {*self.helpful} & {*calm}
         }
-        # The radius must be the one by which the profile will scale other machines' models.
-        tau = typical.get("tau_e") or machine.typical.get("tau_e")
-        radius = machine.typical.get("a_minor") or typical.get("a_minor")
-        if tau is None or radius is None:
-            raise InputError(
-                f"these shots do not give {'a_minor' if tau else 'tau_e'}; state it under "
-                f"[typical] in the profile of {machine.name}"
-            )
-        time_constant = rounded(tau / self.f_factor)
+        window = machine.prediction_time
+        tau = typical.get("tau_e") or machine.typical.get("tau_e") or STAND_IN_TAU * window
+        time_constant = rounded(tau / self.f_factor if self.f_factor else window / 2)
         # Sums over threads would change order with the number of cores, and so would the model.
         with _thread_pools().limit(limits=1):
-            inputs = scaled(examples.columns(self.inputs), ranges)
-            network, logits = self._network(line, inputs, time_constant)
+            task = _Task(
+                line,
+                scaled(examples.columns(self.inputs), ranges),
+                time_constant,
+                examples.shot_weights(self.ramp_down_weight),
+                np.random.default_rng(self.seed),
+            )
+            network, logits = self._network(task)
         tally = line.tally(line.levels(np.exp(log_expit(logits))))
-        level = thresholds.Aim(self.false_alarm_rate).level(tally)
+        level = self.aim.level(tally)
         constants = min(max(-log(level), 1e-6), MAX_THRESHOLD_RATIO - 1)
         fields = {
             "format_version": 1,
@@ -164,10 +195,11 @@ class PerceptronRecipe:
             "description": f"{self}.",
             "origin": examples.origin(self.seed),
             "machine": machine.name,
-            "minor_radius": radius,
+            # The radius must be the one by which the profile will scale other machines' models.
+            "minor_radius": machine.typical.get("a_minor") or typical.get("a_minor"),
             "time_constant": time_constant,
             "threshold": rounded(constants * time_constant, 6),
             "inputs": ranges,
             "layers": network.frozen(),
         }
-        return validated(Perceptron, fields, "the fitted model")
+        return Fit(validated(Perceptron, fields, "the fitted model"), tally, level)

@@ -7,15 +7,20 @@ from scipy.special import expit
 from rtpredict.analysis.perceptron.network import Loss
 from rtpredict.analysis.scoring.rule import MARIS_MARGIN, SLACK
 from rtpredict.analysis.scoring.timeline import Flags, Timeline
+from rtpredict.engine.two_step import MAX_SEPARATION
 from rtpredict.spec.shot import Floats
 
 # As shares of the prediction time: on ASDEX Upgrade, 5 ms to 0.64 s. Windsor, section 2.2.
 LEADS = 0.05 * np.sqrt(2) ** np.arange(15)
 
 SHARPNESS = 2.0  # Of the soft maximum.
-# Logits between two levels. An alarm should pass the upper one only in the warning window. The
-# lower one parts disruptive shots from quiet ones, however early, which is what an AUC measures.
-STEP = 4.0
+# The parts of the loss by shot, against the weight of 1 that the part by frame has.
+RANKING_WEIGHT = 0.5
+WINDOW_WEIGHT = 0.25
+MAX_PARTNERS = 128  # Quiet shots that each disruption is ranked against.
+# Frames for the loss by shot. More are thinned, since neighbouring frames are near repeats.
+MAX_FRAMES, MAX_FRAMES_A_SHOT = 24_000, 60
+NEAR = 2.0  # Prediction times before a disruption, within which frames get half of that room.
 
 
 def windsor_frames(line: Timeline, usable: Flags, random: np.random.Generator) -> NDArray[np.intp]:
@@ -44,37 +49,68 @@ def least_squares(leads: Floats, time_constant: float) -> Loss:
 
 
 def _cross_entropy(logits: Floats, targets: Floats, weights: Floats) -> tuple[float, Floats]:
-    value = weights @ (np.logaddexp(0, logits) - targets * logits)
-    return float(value), weights * (expit(logits) - targets)
+    small = np.exp(-np.abs(logits))  # Several times faster than `logaddexp` and `expit`.
+    value = weights @ (np.maximum(logits, 0) + np.log1p(small) - targets * logits)
+    return float(value), weights * (np.where(logits > 0, 1.0, small) / (1 + small) - targets)
 
 
-def by_shot(line: Timeline, rows: NDArray[np.intp]) -> Loss:
-    """Cross-entropy on the soft maximum of each stretch of a shot, over the frames `rows`.
+def _summing_to(total: float, weights: Floats) -> Floats:
+    scaled: Floats = weights * (total / (weights.sum() or 1.0))
+    return scaled
 
-    A shot is scored by its highest pair of frames, so this asks only that one pair be high in the
-    warning window, and that none be before it or in a quiet shot. Half of the loss is still by
-    frame, which keeps the fit from resting on a few frames.
-    """
-    shot, lead = line.spread(np.arange(len(line.starts)))[rows], line.lead[rows]
-    paired = np.diff(shot, prepend=-1) == 0
-    quiet, early, window = np.isinf(lead), line.early[rows], line.window[rows]
-    stretches = [  # The frames, their target, their weight, and what is added to their logit.
-        (window, 1.0, 1.0, 0.0),
-        (~quiet & early, 0.0, 1.0, 0.0),
-        (~quiet & (lead > MARIS_MARGIN + SLACK), 1.0, 1.0, STEP),
-        (quiet, 0.0, 2.0, STEP),
-    ]
-    parts = [np.flatnonzero(frames & paired) for frames, *_ in stretches]
-    members = np.concatenate(parts)
-    kind = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    _, starts, bag = np.unique(
-        kind * len(line.starts) + shot[members], return_index=True, return_inverse=True
+
+def thinned_frames(line: Timeline, usable: Flags, random: np.random.Generator) -> NDArray[np.intp]:
+    """The usable frames, or if they are too many, random pairs of neighbours from among them."""
+    room = max(MAX_FRAMES, MAX_FRAMES_A_SHOT * len(line.starts))
+    near = usable & (line.lead <= NEAR * line.rule.prediction_time)
+    near_room = min(near.sum(), max(room / 2, room - (usable & ~near).sum()))
+    shares = np.where(
+        near, near_room / max(near.sum(), 1), (room - near_room) / max((usable & ~near).sum(), 1)
     )
-    targets, weights, offsets = np.array([stretch[1:] for stretch in stretches])[kind[starts]].T
-    weights = weights / weights.sum()
+    draws = np.repeat(random.random(len(usable) // 2 + 1), 2)[: len(usable)]
+    return np.flatnonzero(usable & (draws < shares))
+
+
+def by_shot(line: Timeline, rows: NDArray[np.intp], shot_weights: Floats | None = None) -> Loss:
+    """A loss on the soft maximum of each stretch of a shot, over the frames `rows`.
+
+    A shot is scored by its highest pair of frames. So one part asks for a high pair in the warning
+    window, and for none before it or in a quiet shot. Another ranks each disruption above each
+    quiet shot, as the two AUCs do. The last is by frame, so that the fit rests on many frames.
+    """
+    shots = len(line.starts)
+    shot, lead = line.spread(np.arange(shots))[rows], line.lead[rows]
+    importance = np.ones(shots) if shot_weights is None else shot_weights
+    paired = (np.diff(shot, prepend=-1) == 0) & (np.diff(rows, prepend=-1) <= MAX_SEPARATION)
+    quiet = np.isinf(lead)
+    stretches = {
+        "window": line.window[rows],
+        "early": ~quiet & line.early[rows],
+        "quiet": quiet,
+        "in time": ~quiet & line.in_time[rows],
+        "30 ms ahead": ~quiet & (lead > MARIS_MARGIN + SLACK),
+    }
+    parts = [np.flatnonzero(frames & paired) for frames in stretches.values()]
+    members = np.concatenate(parts)
+    stretch = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    # A bag is one stretch of one shot.
+    _, starts, bag = np.unique(
+        stretch * shots + shot[members], return_index=True, return_inverse=True
+    )
+    kind, bag_weights = (
+        np.array(list(stretches))[stretch[starts]],
+        importance[shot[members][starts]],
+    )
+    targets = (kind == "window").astype(float)
+    weights = _summing_to(WINDOW_WEIGHT, bag_weights * np.isin(kind, ("window", "early", "quiet")))
+    higher = np.flatnonzero(np.isin(kind, ("in time", "30 ms ahead")))
+    quiet_bags = np.flatnonzero(kind == "quiet")
+    # A row for each of `higher`. Where there are many quiet shots, the rows take turns at them.
+    partners = np.resize(quiet_bags, (len(higher), min(len(quiet_bags), MAX_PARTNERS)))
+    pair_weights = _summing_to(RANKING_WEIGHT, bag_weights[higher, None] * np.ones(partners.shape))
     # 1 in the last quarter of the prediction time, and falling to 0 a quarter before its start.
     frame_targets = np.clip(1.25 - lead / line.rule.prediction_time, 0, 1)
-    frame_weights = np.full(len(rows), 1 / len(rows))
+    frame_weights = _summing_to(1.0, importance[shot])
 
     def loss(logits: Floats) -> tuple[float, Floats]:
         lower = members - (logits[members - 1] < logits[members])  # The two-step rule.
@@ -82,9 +118,14 @@ def by_shot(line: Timeline, rows: NDArray[np.intp]) -> Loss:
         top = np.maximum.reduceat(sharp, starts)
         shares = np.exp(sharp - top[bag])
         sums = np.add.reduceat(shares, starts)
-        value, slope = _cross_entropy((top + np.log(sums)) / SHARPNESS + offsets, targets, weights)
+        peaks = (top + np.log(sums)) / SHARPNESS
+        value, slope = _cross_entropy(peaks, targets, weights)
+        gaps = (peaks[partners] - peaks[higher, None]).ravel()
+        ranking_value, gap_slope = _cross_entropy(gaps, np.zeros(len(gaps)), pair_weights.ravel())
+        slope += np.bincount(partners.ravel(), gap_slope, len(slope))
+        slope[higher] -= gap_slope.reshape(partners.shape).sum(axis=1)
         frame_value, frame_slope = _cross_entropy(logits, frame_targets, frame_weights)
         shot_slope = np.bincount(lower, (slope / sums)[bag] * shares, len(logits))
-        return value + frame_value, shot_slope + frame_slope
+        return value + ranking_value + frame_value, shot_slope + frame_slope
 
     return loss

@@ -87,7 +87,6 @@ def fit_network(
     loss: Loss,
     hidden: Sequence[int],
     random: np.random.Generator,
-    *,
     decay: float,
     iterations: int,
 ) -> Network:

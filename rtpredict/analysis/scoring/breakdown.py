@@ -6,12 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from rtpredict.analysis.scoring.evaluation import CauseResult, PhaseResult, ShotResult
-from rtpredict.analysis.scoring.metrics import Ranking, Weights, figure, ratio
+from rtpredict.analysis.scoring.metrics import PEAKS, Ranking, Weights, figure, ratio
 from rtpredict.analysis.scoring.rule import OUTCOMES, Outcome
 from rtpredict.analysis.scoring.timeline import Flags, Tally
 from rtpredict.physics.currents import PHASES, Phase
-
-PEAKS = ("peak_in_time", "peak_30ms")
 
 
 def _counts(scored: Sequence[ShotResult], chosen: Flags) -> dict[Outcome, int]:

@@ -20,6 +20,7 @@ Weights = NDArray[np.uint8]
 MIN_RESAMPLES, MAX_RESAMPLES = 200, 1000
 DRAWS = 10_000_000  # Shots times resamples, which sets the memory. Many shots get fewer resamples.
 WARNINGS = (10, 30, 100, 300, 1000)  # ms: the points of the warning-time curve that get intervals.
+PEAKS = ("peak_in_time", "peak_30ms")  # The fields of a tally behind the two AUCs.
 ROUNDING = 1e-6  # So that 5% of 20 shots is one shot.
 
 TITLES = {

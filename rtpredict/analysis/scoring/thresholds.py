@@ -73,8 +73,8 @@ def catching_95(tally: Tally) -> float:
     peaks = peaks[peaks > 0]  # No threshold catches the rest.
     levels = _between(peaks)
     level = float(levels[levels.searchsorted(peaks[int(0.05 * len(peaks) + ROUNDING)]) - 1])
-    loudest = float(tally["peak_30ms"][~disrupts].max(initial=0))
-    return float(np.sqrt(level * loudest)) if 0 < loudest < level else level
+    highest = float(tally["peak_30ms"][~disrupts].max(initial=0))
+    return float(np.sqrt(level * highest)) if 0 < highest < level else level
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Aim:
             raise InputError(f"{option('miss_cost', self.miss_cost)}: give a number above 0")
 
     def __bool__(self) -> bool:
-        return self != Aim()
+        return self != NO_AIM
 
     def __str__(self) -> str:
         budgets = {"false": self.false_alarm_rate, "early": self.early_alarm_rate}
@@ -151,3 +151,6 @@ class Aim:
         rounding = ROUND_CEILING if stricter > found.value else ROUND_FLOOR
         digits = Context(PRINTED_DIGITS, rounding).create_decimal_from_float(found.value)
         return found._replace(value=float(digits))
+
+
+NO_AIM = Aim()

@@ -5,11 +5,11 @@ Fits run through joblib, so `joblib.parallel_config` decides where.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits, power_law
+from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits
 from rtpredict.analysis.calibration import rounded
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.fitted import NAME, score_traces, traces, traces_from
@@ -19,7 +19,7 @@ from rtpredict.analysis.scoring.evaluation import ARMING_TITLES
 from rtpredict.analysis.studies.result import Row, Study
 from rtpredict.analysis.validation import Folds, HeldOut, OtherShots, Recipe, Split, fit_and_test
 from rtpredict.spec.errors import InputError, option
-from rtpredict.spec.model import Boundary, Perceptron, load_model
+from rtpredict.spec.model import Perceptron, load_model
 
 FAILURES = ("failure_rate", "early_rate", "late_rate", "false_alarm_share")
 RESIDUALS = ("output_residual", "time_residual")
@@ -37,9 +37,10 @@ def _detail(held: HeldOut) -> str:
     """What was fitted. Of several folds: the middle threshold, or the first fold's alarm limit."""
     if not held.models:
         return ""
-    if isinstance(held.models[0], Boundary):
-        return power_law(held.models[0], held.models[0].threshold)
-    return f"threshold {np.median([found.threshold for found in held.placed()]) * 1e3:.3g} ms"
+    thresholds = [found.threshold for found in held.placed()]
+    model = held.models[0]
+    # A fitted limit's other terms differ from fold to fold, so its threshold must be its own.
+    return model.in_words(float(np.median(thresholds)) if model.predicts_time else thresholds[0])
 
 
 def _study(
@@ -155,10 +156,10 @@ def time_ratio(
             f"a time-ratio scan needs another {option('test_machine')}, and ratios above 0"
         )
     (held,) = split.hold_out([recipe], examples)
-    (model,) = held.models
-    assert isinstance(model, Perceptron)
+    model = cast(Perceptron, held.models[0])  # The recipe is that of a perceptron.
+    assert model.minor_radius is not None  # Without one it could not have run on that machine.
     expected = held.placed()[0].threshold / model.threshold
-    tau = home.typical.get("tau_e", model.time_constant * recipe.f_factor)
+    tau = home.typical.get("tau_e", model.time_constant * (recipe.f_factor or 1))
     rows = []
     for ratio in values or [rounded(expected * 2 ** (step / 2), 3) for step in range(-4, 5)]:
         # The service scales a model's times by the square of the minor radius.
@@ -175,15 +176,14 @@ def forest(recipe: PerceptronRecipe, examples: Examples, split: Split) -> Study:
     """The perceptron beside a forest of 100 trees on the same inputs."""
     from rtpredict.analysis.forest import BaselineRecipe
 
-    rival = BaselineRecipe("forest", recipe.inputs, "windsor", recipe.seed)
-    rows = _rows({"Perceptron": recipe, "Random forest": rival}, examples, split)
+    baseline = BaselineRecipe("forest", recipe.inputs, "windsor", recipe.seed)
+    rows = _rows({"Perceptron": recipe, "Random forest": baseline}, examples, split)
     return _study(f"{recipe}, and a forest", "Predictor", SKILL, rows, examples, split)
 
 
 def scalings() -> dict[str, ScalingRecipe]:
     """Those that Maris compares with."""
-    models = {title: load_model(name) for title, name in SCALINGS.items()}
-    return {title: ScalingRecipe(m) for title, m in models.items() if isinstance(m, Boundary)}
+    return {title: ScalingRecipe.of(name, load_model(name)) for title, name in SCALINGS.items()}
 
 
 def boundaries(recipe: BoundaryRecipe, examples: Examples, split: Split, seed: int = 0) -> Study:

@@ -52,6 +52,11 @@ class BaseModel(Spec):
         raise NotImplementedError
 
     @property
+    def scaled_inputs(self) -> list[str]:
+        """The inputs that another machine's profile must give a range."""
+        return []
+
+    @property
     def home(self) -> str | None:
         """The name of the machine that it was fitted on, if that is known."""
         return self.conditions.machine if self.conditions else None

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from rtpredict.spec.documents import Number, Positive, Range, Spec
+from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.model.base import MAX_INPUTS, BaseModel
 from rtpredict.spec.quantities import Quantity
@@ -32,7 +33,8 @@ class Perceptron(BaseModel):
 
     kind: Literal["perceptron"]
     machine: str  # The name of the profile that it was trained with.
-    minor_radius: Positive  # m, of that machine. Both times scale as its square on another.
+    # m, of that machine. Both times scale as its square on another. Without it, it runs only there.
+    minor_radius: Positive | None = None
     time_constant: Positive  # s: Windsor's τ̄ / F.
     threshold: Positive  # s. The score is above 1 when the predicted time is below this.
     activation: Literal["sigmoid", "relu"] = "sigmoid"  # Of the hidden layers.
@@ -64,18 +66,27 @@ class Perceptron(BaseModel):
         return list(self.inputs)
 
     @property
+    def scaled_inputs(self) -> list[str]:
+        return list(self.inputs)
+
+    @property
     def home(self) -> str:
         return self.machine
 
     def lacks(self, machine: Machine) -> list[str]:
         if machine.name == self.machine:
             return []
+        if self.minor_radius is None:
+            raise InputError(
+                f"this model runs only on {self.machine}, since its training shots gave no minor "
+                f"radius; to move it to {machine.name}, add minor_radius, in m, to its file"
+            )
         ranges = [f"ranges.{name}" for name in self.inputs if name not in machine.ranges]
         return ranges + ([] if "a_minor" in machine.typical else ["typical.a_minor"])
 
     def on_machine(self, machine: Machine) -> dict[str, Any]:
         ranges, stretch = self.inputs, 1.0
-        if machine.name != self.machine:
+        if machine.name != self.machine and self.minor_radius:
             ranges = machine.ranges
             stretch = (machine.typical["a_minor"] / self.minor_radius) ** 2  # Windsor, section 6.
         return {

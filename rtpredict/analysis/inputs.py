@@ -1,0 +1,83 @@
+"""The inputs of a model on a machine that does not give the paper's."""
+
+import logging
+
+import numpy as np
+
+from rtpredict.analysis.examples import Examples, prepare
+from rtpredict.analysis.running import read_shots
+from rtpredict.analysis.scoring.timeline import Timeline
+from rtpredict.archive import Archive
+from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.machine import Machine
+from rtpredict.spec.quantities import checked_name, is_signal
+from rtpredict.spec.shot import Floats
+from rtpredict.spec.signals import SIGNALS
+
+log = logging.getLogger(__name__)
+
+# A model is blind wherever one input is missing, so each must be there in these shares of frames.
+ARMED_COVERAGE, WINDOW_COVERAGE = 0.95, 0.85
+PROGRAMMES = ("ip_reference",)  # What was planned says nothing of the plasma.
+# A column is a clock if this share of its changes are the same, within the tolerance.
+CLOCK_SHARE, CLOCK_TOLERANCE = 0.8, 0.02
+
+
+def _is_usable(archive: Archive, name: str) -> bool:
+    try:
+        return is_signal(checked_name(name)) and name not in PROGRAMMES and not archive.fault(name)
+    except ValueError:
+        return False
+
+
+def _objection(name: str, values: Floats, line: Timeline) -> str | None:
+    """Why a signal is no input. An unknown column gets more checks, since it may hold a label."""
+    known = np.isfinite(values)
+    if known[line.watched].mean() < ARMED_COVERAGE or (
+        line.window.any() and known[line.window].mean() < WINDOW_COVERAGE
+    ):
+        return "often missing"
+    seen = values[line.watched & known]
+    if seen.min() == seen.max():
+        return "constant"
+    if name in SIGNALS:
+        return None
+    steps = np.diff(np.where(line.watched, values, np.nan), prepend=np.nan)
+    steps[line.starts] = np.nan
+    moving = np.abs(steps) > 0
+    if not moving.any():
+        return "constant in each shot"
+    if np.isin(seen, (seen.min(), seen.max())).all():
+        return "a flag"
+    usual = np.median(steps[moving])
+    even = np.abs(steps[moving] - usual) < CLOCK_TOLERANCE * abs(usual)
+    return "a clock or a countdown" if even.mean() > CLOCK_SHARE else None
+
+
+def _sound(examples: Examples) -> list[str]:
+    line = examples.timeline()
+    objections = {
+        name: _objection(name, values, line)
+        for name, values in zip(examples.names, examples.columns(examples.names).T, strict=True)
+    }
+    if left_out := [f"{name} ({reason})" for name, reason in objections.items() if reason]:
+        log.info("left out of the inputs: %s", ", ".join(left_out))
+    return [name for name, reason in objections.items() if not reason]
+
+
+def measured_signals(archive: Archive, machine: Machine) -> list[str]:
+    """The signals of these shots that a model can rely on."""
+    names = [name for name in archive.signals if _is_usable(archive, name)]
+    found = names and _sound(prepare(read_shots(archive, machine, names), machine, names).scored())
+    if not found:
+        raise InputError(
+            f"{archive} has no signal that is there in most armed frames; see `rtpredict inspect`, "
+            f"and name the inputs with {option('inputs')}"
+        )
+    return found
+
+
+def trend_memories(machine: Machine) -> list[int]:
+    """In ms: a quarter of the prediction time, and the whole of it."""
+    shortest = max(2 * machine.period, 0.001)
+    return sorted({round(1e3 * max(machine.prediction_time / n, shortest)) for n in (4, 1)})
