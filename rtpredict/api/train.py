@@ -17,10 +17,9 @@ from rtpredict.api.keywords import verb
 from rtpredict.api.read import Choice, Profile, Source, open_source, profile_of
 from rtpredict.api.recipes import Offer, recipe_of
 from rtpredict.api.setups import log_cautions
-from rtpredict.spec.documents import save
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.files import OutputKind, output_file
-from rtpredict.spec.model import Model, load_model
+from rtpredict.spec.model import Model, load_model, save_model
 from rtpredict.spec.setup import Setup, place
 
 
@@ -71,7 +70,7 @@ class Trained(Result):
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
         with model_file(path, self.model.origin.command, force) as draft:
-            save(self.model, draft)
+            save_model(self.model, draft, Path(path).stem)
 
     def as_json(self) -> dict[str, Any]:
         scores = self.held_out.as_json() if self.held_out else {"summary": None, "shots": []}
@@ -149,7 +148,7 @@ def train(
         name = path.stem if path else kind
         detector = place(name, model, profile)
         if draft:
-            save(model, draft)
+            save_model(model, draft, name)
     log_cautions(Setup(machine=profile, detectors=[detector]))
     scores = held_out and Scores(held_out.evaluation, lambda: held_out.traces, all_figures)
     return Trained(name, model, recipe.threshold_in_words(model), split, scores, path)

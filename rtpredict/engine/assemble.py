@@ -87,7 +87,11 @@ def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = (
 
     quantities, shown = Quantities(setup.machine, signals), {}
     slots = [
-        [quantities.slot(name, detector.model, 1 << index) for name in _inputs(detector)]
+        [
+            quantities.slot(name, detector.model, 1 << index, confirmed)
+            for confirmed in ((False, True) if detector.model.has_memory else (False,))
+            for name in _inputs(detector)
+        ]
         for index, detector in enumerate(setup.detectors)
     ]
     for name in (name for name in names if name not in PARAMETERS):
@@ -96,7 +100,7 @@ def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = (
     read = [quantities.arming_channel(name, name in arming) for name in ("ip", *arming)]
     quantities.put_in_order()
 
-    graph = Graph(quantities.values)
+    graph = Graph(quantities.values, setup.machine.period)
     detectors = [_detector(graph, *each) for each in zip(setup.detectors, slots, strict=True)]
     channel_names = [each["name"] for each in quantities.channels if each["name"] in signals]
     settings = _settings(setup) | {

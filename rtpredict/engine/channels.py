@@ -85,13 +85,17 @@ def filtered(design: Record, memory: Record, held: Record, time: float) -> float
             return float(memory.slope)
         decay = exp(design.rate * (held.time - time))
         return float(confirmed + (memory.level - confirmed) * design.gain * decay)
+    earlier = confirmed
     if held.count == MIN_SAMPLES:
         memory.level, memory.lag, memory.slope = confirmed, held.step, 0.0
     else:
+        earlier += (memory.level - confirmed) * design.gain
         decay = exp(-design.rate * held.step)
         memory.slope = (confirmed - memory.level) / memory.lag
         memory.level = confirmed + (memory.level - confirmed) * decay
         memory.lag = held.step + memory.lag * decay
+    if design.confirmed:
+        return float(memory.slope) if design.gives_slope else earlier
     if design.gives_slope:
         return float((held.newest - memory.level) / memory.lag)
     return float(held.newest + (memory.level - held.newest) * design.gain)

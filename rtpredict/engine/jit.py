@@ -13,13 +13,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # stay, and sums keep their order, so a score is the same live and offline.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False}
 
-_unregistered: list[Callable[..., Any]] = []
+_unregistered: list[tuple[Callable[..., Any], bool]] = []  # With whether each is inlined.
 _compiling = threading.RLock()
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, inlined: bool = True) -> Function:
     """Let compiled code call this function, which it inlines. To Python it stays as it is."""
-    _unregistered.append(function)
+    _unregistered.append((function, inlined))
     return function
 
 
@@ -29,7 +29,8 @@ def register_kernels() -> None:
 
     with _compiling:
         while _unregistered:
-            register_jitable(forceinline=True, **OPTIONS)(_unregistered.pop())
+            function, inlined = _unregistered.pop()
+            register_jitable(forceinline=inlined, **OPTIONS)(function)
 
 
 def generated(name: str, lines: list[str], scope: dict[str, Any]) -> Callable[..., Any]:
@@ -46,7 +47,7 @@ def _source_digest() -> str:
     """Of every file from which a kernel may take code or a constant."""
     package = Path(__file__).parents[1]
     files = [*package.glob("engine/**/*.py"), *package.glob("physics/*.py")]
-    files.append(package / "spec" / "messages.py")
+    files += [package / "spec" / "messages.py", package / "spec" / "model" / "steps.py"]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()
 
 

@@ -69,6 +69,7 @@ FILTER = record(
     channel="u4",
     slot="u4",
     gives_slope="?",
+    confirmed="?",  # True for its output one sample ago, from confirmed samples only.
     rate="f8",  # 1/s at which it forgets.
     gain="f8",  # The weight of its level against a new sample.
     constant="f8",  # As for the channel.

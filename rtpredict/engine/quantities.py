@@ -97,17 +97,24 @@ class Quantities:
         made = self._part(self.filters, 1, reads=channel["slot"], constant=constant, **design)
         return int(made["slot"])
 
-    def slot(self, name: str, model: Model | None = None, users: int = 0) -> int:
-        """Where a quantity will be among the values. `users` are the bits of those that need it."""
+    def slot(
+        self, name: str, model: Model | None = None, users: int = 0, confirmed: bool = False
+    ) -> int:
+        """Where a quantity will be among the values. `users` are the bits of those that need it.
+
+        If `confirmed`, it is the quantity as it was one sample ago, made of confirmed samples only.
+        """
         if name in PARAMETERS:
             machine = model.profile(self._machine) if model else self._machine
             return int(self._part([], name=name, value=machine.parameters()[name])["slot"])
         if of := trend(name):
             channel = self.channel(of.source, model, users)
-            return self._filter(channel, gives_slope=True, rate=1 / of.memory)
+            return self._filter(channel, gives_slope=True, rate=1 / of.memory, confirmed=confirmed)
         known = self._known(name, model)
         if name in FEATURES:
-            arguments = [self.slot(each, model, users) for each in FEATURES[name].arguments]
+            arguments = [
+                self.slot(each, model, users, confirmed) for each in FEATURES[name].arguments
+            ]
             feature = self._part(
                 self.features,
                 width=2,
@@ -121,13 +128,15 @@ class Quantities:
             return int(feature["slot"])
         channel = self.channel(name, model, users)
         if not known.cutoff:
-            return int(channel["slot"])
+            return self._filter(channel, confirmed=True) if confirmed else int(channel["slot"])
         # The bilinear transform of a first-order Butterworth filter has this pole, and its output
         # is the mean of a one-pole filter's level before and after each sample.
         period = self._machine.period
         warped = math.tan(math.pi * known.cutoff * period)
         pole = (1 - warped) / (1 + warped)
-        return self._filter(channel, rate=-math.log(pole) / period, gain=(1 + pole) / 2)
+        return self._filter(
+            channel, rate=-math.log(pole) / period, gain=(1 + pole) / 2, confirmed=confirmed
+        )
 
     def put_in_order(self) -> None:
         """The parts of signals run before the features, and the parts of features after them."""

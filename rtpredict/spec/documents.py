@@ -85,8 +85,8 @@ def validated(kind: type[SpecT], fields: dict[str, Any], source: object) -> Spec
         raise InputError(f"{source}: {'; '.join(faults)}") from None
 
 
-def save(document: Spec, path: Path) -> None:
-    """Write a profile or a model, with one row of weights a line."""
+def save(document: Spec, path: Path, instead: dict[str, Any] | None = None) -> None:
+    """Write a profile or a model, with one row of weights a line. `instead` replaces fields."""
     import tomlkit  # Only writers need it, so the service never loads it.
 
     def laid_out(value: Any) -> Any:
@@ -98,6 +98,7 @@ def save(document: Spec, path: Path) -> None:
             return tomlkit.array(str(value)).multiline(True)
         return value
 
-    text = tomlkit.dumps(laid_out(document.model_dump(mode="json", exclude_none=True)))
+    fields = document.model_dump(mode="json", exclude_none=True, exclude=set(instead or ()))
+    text = tomlkit.dumps(laid_out(fields | (instead or {})))
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")

@@ -26,6 +26,12 @@ def operator(function: Operator) -> Operator:
     return function
 
 
+def large_operator(function: Operator) -> Operator:
+    """It stays a call, so that it does not slow the step of a set-up that never uses it."""
+    OPERATORS.append(kernel(function, inlined=False))
+    return function
+
+
 class Arrays(NamedTuple):
     """One operator's part of an engine, as views."""
 
@@ -36,8 +42,10 @@ class Arrays(NamedTuple):
 class Graph:
     """The operators of all the detectors, laid end to end. A `range` names some activations."""
 
-    def __init__(self, first_weights: ArrayLike) -> None:
-        self.inputs = range(0)  # Of the detector that is being built.
+    def __init__(self, first_weights: ArrayLike, period: float) -> None:
+        self.period = period  # s
+        # Of the detector that is being built. If it has a memory, their confirmed values follow.
+        self.inputs = range(0)
         self.operators: list[tuple[int, ...]] = []
         self.weights: list[Floats] = [np.array(first_weights, np.float64)]
         self.integers: list[Integers] = [np.zeros(0, np.int32)]
@@ -61,12 +69,13 @@ class Graph:
         self,
         function: Operator,
         inputs: range,
-        width: int,
+        outputs: int | range,
         weights: ArrayLike = (),
         integers: ArrayLike = (),
     ) -> range:
-        """Add an operator with `width` outputs, and return those."""
-        outputs = self.allocate(width)
+        """Add an operator, and return its outputs: those given, or so many new ones."""
+        if not isinstance(outputs, range):
+            outputs = self.allocate(outputs)
         spans = inputs.start, inputs.stop, outputs.start, outputs.stop
         self.operators.append((OPERATORS.index(function), *spans, *self.store(weights, integers)))
         return outputs

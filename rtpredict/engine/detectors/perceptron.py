@@ -40,7 +40,7 @@ def sigmoid(inputs: Floats, outputs: Floats, _: Floats, __: Integers, ___: Recor
 @operator
 def relu(inputs: Floats, outputs: Floats, _: Floats, __: Integers, ___: Record) -> None:
     for unit, total in enumerate(inputs):
-        outputs[unit] = max(total, 0.0)
+        outputs[unit] = 0.0 if total < 0 else total
 
 
 @operator

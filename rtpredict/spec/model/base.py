@@ -1,6 +1,7 @@
 """What every kind of model holds, and what other code may ask of any model."""
 
 import hashlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from rtpredict.spec.conditions import Conditions
@@ -78,10 +79,26 @@ class BaseModel(Spec):
         """The signal for which its verdicts give a `density_limit`, if they do."""
         return None
 
+    @property
+    def has_memory(self) -> bool:
+        """Whether it also takes the confirmed value of each input, to remember."""
+        return False
+
+    @classmethod
+    def with_other_files(cls, fields: dict[str, Any], path: Path) -> dict[str, Any]:
+        """The fields of the file at `path`, with the content of any file that they name."""
+        return fields
+
+    def write_other_files(self, folder: Path, name: str) -> dict[str, Any]:
+        """Write what is too large for TOML. Returns the fields that then name it."""
+        return {}
+
+    def hashed_text(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
     def digest(self) -> str:
         """A hash of the content, which comments, layout and line endings do not change."""
-        content = self.model_dump_json(exclude_defaults=True)
-        return hashlib.sha256(content.encode()).hexdigest()[:16]
+        return hashlib.sha256(self.hashed_text().encode()).hexdigest()[:16]
 
     def lacks(self, machine: Machine) -> list[str]:
         """The fields that this machine's profile must gain before the model can run there."""
