@@ -7,7 +7,9 @@ from typing import get_args
 
 import numpy as np
 
+from rtpredict.analysis.conditions import rounded, sample_intervals
 from rtpredict.analysis.examples import Examples, prepare
+from rtpredict.analysis.inputs import possible_inputs
 from rtpredict.analysis.running import read_shots
 from rtpredict.analysis.scoring.rule import SLACK
 from rtpredict.analysis.scoring.timeline import Timeline
@@ -26,11 +28,6 @@ MIN_FRAMES = 10
 LONG_SHOT, LONG_PREDICTION_TIME = 10.0, 0.4  # s
 
 log = logging.getLogger(__name__)
-
-
-def rounded(value: float, digits: int = 4) -> float:
-    """Short enough to read in a file."""
-    return float(f"{value:.{digits}g}")
 
 
 def calm_values(examples: Examples, line: Timeline, names: Sequence[str]) -> dict[str, Floats]:
@@ -99,7 +96,9 @@ def calibrate(
     """
     names = list(dict.fromkeys([*WINDSOR_INPUTS, *inputs]))
     typical = get_args(Typical)
-    examples = prepare(read_shots(archive, machine, [*names, *typical]), machine, typical)
+    # Any signal may be slower than the frames, so all that can be inputs are read.
+    read = [*names, *typical, *possible_inputs(archive)]
+    examples = prepare(read_shots(archive, machine, read), machine, typical)
     armed_times = [example.armed.sum() * machine.period for example in examples.shots]
     if not has_window and np.percentile(armed_times, 75) > LONG_SHOT:
         window = max(machine.prediction_time, LONG_PREDICTION_TIME)
@@ -110,8 +109,13 @@ def calibrate(
         name: rounded(float(np.median(values)))
         for name, values in calm_values(examples, line, typical).items()
     }
-    fields = dict(machine) | {"typical": machine.typical | medians}
-    # A second pass, since an input is the confinement time over the typical one.
+    fields = dict(machine) | {
+        "format_version": 2,
+        "typical": machine.typical | medians,
+        # A stated interval is a fact about the live frames, which an archive may not show.
+        "sample_interval": sample_intervals(examples) | machine.sample_interval,
+    }
+    # A second pass, since the inputs depend on the typical confinement time and on the intervals.
     machine = validated(Machine, fields, archive)
     examples = prepare([example.shot for example in examples.shots], machine, names)
     ranges = {
@@ -158,7 +162,7 @@ def dropped(old: Machine, new: Machine) -> list[str]:
     """What was stated in the old profile, and is not so in the new. Calibrated values may move."""
     lost = [f"typical.{name}" for name in old.typical if name not in new.typical]
     lost += [f"ranges.{name}" for name in old.ranges if name not in new.ranges]
-    stated = old.model_dump(
-        exclude={"source", "simulated", "typical", "ranges"}, exclude_defaults=True
-    )
+    lost += [f"sample_interval.{n}" for n in old.sample_interval if n not in new.sample_interval]
+    calibrated = {"format_version", "source", "simulated", "typical", "ranges", "sample_interval"}
+    stated = old.model_dump(exclude=calibrated, exclude_defaults=True)
     return [field for field in stated if getattr(old, field) != getattr(new, field)] + lost

@@ -1,7 +1,7 @@
 """Shots with the features that the engine gives them, ready to be fitted to."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -146,6 +146,22 @@ def unavailable(archive: Archive, machine: Machine, names: Sequence[str]) -> lis
     return _lacking(archive, machine, names) or fields
 
 
+def _at_their_own_rates(examples: Examples) -> Examples:
+    """A fitted model knows which of its signals are slow, so it must be fitted to features that do.
+
+    The profile may not say so, if nobody has calibrated it.
+    """
+    from rtpredict.analysis.conditions import sample_intervals  # That module imports this one.
+
+    machine = examples.machine
+    intervals = sample_intervals(examples) | machine.sample_interval
+    if intervals == machine.sample_interval:
+        return examples
+    amended = machine.model_copy(update={"sample_interval": intervals})
+    shots = [example.shot for example in examples.shots]
+    return replace(prepare(shots, amended, examples.names, examples.rule.event), machine=machine)
+
+
 def read_examples(
     archive: Archive,
     machine: Machine,
@@ -172,4 +188,5 @@ def read_examples(
         )
     # A signal whose unit is in doubt is left unread if nothing needs it.
     read = [*needed, *(name for name in helpful if can_give(archive, machine, [name]))]
-    return prepare(read_shots(archive, machine, read), machine, [*needed, *helpful], event)
+    examples = prepare(read_shots(archive, machine, read), machine, [*needed, *helpful], event)
+    return _at_their_own_rates(examples)

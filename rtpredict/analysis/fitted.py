@@ -109,6 +109,7 @@ def score_traces(
 ) -> Evaluation:
     """`found` has a trace for each of the examples."""
     outline = Setup(machine=examples.machine).outline()
+    outline["setup_id"] = ""  # Each fold has a set-up of its own.
     outline["detectors"][NAME] = {
         "kind": NAME,
         "predicts_time": bool(time_constant),

@@ -30,6 +30,10 @@ def _is_usable(archive: Archive, name: str) -> bool:
         return False
 
 
+def possible_inputs(archive: Archive) -> list[str]:
+    return [name for name in archive.signals if _is_usable(archive, name)]
+
+
 def _objection(name: str, values: Floats, line: Timeline) -> str | None:
     """Why a signal is no input. An unknown column gets more checks, since it may hold a label."""
     known = np.isfinite(values)
@@ -67,7 +71,7 @@ def _sound(examples: Examples) -> list[str]:
 
 def measured_signals(archive: Archive, machine: Machine) -> list[str]:
     """The signals of these shots that a model can rely on."""
-    names = [name for name in archive.signals if _is_usable(archive, name)]
+    names = possible_inputs(archive)
     found = names and _sound(prepare(read_shots(archive, machine, names), machine, names).scored())
     if not found:
         raise InputError(

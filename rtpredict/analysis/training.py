@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits
-from rtpredict.analysis.calibration import rounded
+from rtpredict.analysis.conditions import rounded
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.perceptron import PerceptronRecipe
 from rtpredict.analysis.scoring.evaluation import ARMING_TITLES, Evaluation

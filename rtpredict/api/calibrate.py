@@ -85,9 +85,11 @@ class Calibrated(Result):
             [name, *("" if x is None else f"{x:g}" for x in values)]
             for name, *values in self.table.rows()
         ]
+        slow = ", ".join(f"{name} ({x * 1e3:g} ms)" for name, x in profile.sample_interval.items())
         return [
             f"{start} profile of {profile.name}. {profile.source}",
-            [["Quantity", "Typical", "Low", "High"], *rows],
+            [["Quantity", "Typical", "Low", "High"], *rows] if rows else "",
+            slow and f"These signals are slower than the frames: {slow}.",
             f"An alarm is good {profile.mitigation_time * 1e3:g} to "
             f"{profile.prediction_time * 1e3:g} ms ahead. Shots cannot show that, so state it with "
             f"{option('mitigation_time')} and {option('prediction_time')}.",

@@ -61,8 +61,13 @@ class Scores(Result):
 
     @cached_property
     def shots(self) -> pl.DataFrame:
-        """A row a shot, with its alarm and its outcome."""
-        return pl.DataFrame(self.evaluation.shots, schema=SHOT_COLUMNS, orient="row")
+        """A row a shot, with its alarm, its outcome and the time of its first request."""
+        results = self.evaluation.shots
+        columns = {name: [getattr(result, name) for result in results] for name in SHOT_COLUMNS}
+        first = [min(result.requests.values(), default=None) for result in results]
+        return pl.DataFrame(columns, schema=SHOT_COLUMNS).with_columns(
+            request_time=pl.Series(first, dtype=pl.Float64)
+        )
 
     @cached_property
     def detectors(self) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """A score in words and tables."""
 
 from collections.abc import Sequence
+from statistics import median
 
 from rtpredict.analysis.scoring.comparison import Difference
 from rtpredict.analysis.scoring.evaluation import ARMING_TITLES, Evaluation, ShotResult
@@ -68,6 +69,22 @@ def _figures(evaluation: Evaluation, all_figures: bool) -> Rows:
     if all_figures or (len(cards) > 1 and any(blind[1:])):
         rows.append(["Shots on which it was blind", *blind, "-"])
     return rows
+
+
+def _requests(evaluation: Evaluation) -> Rows:
+    """A request is of use however early it comes, so it is not held to the window."""
+    rows = []
+    for name, detector in evaluation.outline["detectors"].items():
+        if detector.get("role") == "request":
+            made = [result for result in evaluation.shots if name in result.requests]
+            leads = [(r.event_time or 0) - r.requests[name] for r in made if r.event]
+            ahead = [lead for lead in leads if lead > 0]
+            quiet = sum(result.is_scored and not result.event for result in made)
+            first = sum(r.alarm_time is not None and r.requests[name] < r.alarm_time for r in made)
+            middle = _seconds(median(ahead) if ahead else None)
+            rows.append([name, len(made), len(ahead), middle, first, quiet])
+    heads = ["Requests by", "Shots", "Before a disruption", "Median lead, s", "Before an alarm"]
+    return [[*heads, "In quiet shots"], *rows] if rows else []
 
 
 def _phases(evaluation: Evaluation) -> Rows:
@@ -165,6 +182,7 @@ def describe(evaluation: Evaluation, all_figures: bool = False) -> list[Block]:
         _shots(evaluation.shots) if len(evaluation.shots) <= MAX_LISTED else "",
         _figures(evaluation, all_figures) if is_scored else "",
         profile_arming(evaluation),
+        _requests(evaluation),
         _phases(evaluation),
         _causes(evaluation),
         remarks(evaluation),

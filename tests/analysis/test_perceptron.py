@@ -32,9 +32,11 @@ def test_the_engine_agrees_with_the_forward_pass_and_a_seed_repeats(recipe, sim_
     network = Network([(np.array(part.weights).T, np.array(part.biases)) for part in model.layers])
     logits = network.logits(scaled(sim_examples.columns(recipe.inputs), model.inputs))
     found = traces(model, sim_examples)
+    # In other frames the engine refuses values that are unlike those of the training frames.
+    watched = sim_examples.timeline().watched
     np.testing.assert_allclose(
-        np.concatenate([trace.time_to_disruption[NAME] for trace in found]),
-        -log_expit(logits) * model.time_constant,
+        np.concatenate([trace.time_to_disruption[NAME] for trace in found])[watched],
+        -log_expit(logits[watched]) * model.time_constant,
         rtol=1e-9,
     )
     assert score_traces(sim_examples, found).overall.figures["failure_rate"].value < 0.1

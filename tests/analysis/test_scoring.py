@@ -268,6 +268,17 @@ def test_a_time_before_the_record_is_named_as_such():
     )
 
 
+def test_a_request_is_scored_and_raises_no_alarm():
+    shots = [shot(0.5, Label(0.8)), shot(0.3), shot()]
+    setup = load_setup(MACHINE, [], request=["greenwald"])
+    found = Scores(scoring.score_shots(run_shots(setup, shots), setup.outline(), setup))
+    summary = found.summary
+    assert (summary["alarms"], summary["requests"], summary["setup_id"]) == (0, 2, setup.id)
+    assert (summary["late"], summary["detectors"]["greenwald"]["early"]) == (1, 1)
+    assert found.shots["request_time"].to_list() == [0.5, 0.3, None]
+    assert ["greenwald", 2, 1, "0.300", 0, 1] in found.blocks()[4]
+
+
 def test_the_default_table_is_short():
     found = score(graded())
     short, long = (Scores(found, all_figures=wanted).blocks()[2] for wanted in (False, True))

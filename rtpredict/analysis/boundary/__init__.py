@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rtpredict.analysis.calibration import rounded
+from rtpredict.analysis.conditions import learn_conditions, rounded
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.fitted import NAME, CheckedRecipe, Fit, traces
 from rtpredict.analysis.scoring.rule import SLACK, Event
@@ -43,6 +43,8 @@ def _with_level(fields: dict[str, Any], field: str, examples: Examples, aim: Aim
 
     A power law has too few terms to learn its shots by heart, so the same shots set that level.
     """
+    conditions = learn_conditions(examples, [fields["quantity"], *fields["exponents"]])
+    fields = fields | {"format_version": 2, "conditions": conditions}
     line, model = examples.timeline(), validated(Boundary, fields, "the fitted boundary")
     found = traces(model, examples, both_armings=False)
     tally = line.tally(line.levels(np.concatenate([trace.scores[NAME] for trace in found])))
@@ -92,7 +94,6 @@ class BoundaryRecipe(_LimitRecipe):
         offset += sum((powers[c] - exponents[c]) * logs[usable, c].mean() for c in powers)
         way = "a linear SVM" if self.method == "svm" else "regression"
         fields = {
-            "format_version": 1,
             "kind": "boundary",
             "description": f"A limit fitted by {way} on {', '.join(self.quantities)}.",
             "origin": examples.origin(None),

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import log_expit
 from threadpoolctl import ThreadpoolController
 
-from rtpredict.analysis.calibration import calm_values, rounded, training_range
+from rtpredict.analysis.calibration import calm_values, training_range
+from rtpredict.analysis.conditions import learn_conditions, rounded
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.fitted import CheckedRecipe, Fit
 from rtpredict.analysis.perceptron import losses
@@ -190,10 +191,11 @@ class PerceptronRecipe(CheckedRecipe):
         level = self.aim.level(tally)
         constants = min(max(-log(level), 1e-6), MAX_THRESHOLD_RATIO - 1)
         fields = {
-            "format_version": 1,
+            "format_version": 2,
             "kind": "perceptron",
             "description": f"{self}.",
             "origin": examples.origin(self.seed),
+            "conditions": learn_conditions(examples, self.inputs),
             "machine": machine.name,
             # The radius must be the one by which the profile will scale other machines' models.
             "minor_radius": machine.typical.get("a_minor") or typical.get("a_minor"),

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
-from rtpredict.analysis.calibration import rounded
+from rtpredict.analysis.conditions import rounded
 from rtpredict.spec.model.perceptron import CLIP_HIGH, CLIP_LOW
 from rtpredict.spec.shot import Floats
 

@@ -112,6 +112,7 @@ class _Scorer:
             event_time=event_time,
             phase=phase,
             note=truth.note,
+            requests={name: at for name, at in trace.request_times.items() if at is not None},
         )
 
     def add(self, batch: Sequence[Run]) -> list[ShotResult]:

@@ -1,5 +1,6 @@
 """The result of scoring shots, which the terminal, the JSON and the report all show."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import isnan
 from typing import Any, Literal, NamedTuple
@@ -43,6 +44,7 @@ class ShotResult(NamedTuple):
     event_time: float | None = None  # The moment that `warning_time` is measured to.
     phase: Phase | None = None  # At the event, or in a quiet shot at its alarm.
     note: str | None = None  # Why it was left out, where the outcome does not say it all.
+    requests: Mapping[str, float] = {}  # The time of each model's request, if it made one.
 
     @property
     def is_scored(self) -> bool:
@@ -122,6 +124,7 @@ class Evaluation:
             **{name: len(numbers) for name, numbers in remarks.items()},
             "missed": sum(result.alarm_time is None for result in disruptive),
             "alarms": len(alarmed),
+            "requests": sum(bool(result.requests) for result in self.shots),
             "left_out_alarms": sum(not result.is_scored for result in alarmed),
         }
 
@@ -134,6 +137,7 @@ class Evaluation:
     def _detector(self, name: str) -> dict[str, Any]:
         tally, card = self.tallies[name], self.detectors[name]
         found = {
+            "role": self.outline["detectors"][name].get("role"),
             "blind": int(tally["blind"].sum()),
             "alarms": int(np.isfinite(tally["alarm_time"]).sum()),
             **_with_curves(card),
@@ -147,6 +151,7 @@ class Evaluation:
         second = self.profile_arming
         return {
             "machine": self.outline["machine"],
+            "setup_id": self.outline.get("setup_id") or None,
             "simulated": self.simulated,
             "event": self.event,
             "mitigation_time": self.rule.mitigation_time,

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits
-from rtpredict.analysis.calibration import rounded
+from rtpredict.analysis.conditions import rounded
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.fitted import NAME, score_traces, traces, traces_from
 from rtpredict.analysis.forward import Forward, pooled
