@@ -9,6 +9,7 @@ from typing import Any, Unpack
 import polars as pl
 
 from rtpredict.analysis import calibration
+from rtpredict.analysis.short_shots import suited_to_shots
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import several, verb
 from rtpredict.api.read import Choice, Profile, Source, open_source, profile_of
@@ -126,13 +127,14 @@ def calibrate(
     }
     stated = {field: value for field, value in given.items() if value is not None}
     blank = {"format_version": 1, "name": path.stem if path else UNNAMED, "source": ""}
-    known = blank if machine is None else dict(profile_of(machine))
+    known = blank if machine is None else profile_of(machine).model_dump(exclude_unset=True)
     start = validated(Machine, known | stated, "the profile")
     inputs = [part for _, model in named_models(models) for part in model.scaled_inputs]
     has_window = machine is not None or prediction_time is not None
     archive = open_source(source, start, **choice)
     read = [*archive.paths, *(Path(x) for x in several(models) if isinstance(x, str | Path))]
     with _profile_file(path, force, machine, read) if path else nullcontext() as draft:
+        start = suited_to_shots(archive, start)
         profile = calibration.calibrate(archive, start, inputs, has_window=has_window)
         if path and draft:
             if not force:

@@ -27,20 +27,28 @@ def with_interval(figure: Figure | Difference | None, form: str = ".3f") -> str:
     return f"{figure.value:{form}} [{figure.low:{form}}, {figure.high:{form}}]" if figure else "-"
 
 
-def _seconds(time: float | None) -> str:
-    return "-" if time is None else f"{time:.3f}"
+def _seconds(time: float | None, form: str = ".3f") -> str:
+    return "-" if time is None else f"{time:{form}}"
+
+
+def _time_form(evaluation: Evaluation) -> str:
+    """Enough decimals of a second to tell one frame from the next."""
+    return ".3f" if evaluation.rule.period >= 0.001 else ".4f"
 
 
 def baseline(figure: Figure | None) -> str:
     return _seconds(figure and figure.never_alarm)
 
 
-def _shots(results: Sequence[ShotResult]) -> Rows:
+def _shots(results: Sequence[ShotResult], form: str) -> Rows:
     rows = [
         [
             result.shot,
             result.outcome,
-            *map(_seconds, (result.alarm_time, result.disruption_time, result.warning_time)),
+            *(
+                _seconds(time, form)
+                for time in (result.alarm_time, result.disruption_time, result.warning_time)
+            ),
             result.detector or "-",
             result.cause or "-",
         ]
@@ -58,7 +66,9 @@ def _figures(evaluation: Evaluation, all_figures: bool) -> Rows:
     for name in TITLES if all_figures else MAIN_FIGURES:
         figures = [card.figures.get(name) for card in cards.values()]
         if known := next(filter(None, figures), None):
-            rows.append([TITLES[name], *map(with_interval, figures), baseline(known)])
+            form = _time_form(evaluation) if name.endswith(("_time", "time_error")) else ".3f"
+            cells = [with_interval(figure, form) for figure in figures]
+            rows.append([TITLES[name], *cells, baseline(known)])
     if evaluation.thresholds:
         thresholds = map(evaluation.printed_threshold, cards)
         rows.append([f"Threshold for {evaluation.aim}", *thresholds, "-"])
@@ -179,7 +189,9 @@ def describe(evaluation: Evaluation, all_figures: bool = False) -> list[Block]:
     is_scored = len(evaluation.overall.tally) > 0
     return [
         _heading(evaluation),
-        _shots(evaluation.shots) if len(evaluation.shots) <= MAX_LISTED else "",
+        _shots(evaluation.shots, _time_form(evaluation))
+        if len(evaluation.shots) <= MAX_LISTED
+        else "",
         _figures(evaluation, all_figures) if is_scored else "",
         profile_arming(evaluation),
         _requests(evaluation),

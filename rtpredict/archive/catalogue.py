@@ -233,6 +233,7 @@ class Catalogue:
         """Note what the columns are, and gather the evidence on their units."""
         shots = rows["shot"][bounds[:-1]]
         self.steps += plausibility.usual_steps(rows["shot"], rows["time"])
+        is_small = plausibility.has_small_shots(rows["time"], bounds)
         if "rho" in rows:
             same_slice = (np.diff(rows["time"]) == 0) & (np.diff(rows["shot"]) == 0)
             for role in (rows.keys() & MEASURED.keys()) - {"n_edge", "t_edge"}:
@@ -249,7 +250,8 @@ class Catalogue:
                     self.faults.setdefault(role, f"{table}: {refusal}")
                 elif target:
                     levels = plausibility.levels(rows[role], bounds, target == "W")[used]
-                    self.unit_check.add(table, role, {**base, role: reading}, shots[used], levels)
+                    readings = {**base, role: reading}
+                    self.unit_check.add(table, role, readings, shots[used], levels, is_small)
         for name, values in rows.items():
             if name in self.powers:
                 has = np.logical_or.reduceat(~np.isnan(values), bounds[:-1])

@@ -54,7 +54,10 @@ def check_shots(catalogue: Catalogue, wanted: Collection[int | range], name: str
     if short and min(catalogue.steps, default=np.inf) < catalogue.period / 2:
         length = float(np.median([np.ptp(catalogue.spans[number]) for number in short]))
         period = max((p for p in PERIODS if p <= length / 40), default=PERIODS[0])
-        fix = f"set period = {period:g} in the machine profile, or " * (period < catalogue.period)
+        fix = (
+            f"set period = {period:g} in the machine profile, let `rtpredict calibrate` choose it, "
+            "or "
+        ) * (period < catalogue.period)
         catalogue.warnings[
             f"{name}: the record lasts only about {length * 1e3:.3g} ms in {listed(short)}, which "
             f"is under {FEW_FRAMES} periods of {catalogue.period * 1e3:g} ms and too short for an "

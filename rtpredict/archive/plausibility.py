@@ -26,6 +26,7 @@ _PROFILE_TEMPERATURES = (60, 1e5)  # eV. A whole profile runs hotter than its ed
 _OFFSETS = (50, 500)  # W. A heating system that is off may read this, and no other unit gives it.
 _SLOWEST_STEP = 0.2  # s
 _LONG_SHOT, _LONG_SHOT_STEP = 150, 0.0199  # s. At 50 kHz, a step in ms looks like 50 Hz.
+_SMALL_SHOT = 0.1  # s. No machine reaches a megaampere and loses it again in this time.
 _EVENLY = (np.arange(SAMPLES) + 0.5) / SAMPLES
 
 
@@ -44,6 +45,14 @@ def levels(values: Array, bounds: Array, is_power: bool) -> Array:
         samples.sort()
         unknown |= -samples[:, 1] > samples[:, -2] / 5
     return np.where(unknown, np.nan, np.sort(np.abs(samples))[:, SAMPLES * 9 // 10])
+
+
+def has_small_shots(time: Array, bounds: Array) -> bool:
+    """Whether most records are as short and as finely sampled as only a small machine's are."""
+    lengths, rows = time[bounds[1:] - 1] - time[bounds[:-1]], np.diff(bounds)
+    starts_with_shot = time[bounds[:-1]] < _SMALL_SHOT  # It is no extract from a long shot.
+    small = starts_with_shot & (lengths < _SMALL_SHOT) & (lengths < 0.0005 * rows) & (rows > 30)
+    return bool(small.mean() > 0.5)
 
 
 class _Column(NamedTuple):
@@ -72,7 +81,13 @@ class UnitCheck:
         self._scaled_ohmic = False
 
     def add(
-        self, table: Table, role: str, base: Mapping[str, Reading], shots: Array, found: Array
+        self,
+        table: Table,
+        role: str,
+        base: Mapping[str, Reading],
+        shots: Array,
+        found: Array,
+        is_small: bool,
     ) -> None:
         reading, machine = base[role], self._machine
         like = "p_input" if role in HEATING else "ip" if role == "ip_reference" else role
@@ -81,7 +96,7 @@ class UnitCheck:
         doubtful = _DOUBTFUL_BELOW.get(role, 0)
         if is_profile := "rho" in base or "psi_norm" in base:
             doubtful, high = _PROFILE_TEMPERATURES if role == "t_edge" else (doubtful, high)
-        if not reading.unit and not (machine and like in machine.plausible):
+        if not reading.unit and not is_small and not (machine and like in machine.plausible):
             low = max(low, doubtful)
         self._scaled_ohmic |= role == "p_ohm" and reading.factor != 1
         column = _Column(table.source, str(table), reading, low, high, is_profile, shots, found)

@@ -20,15 +20,14 @@ LIMIT_SHARE = 0.8  # The controller keeps the edge density under this share of i
 TIMEOUT = 10.0  # s to wait for a verdict.
 
 
-def density_to_aim_for(signals: Mapping[str, float], verdict: Verdict) -> float | None:
+def density_to_aim_for(signals: Mapping[str, float | None], verdict: Verdict) -> float | None:
     """The highest line-averaged density to fuel towards, or None if this frame does not tell.
 
     This model's limit is on the edge density, and the gas valve is set by the line average.
     """
     limit = verdict["detectors"][MODEL].get("density_limit")
-    if limit is None or "n_edge" not in signals:
-        return None
-    return LIMIT_SHARE * limit * signals["n_e"] / signals["n_edge"]
+    average, edge = signals.get("n_e"), signals.get("n_edge")
+    return LIMIT_SHARE * limit * average / edge if limit and average and edge else None
 
 
 class Outcome(NamedTuple):

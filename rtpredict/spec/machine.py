@@ -24,7 +24,8 @@ MACHINES = SHIPPED / "machines"
 Geometry = Literal["a_minor", "r_major", "kappa", "bt"]
 Typical = Literal[Geometry, "ip", "n_e", "p_input", "tau_e"]
 
-Period = Annotated[Positive, Field(ge=0.0001, le=0.025)]  # s
+SHORTEST_PERIOD = 0.0001  # s
+Period = Annotated[Positive, Field(ge=SHORTEST_PERIOD, le=0.025)]  # s
 Age = Annotated[Positive, Field(le=5)]  # s
 
 
@@ -113,7 +114,9 @@ class Machine(Spec):
         usual = signal(name)
         low, high = self.plausible.get(name, (usual.low, usual.high))
         interval = self.sample_interval.get(name, 0.0)
-        max_age = self.max_age.get(name, max(usual.max_age, 3 * self.period, 3 * interval))
+        # The usual ages would outlast a small tokamak's shot, so they shrink with its window.
+        shrink = min(self.prediction_time / 0.1, 1.0) if self.period < 0.001 else 1.0
+        max_age = self.max_age.get(name, max(shrink * usual.max_age, 3 * self.period, 3 * interval))
         steady = usual.steady or name in self.steady
         return usual._replace(low=low, high=high, max_age=max_age, interval=interval, steady=steady)
 
