@@ -7,7 +7,7 @@ import numpy as np
 
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.scoring.timeline import Flags, Timeline
-from rtpredict.engine.samples import FILLS
+from rtpredict.engine.samples import FILLS, HUGE
 from rtpredict.spec.conditions import RATE_TOLERANCE, Conditions, FittedSignal
 from rtpredict.spec.messages import UNSAID
 from rtpredict.spec.quantities import ingredients, signals_behind
@@ -31,7 +31,7 @@ class _Samples(NamedTuple):
 
     values: Floats
     time: Floats  # s, on a clock that leaves a long break between shots.
-    near_event: Flags
+    near_event: Flags  # Within the prediction time of it.
 
 
 def _thinned(examples: Examples) -> tuple[Examples, Timeline]:
@@ -47,7 +47,7 @@ def _samples(examples: Examples, line: Timeline, name: str) -> _Samples:
     kept = line.watched & ~np.isin(values, FILLS)
     if known.signless or known.shot_sign:
         values = np.abs(values)
-    kept &= (values >= known.low) & (values <= known.high) & (np.abs(values) < 9.9e29)
+    kept &= (values >= known.low) & (values <= known.high) & (np.abs(values) <= HUGE)
     clock = line.time + line.spread(np.arange(len(shots)) * 1e4)
     return _Samples(values[kept], clock[kept], ~line.early[kept])
 
@@ -72,12 +72,13 @@ def _interval(samples: _Samples, known: Signal, period: float) -> float:
 
 def _usual(samples: _Samples, known: Signal) -> tuple[float, float]:
     """Outliers are left out, but not the values that come before a disruption."""
-    low, middle, high = np.percentile(samples.values, [0.5, 50, 99.5])
+    least, low, middle, large, high = np.percentile(samples.values, [0.1, 2, 50, 98, 99.5])
     if samples.near_event.any():
-        lowest, highest = np.percentile(samples.values[samples.near_event], [2, 98])
+        lowest, highest = np.percentile(samples.values[samples.near_event], [5, 98])
         low, high = min(low, lowest), max(high, highest)
     if low > 0 and (known.low > 0 or low > NEAR_ZERO * middle):
-        low, high = low / MARGIN, high * MARGIN
+        # Rare low values are taken in, as far as a slip by a factor of 100 would still show.
+        low, high = min(low / MARGIN, max(least / MARGIN, large / 100)), high * MARGIN
     elif high < 0 and high < NEAR_ZERO * middle:
         low, high = low * MARGIN, high / MARGIN
     elif size := (MARGIN - 1) * max(high - low, abs(high), abs(low)):

@@ -16,6 +16,7 @@ from rtpredict.analysis.scoring.metrics import TITLES
 from rtpredict.analysis.studies.result import Study
 from rtpredict.analysis.validation import Folds, OtherShots
 from rtpredict.api.display import Block, Result
+from rtpredict.api.faults import FAULT_KEYWORDS, FaultResult, faults
 from rtpredict.api.keywords import Numbers, numbers_in, require_choice, verb
 from rtpredict.api.read import Profile, Source, open_source, profile_of
 from rtpredict.api.recipes import Offer, recipe_of
@@ -135,7 +136,7 @@ def study(
     source: Source,
     kind: str = "folds",
     *,
-    machine: Profile,
+    machine: Profile | None = None,
     values: Numbers = None,
     folds: int | None = None,
     steps: int | None = None,
@@ -146,13 +147,21 @@ def study(
     report: str | Path | None = None,
     force: bool = False,
     **keywords: Any,
-) -> StudyResult:
+) -> StudyResult | FaultResult:
     """Run one of the scans and comparisons of `rtpredict study`, on held-out shots.
 
     `kind` and the keywords are those of the command. The result has a Polars `table`. Without
     `jobs`, `joblib.parallel_config` decides where the fits run.
     """
-    require_choice("kind", kind, DESIGNS)
+    require_choice("kind", kind, [*DESIGNS, "faults"])
+    if kind == "faults":  # It fits nothing, and so has keywords of its own.
+        fitting = {"values": values, "folds": folds, "steps": steps, "block": block, "test": test}
+        given = {name: value for name, value in (fitting | keywords).items() if value}
+        if idle := [name for name in given if name not in FAULT_KEYWORDS]:
+            raise InputError(f"study faults has no use for {option(idle[0])}; leave it out")
+        return faults(source, machine, report=report, force=force, **given)
+    if machine is None:
+        raise InputError(f"study {kind} needs a machine: give {option('machine')}")
     design, choice = DESIGNS[kind], split_choice(keywords)
     splitting = {"folds": folds, "block": block, "test": test, "test_machine": test_machine}
     _check_keywords(kind, keywords | splitting | {"values": values, "steps": steps})

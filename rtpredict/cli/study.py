@@ -22,6 +22,7 @@ Kind = Literal[
     "transfer",
     "time-ratio",
     "boundaries",
+    "faults",
 ]
 
 
@@ -30,7 +31,14 @@ def study(
     context: typer.Context,
     kind: Annotated[Kind, Argument(metavar="STUDY", help="One of those above.")],
     archive: archives.Archives,
-    machine: recipes.Machine,
+    machine: options.Machine = None,
+    model: options.Model = None,
+    threshold: options.Threshold = None,
+    config: options.Config = None,
+    group: Annotated[
+        list[str] | None,
+        Option(metavar="A,B,...", help="For faults: signals that fail together. Repeatable."),
+    ] = None,
     values: Annotated[str | None, Option(metavar="X,Y,...", help="What a scan tries.")] = None,
     folds: Annotated[
         int | None,
@@ -91,7 +99,9 @@ def study(
     transfer       It, on another machine
     time-ratio     The same, against the ratio of the machines' times
     boundaries     Maris's table of density-limit predictors
+    faults         What each fault of each sensor costs a --model
     """
     from rtpredict.api.study import study
 
-    show(study(archive, **keywords(context, jobs=jobs or -1)), as_json)
+    thresholds = options.settings_from(context, use_file=False).threshold or None
+    show(study(archive, **keywords(context, jobs=jobs or -1, thresholds=thresholds)), as_json)

@@ -24,20 +24,27 @@ def start(memory: Record) -> None:
 
 
 @kernel
+def had_current(program: Program, state: State) -> bool:
+    """Whether the current was enough to arm when the rule last saw it."""
+    memory = state.arming[0]
+    return bool(memory.low_samples == 0 and memory.level_current >= program.settings[0].min_current)
+
+
+@kernel
 def _reading(program: Program, state: State, index: int, armed: bool, time: float) -> float:
     """The size of this frame's number, since zero is too low and not missing. NaN for none.
 
-    A signal that vanishes from one sample to the next, while the others still show a plasma, is
-    lost. It must not disarm.
+    A signal that vanishes from one sample to the next is lost, and must not disarm, for as long as
+    the others show a plasma. No measurement is exactly zero, so that is lost for a while anyway.
     """
     channel, held = program.channels[index], state.channels[index]
     number: float = state.frame[0].samples[channel.source]
     repeats = not held.fresh and isnan(held.rejected)
     if is_fill(number) or not abs(number) <= channel.high or repeats:
         return nan
-    if armed and abs(number) < SLIP * held.level and not channel.steady:
+    if (armed or had_current(program, state)) and abs(number) < SLIP * held.level:
         seen, unseen = plasma_votes(program, state, time)
-        if seen >= unseen:
+        if not channel.steady and (seen >= unseen or (number == 0 and time - held.time < LOW_TIME)):
             return nan
     return abs(number)
 
@@ -110,6 +117,8 @@ def shows_no_plasma(program: Program, state: State, time: float) -> bool:
     settings = program.settings[0]
     ip = state.channels[settings.current_channel]
     seen, unseen = plasma_votes(program, state, time)
+    if had_current(program, state):
+        return False
     if not ip.sent:
         return seen < unseen
     if seen == unseen == 0 and abs(ip.rejected) > 0:

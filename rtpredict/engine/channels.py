@@ -22,9 +22,10 @@ def median(first: float, second: float, third: float) -> float:
 @kernel
 def forget(channel: Record, held: Record, period: float) -> None:
     held.sent = held.outside = held.changing = held.sign_is_settled = False
-    held.count, held.opposite, held.sign = 0, 0, 1.0
+    held.count = held.opposite = held.tiny = held.smooth = 0
+    held.sign = 1.0
     held.rejected = held.time = held.step = held.unclipped = held.level = nan
-    held.sent_time = held.plausible_time = held.changed_time = -inf
+    held.sent_time = held.plasma_time = held.changed_time = held.peak = -inf
     held.change_step, held.interval = inf, max(channel.interval, period)
     held.rhythm = channel.interval - period / 2
 
@@ -49,7 +50,7 @@ def learn_rate(channel: Record, held: Record, sample: float, time: float, period
         held.changing |= regular
         held.rhythm = max(channel.interval, seen) - period / 2
         held.changed_time, held.change_step = time, step
-    held.unclipped = sample
+    held.unclipped, held.peak = sample, max(held.peak, channel.danger * sample)
     seen = min(time - held.time, held.step) if held.count >= 2 else 0.0
     held.interval = max(seen, held.rhythm + period / 2, period)
     return bool(changed)

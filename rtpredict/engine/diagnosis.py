@@ -80,6 +80,8 @@ class Diagnosis:
         size = abs(number) if channel.signless else number
         if not channel.usual_low <= size <= channel.usual_high:
             return f"implausible: {_outside(name, number, channel.usual_low, channel.usual_high)}"
+        if held.tiny:
+            return f"implausible: {number:.3g} is far smaller than the model knows it"
         return f"implausible: {number:.3g} after {held.level:.3g}, as from a failed fit or a unit"
 
     def _signal_faults(self, users: int) -> list[str]:

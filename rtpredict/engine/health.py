@@ -14,9 +14,19 @@ FROZEN_TIME = 0.5  # s in which no signal at all changes.
 
 
 @kernel
+def _is_frozen(channel: Record, held: Record) -> bool:
+    """Exactly 0 is rightly constant: a beam that is off, or a mode that is not there."""
+    if not held.time - held.changed_time > channel.max_age:
+        return False
+    return bool(held.changing and not channel.steady and held.newest != 0)
+
+
+@kernel
 def status(channel: Record, held: Record, time: float, period: float) -> int:
     if not held.sent:
         return ABSENT if isnan(channel.constant) else GOOD
+    if held.count < MIN_SAMPLES and held.sent_time == time and _is_frozen(channel, held):
+        return FROZEN
     late = time - held.time > LATE_INTERVALS * held.interval + 0.5 * period
     if held.count == 0 or (late and held.count >= MIN_SAMPLES):
         return STALE if isnan(held.rejected) else IMPLAUSIBLE
@@ -24,9 +34,14 @@ def status(channel: Record, held: Record, time: float, period: float) -> int:
         return STARTING
     if held.outside:
         return IMPLAUSIBLE
-    # Exactly 0 is rightly constant: a beam that is off, or a mode that is not there.
-    may_freeze = held.changing and not channel.steady and held.newest != 0
-    return FROZEN if may_freeze and held.time - held.changed_time > channel.max_age else GOOD
+    return FROZEN if _is_frozen(channel, held) else GOOD
+
+
+@kernel
+def is_dead(channel: Record, held: Record) -> bool:
+    """Whether a frozen signal is known to be wrong. One at its peak may be saturated."""
+    saturated = channel.danger * held.unclipped >= held.peak
+    return bool(held.time - held.changed_time > channel.dead_after and not saturated)
 
 
 @kernel
@@ -63,7 +78,7 @@ def plasma_votes(program: Program, state: State, time: float) -> tuple[int, int]
     for index in range(program.settings[0].signal_channels):
         channel, held = program.channels[index], state.channels[index]
         if channel.first and channel.needs_plasma and held.sent:
-            shows = time - held.plausible_time <= (LATE_INTERVALS + 0.5) * held.interval
+            shows = time - held.plasma_time <= (LATE_INTERVALS + 0.5) * held.interval
             seen, unseen = seen + shows, unseen + (not shows)
     return seen, unseen
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from rtpredict.engine.features import FORMULAS
 from rtpredict.engine.program import FOR_ARMING, MAX_ARGUMENTS, TIME_SLACK
-from rtpredict.engine.samples import MAX_JUMP, SLIP
+from rtpredict.engine.samples import HUGE, MAX_JUMP, SLIP
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.model import Model
@@ -20,24 +20,29 @@ from rtpredict.spec.signals import FURTHER_SIGNAL, Signal
 Fields = dict[str, Any]
 
 FITTED_SLIP = 1 / 50  # It shows a percentage that has become a fraction.
+SATURATION = 5.0  # Times the top of its usual range, to which a signal may jump towards danger.
+DEAD_AFTER = 2.0  # Maximum ages. A fitted model knows that its signals never stand still so long.
 
 
 def _limits(known: Signal) -> Fields:
     """The fields of a channel that say which numbers are samples."""
+    known = known._replace(low=max(known.low, -HUGE), high=min(known.high, HUGE))
     usual_low, usual_high = max(known.low, known.usual[0]), min(known.high, known.usual[1])
     fitted = known.usual != FURTHER_SIGNAL.usual
     slip = 0.0
     if usual_low > 0 and known.danger != "low":
         slip = FITTED_SLIP if fitted and not known.dips else SLIP
-    flags = ("signless", "shot_sign", "dips", "steady", "never_zero", "needs_plasma")
-    return {name: getattr(known, name) for name in (*flags, "low", "high", "interval")} | {
+    copied = ("signless", "shot_sign", "dips", "steady", "never_zero", "needs_plasma", "least_size")
+    return {name: getattr(known, name) for name in (*copied, "low", "high", "interval")} | {
         "usual_low": usual_low,
         "usual_high": usual_high,
         "floor": min(known.low, 0.0) if known.danger == "low" else known.low,
         "ceiling": math.inf if known.danger == "high" else known.high,
         "max_fall": SLIP if known.danger == "low" else 1 / MAX_JUMP,
-        "always_reaches": MAX_JUMP * usual_high if fitted and known.danger == "high" else 0.0,
+        "always_reaches": SATURATION * usual_high if fitted and known.danger == "high" else 0.0,
         "slip": slip,
+        "dead_after": DEAD_AFTER * known.max_age if fitted else math.inf,
+        "danger": -1.0 if known.danger == "low" else 1.0,
     }
 
 

@@ -14,13 +14,15 @@ LATE_INTERVALS = 3  # A signal is stale once its newest sample is older than thi
 MAX_JUMP = 30.0  # A signal that leaves its usual range by a greater factor has changed its unit.
 SLIP = 1 / 500  # The same for a signal that stays in its range, or leaves it towards danger.
 DIP = 0.5  # A fall to under this share of the value is a dip.
-FILLS = (-999.0, -9999.0, -99999.0)  # And any number of 1e30 or more.
+SMOOTH = 0.3  # The share of its value by which a smooth signal changes at most.
+FILLS = (-999.0, -9999.0, -99999.0)
+HUGE = 9.9e29  # Any larger number is a fill too. It is under 1e30 in float32.
 
 
 @kernel
 def is_fill(number: float) -> bool:
     """The numbers that programs write where a measurement or a fit has failed."""
-    return number in FILLS or abs(number) >= 9.9e29
+    return number in FILLS or abs(number) > HUGE
 
 
 @kernel
@@ -46,29 +48,45 @@ def _runs_off_its_range(channel: Record, held: Record, sample: float) -> bool:
 
 
 @kernel
+def _note_plasma(held: Record, sample: float, before: float, time: float) -> None:
+    """With no plasma a diagnostic gives noise or zeros. A smooth signal is in the wrong unit."""
+    smooth = abs(sample - abs(before)) < SMOOTH * sample
+    held.smooth = held.smooth + 1 if smooth else 0
+    if held.smooth >= 2:
+        held.plasma_time = time
+
+
+@kernel
 def checked(channel: Record, held: Record, number: float, time: float, armed: bool) -> float:
     """The new sample, or NaN if the number is none, is wrong, or only repeats the last sample."""
     if not isfinite(number):
         return nan
+    before = held.rejected
     held.sent, held.sent_time, held.rejected = True, time, number
-    if is_fill(number) or (number == 0 and channel.never_zero and held.changing):
+    if number <= 0 and (number in FILLS or (number == 0 and channel.never_zero and held.changing)):
         return nan
     sample = abs(number) if channel.signless else number
     if channel.shot_sign:
         sample = _with_shot_sign(channel, held, number, armed)
-    if channel.low <= sample <= channel.high:
-        held.plausible_time = time
     usual = channel.usual_low <= sample <= channel.usual_high
-    if armed and 0 < sample < channel.slip * held.level:
+    if usual or channel.low <= sample <= channel.high:
+        held.plasma_time = time
+    elif is_fill(number):
+        return nan
+    else:
+        _note_plasma(held, sample, before, time)
+    if sample < channel.slip * held.level and armed and sample > 0:
         return nan
     if not usual and not _runs_off_its_range(channel, held, sample):
         return nan
     held.rejected, age = nan, time - held.time
-    if held.count and sample == held.unclipped and age < held.rhythm:
+    if sample == held.unclipped and held.count and age < held.rhythm:
         return nan
     if channel.dips and held.count >= MIN_SAMPLES and sample < DIP * held.confirmed:
         may_wait = min((LATE_INTERVALS + 0.5) * held.interval, channel.max_age - held.interval)
         if age <= may_wait:
             return nan
-    held.outside = not usual
+    if channel.least_size > 0:
+        held.tiny = held.tiny + 1 if 0 < abs(sample) < channel.least_size else 0
+    held.outside = not usual or held.tiny > MIN_SAMPLES
     return sample

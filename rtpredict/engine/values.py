@@ -8,7 +8,7 @@ from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import Program
 from rtpredict.engine.samples import checked
 from rtpredict.engine.state import State
-from rtpredict.spec.messages import GOOD
+from rtpredict.spec.messages import FROZEN, GOOD
 
 
 @kernel
@@ -34,6 +34,8 @@ def _take_signals(program: Program, state: State, time: float, armed: bool) -> N
         status = held.status = health.status(channel, held, time, period)
         if status != GOOD:
             doubted |= channel.users
+            if status == FROZEN and health.is_dead(channel, held):
+                state.values[channel.slot], held.count = nan, 0
         if status != GOOD or channel.first:
             verdict.signal_status[channel.source] = status
     state.health[0].doubted = doubted

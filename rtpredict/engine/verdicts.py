@@ -84,6 +84,20 @@ def _reason(program: Program, state: State, blind: int, no_plasma: bool) -> int:
 
 
 @kernel
+def _may_fail_to_arm(program: Program, state: State, reason: int, no_plasma: bool) -> bool:
+    """Whether a plasma that should be armed may be going unseen, so that `idle` would be untrue."""
+    if no_plasma or state.frame[0].armed == 0:
+        return False
+    if reason in (messages.TWO_SOURCES, messages.WRONG_RATE, messages.BEHIND):
+        return True
+    ip = state.channels[program.settings[0].current_channel]
+    lost = ip.status != messages.GOOD and arming.had_current(program, state)
+    return bool(
+        lost and state.health[0].doubted & FOR_ARMING and arming.is_deciding(program, state)
+    )
+
+
+@kernel
 def answer_frame(program: Program, state: State) -> None:
     verdict, armed = state.verdict[0], is_armed(state.shot[0].phase)
     level, blind = OK, 0
@@ -103,9 +117,7 @@ def answer_frame(program: Program, state: State) -> None:
     if armed:
         level = INVALID if reason else level
     else:
-        # With these faults the profile's rule may fail to arm, so `idle` would be no true answer.
-        timing = reason in (messages.TWO_SOURCES, messages.WRONG_RATE, messages.BEHIND)
-        level = INVALID if timing and state.frame[0].armed != 0 and not no_plasma else IDLE
+        level = INVALID if reason and _may_fail_to_arm(program, state, reason, no_plasma) else IDLE
     _stamp(state, False, 0.0)
     _write_shared(state, level, reason)
 

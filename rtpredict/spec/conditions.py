@@ -17,7 +17,7 @@ class FittedSignal(Spec):
     interval: Age  # s between samples.
     calm: Number  # The median, far from any disruption.
     steady: bool = False  # It often stopped changing, so it is never frozen.
-    never_zero: bool = False
+    never_zero: bool = False  # Its range takes in zero, but it never was exactly that.
 
 
 class Conditions(Spec):
@@ -61,8 +61,12 @@ class Conditions(Spec):
         known, fitted = amended.signal(name), self.signals.get(name)
         if fitted is None:
             return known
-        steady = known.steady or fitted.steady
-        return known._replace(usual=fitted.usual, steady=steady, never_zero=fitted.never_zero)
+        return known._replace(
+            usual=fitted.usual,
+            steady=known.steady or fitted.steady,
+            never_zero=fitted.never_zero,
+            least_size=abs(fitted.calm) / 100 if fitted.never_zero else 0.0,
+        )
 
     def cautions(self, machine: Machine) -> list[str]:
         """How the frames of this profile differ. Each sentence goes on from the model's name."""

@@ -27,6 +27,7 @@ class Signal(NamedTuple):
     # The profile or a fitted model gives the rest.
     interval: float = 0.0  # s between its samples, or 0 if that is not stated.
     usual: tuple[float, float] = (-inf, inf)  # The sizes that a model knows from its training.
+    least_size: float = 0.0  # Several samples in a row that are smaller are in another unit.
     never_zero: bool = False  # Once it has been changing, exactly 0 marks a failed measurement.
 
 

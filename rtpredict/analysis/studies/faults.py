@@ -1,0 +1,169 @@
+"""What each fault of each sensor costs a set-up, against its clean run on the same shots."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import inf, isinf
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from rtpredict.analysis.running import run_shots
+from rtpredict.analysis.scoring.rule import SLACK, Rule
+from rtpredict.analysis.studies.sensor_faults import FAULTS, GROUPS, Fault, Stretch
+from rtpredict.engine import Engine
+from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.messages import INVALID, UNSAID
+from rtpredict.spec.setup import Setup
+from rtpredict.spec.shot import Shot
+
+LEAD = 1.2  # Prediction times before the disruption, at which a lasting fault begins.
+MAX_FRAMES = 60_000  # Shots beyond this are thinned evenly, since each is run hundreds of times.
+
+
+class _Case(NamedTuple):
+    """A shot that the clean run gets right. Its times are in seconds."""
+
+    shot: Shot
+    deadline: float  # For an alarm in time. Infinite in a quiet shot.
+    starts: dict[str, float]  # By `Fault.start`.
+
+
+class Cost(NamedTuple):
+    """Of one fault in one signal or group. Each is a number of shots."""
+
+    kind: str
+    detail: str
+    target: str
+    silent_misses: int  # No alarm in time, and no `invalid` in time to say so.
+    invalid_misses: int
+    false_alarms: int
+
+
+@dataclass(frozen=True)
+class FaultStudy:
+    setup: Setup
+    simulated: bool
+    arming: str  # In words.
+    shots: int
+    armed_frames: int  # Of the clean run, up to each disruption.
+    invalid_frames: int  # Of those.
+    caught: int  # The disruptions and the quiet shots into which the faults were put.
+    quiet: int
+    thinned: bool
+    targets: dict[str, list[str]]  # The signals of each.
+    costs: list[Cost]
+
+    @property
+    def description(self) -> str:
+        models = ", ".join(each.name for each in self.setup.detectors if not each.advisory)
+        kind, sample = "simulated " * self.simulated, "a sample of " * self.thinned
+        return (
+            f"{models} under sensor faults, on {self.shots} {kind}shots of "
+            f"{self.setup.machine.name}, armed {self.arming}.\nWith no fault, "
+            f"{self.invalid_frames / self.armed_frames:.1%} of the armed frames are invalid. The "
+            f"faults were put into {sample}the shots that it then gets right: {self.caught} "
+            f"disruptions that it catches in time, and {self.quiet} quiet shots."
+        )
+
+
+def _spoiled(case: _Case, fault: Fault, names: Sequence[str], prediction_time: float) -> Shot:
+    shot, start = case.shot, case.starts[fault.start]
+    signals, first = dict(shot.signals), int(shot.time.searchsorted(start - SLACK))
+    for name in names:
+        rows = first + np.flatnonzero(np.isfinite(signals[name][first:]))
+        if len(rows):
+            values = signals[name] = signals[name].copy()
+            progress = (shot.time[rows] - shot.time[first]) / prediction_time
+            values[rows] = fault.spoil(Stretch(name, values[rows], progress))
+    return replace(shot, signals=signals)
+
+
+def _cost(engine: Engine, cases: Sequence[_Case], fault: Fault, names: Sequence[str]) -> list[int]:
+    silent = announced = false_alarms = 0
+    for case in cases:
+        present = [name for name in names if name in case.shot.signals]
+        trace = engine.run(_spoiled(case, fault, present, engine.setup.machine.prediction_time))
+        if isinf(case.deadline):
+            false_alarms += trace.alarm_time is not None
+        elif trace.alarm_time is None or trace.alarm_time > case.deadline:
+            # Every shot is `invalid` as its signals start, so only the end of the shot counts.
+            since = max(case.starts[fault.start], case.starts["lasting"]) - SLACK
+            rows = np.flatnonzero((trace.time >= since) & (trace.time <= case.deadline))
+            # A shot that a fault keeps from arming is `idle`, but is not ready at any time.
+            said = INVALID in trace.state[rows] or bool(len(rows) and trace.reason[rows].all())
+            silent, announced = silent + (not said), announced + said
+    return [silent, announced, false_alarms]
+
+
+def _targets(
+    setup: Setup, shots: Sequence[Shot], groups: Mapping[str, Sequence[str]]
+) -> dict[str, list[str]]:
+    """Each signal that decides the alarm, each group of them, and all the signals at once."""
+    outline = setup.outline()
+    tripping = [each for each in outline["detectors"].values() if not each["advisory"]]
+    needed = [name for detector in tripping for name in detector["signals"]]
+    if any((shot.armed == UNSAID).any() for shot in shots):
+        needed += outline["arming_signals"]
+    sent = list(dict.fromkeys(name for shot in shots for name in shot.signals))
+    targets = {name: [name] for name in needed if name in sent}
+    for title, names in GROUPS.items():
+        if len({*names} & {*needed}) > 1:
+            targets[title] = [name for name in names if name in sent]
+    for title, listed in groups.items():
+        if unknown := [name for name in listed if name not in sent]:
+            raise InputError(
+                f"{option('group')}: {unknown[0]} plays no part here; choose from {', '.join(sent)}"
+            )
+        targets[title] = list(listed)
+    return targets | {"all signals": sent}
+
+
+def study_faults(
+    setup: Setup, shots: Iterable[Shot], groups: Mapping[str, Sequence[str]] | None = None
+) -> FaultStudy:
+    """`groups` names further sets of signals that fail together."""
+    rule, cases = Rule.of(setup.outline()), []
+    count = armed_frames = invalid_frames = 0
+    for shot, trace in run_shots(setup, shots):
+        truth, alarm, count = rule.truth(shot, trace.armed), trace.alarm_time, count + 1
+        watched = trace.armed & (trace.time < truth.event_time + SLACK)
+        armed_frames += int(watched.sum())
+        invalid_frames += int((watched & (trace.state == INVALID)).sum())
+        if truth.left_out:
+            continue
+        deadline = truth.event_time - rule.mitigation_time + SLACK
+        if truth.event and alarm is not None and alarm <= deadline:
+            lasting, glitch = truth.event_time - LEAD * rule.prediction_time, alarm - rule.period
+        elif not truth.event and alarm is None:
+            lasting = glitch = float(np.median(trace.time[watched]))
+        else:
+            continue
+        cases.append(_Case(shot, deadline, {"lasting": lasting, "alarm": glitch, "shot": -inf}))
+    if not cases:
+        raise InputError(
+            f"these models get none of the {count} shots right with no fault, so a fault has "
+            f"nothing to spoil; see why with `rtpredict evaluate`"
+        )
+    stride = sum(len(case.shot.time) for case in cases) // MAX_FRAMES + 1
+    caught, quiet = ([c for c in cases if isinf(c.deadline) == is_quiet] for is_quiet in (0, 1))
+    cases = caught[::stride] + quiet[::stride]
+    engine, targets = Engine(setup), _targets(setup, [case.shot for case in cases], groups or {})
+    said = any((case.shot.armed != UNSAID).any() for case in cases)
+    trials = [(fault, target) for fault in FAULTS for target in targets]
+    return FaultStudy(
+        setup=setup,
+        simulated=any(case.shot.simulated for case in cases),
+        arming="by the archive's column" if said else str(setup.machine.arming),
+        shots=count,
+        armed_frames=armed_frames,
+        invalid_frames=invalid_frames,
+        caught=len(caught[::stride]),
+        quiet=len(quiet[::stride]),
+        thinned=stride > 1,
+        targets=targets,
+        costs=[
+            Cost(fault.kind, fault.detail, target, *_cost(engine, cases, fault, targets[target]))
+            for fault, target in tqdm(trials, "Faults", leave=False, delay=1, disable=None)
+        ],
+    )
