@@ -15,7 +15,7 @@ Array = NDArray[Any]
 MISSING = {"", "-", "--", "na", "n/a", "<na>", "nan", "null", "none", "#n/a"}
 _TRUTH = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 _BOOLEANS = {"true": 1.0, "True": 1.0, "false": 0.0, "False": 0.0}
-_PADDING = ' \t\xa0"'
+_PADDING = ' \t\xa0\0"'
 
 
 class Flaw(NamedTuple):

@@ -133,7 +133,7 @@ def settle(
     every = pl.concat([pl.DataFrame(schema=_STATEMENT), *said], how="diagonal")
     stated = sorted(every["cause"].unique().drop_nulls(), reverse=True)
     spellings = {
-        cause_key(cause): " ".join(cause.split()) for cause in stated
+        cause_key(cause): unicodedata.normalize("NFC", " ".join(cause.split())) for cause in stated
     }  # One for each cause.
     named = {cause: spellings[cause_key(cause)] for cause in stated if key(cause) not in _NO_CAUSE}
     cause = pl.col("cause").replace_strict(named, default=None, return_dtype=pl.String)

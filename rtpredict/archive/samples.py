@@ -79,6 +79,7 @@ def _check(table: Table, piece: Piece, base: Mapping[str, Reading], rows: Rows) 
 
 
 def _refusal(table: Table, column: str, flaw: Flaw) -> InputError:
+    column = f"column {column}" if column.isdigit() else column
     if flaw.row is None:
         fix = "give it as plain numbers, with times in seconds of the shot"
         if flaw.cell == "arrays":

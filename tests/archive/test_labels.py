@@ -41,6 +41,8 @@ def test_a_list_of_causes_keeps_the_times(four):
 def test_spellings_of_one_cause_are_one(four):
     found = listed(four, "shot,t_dis,cause\n1,0.3,Locked\xa0 mode\n2,0.3,locked_mode\n")
     assert found[1] == found[2] == Label(0.3, "Locked mode")
+    found = listed(four, "shot,t_dis,cause\n1,0.3,Impurete\u0301\0\n")
+    assert found[1] == Label(0.3, "Impuret\xe9")
 
 
 def test_a_disruption_at_an_unknown_time_is_not_clean(four, caplog):

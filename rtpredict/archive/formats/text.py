@@ -124,6 +124,11 @@ def _by_position(source: Source, lines: list[str], role: str, column_map: Column
     separator = _separator_of("".join(lines[at] for at in rows[:1]))
     cells = [_split(lines[at], separator) for at in rows]
     headings = [Heading(str(n + 1)) for n in range(max(map(len, cells), default=0))]
+    for at in reversed(plain[: plain.index(rows[0])] if rows else ()):
+        above = _split(lines[at], separator)
+        if len(above) != len(headings) or not any(map(_NUMBER.fullmatch, above)):
+            break
+        rows.insert(0, at)  # It is a row whose first cell is no number, and not a title.
     if any(column_map.role_at(source, each) == role for each in headings):
         return Layout(headings, separator, rows[0])
     if not rows or rows[0] != plain[0]:
@@ -153,7 +158,7 @@ def read(source: Source, column_map: ColumnMap) -> Iterator[Table]:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         lines = list(islice(iter(lambda: file.readline(MAX_LINE), ""), HEAD_LINES))
-    if any("\0" in line for line in lines[:2]):
+    if any(2 * line.count("\0") >= len(line) - 3 > 0 for line in lines[:2]):
         raise InputError(f"{source}: not UTF-8 text; save it as CSV, in UTF-8")
     if found := _header(lines, role, column_map):
         layout = _under_header(lines, *found, column_map)

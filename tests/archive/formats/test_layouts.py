@@ -45,6 +45,11 @@ def test_the_advice_on_a_file_with_no_header_works(delimiter, tmp_path):
     np.testing.assert_array_equal([shot.time, shot.signals["ip"]], NUMBERS[:30, 1:3].T)
 
 
+def test_a_bad_first_row_is_no_title(tmp_path):
+    path = saved(tmp_path, "The current\nabout 0,8e5\n0.01,8e5\n")
+    refusal(path, "line 2: column 1 is 'about 0'", columns=["time=1", "ip=2"])
+
+
 def test_a_file_for_each_signal_by_position(tmp_path):
     for number in (40111, 40112):
         saved(tmp_path, "0,800\n10,810\n", f"{number}/Ip.csv")
