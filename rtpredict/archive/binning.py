@@ -62,7 +62,8 @@ def _refuse_rivals(source: str, name: str, shot: Array, time: Array, values: Arr
         raise InputError(
             f"{source}: shot {shot[at]} has two values of {name} at {time[at]:g} s. Remove one; or "
             "if the rows are of different shots or radii, name that column, as in "
-            f"{option('column', 'shot=COLUMN')} or {option('column', 'rho=COLUMN')}"
+            f"{option('column', 'shot=COLUMN')} or {option('column', 'rho=COLUMN')}. If they are "
+            "of different signals, give each signal a column"
         )
 
 

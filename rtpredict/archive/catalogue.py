@@ -168,8 +168,9 @@ class Catalogue:
     def _add_table(self, table: Table) -> Iterator[int]:
         plan = self._planner.plan(table)
         if "time" not in plan.bases[0]:
+            listed = ", ".join(each.name for each in table.headings[:30]) or "no columns"
             raise InputError(
-                f"{table}: no time column among {', '.join(h.name for h in table.headings[:30])}; "
+                f"{table}: no time column among {listed}; "
                 f"add one, or name it with {option('column', 'time=COLUMN')}"
             )
         number, origin = (0, None) if "shot" in plan.bases[0] else self._shot_of(table)
@@ -199,8 +200,8 @@ class Catalogue:
         for name, reason in refused.items():
             self._refuse(table, name, reason)
         if "shot" not in rows:
-            if not {"rho", "psi_norm"} & base.keys():
-                check_one_shot(table, piece, base, rows)
+            if "rho" not in rows and (doubt := check_one_shot(table, piece, base, rows)):
+                self.warnings[doubt] = None
             rows["shot"] = np.full(len(rows["time"]), number)
         if "cause" in base:
             words = piece.cells[:, base["cause"].position]

@@ -32,7 +32,8 @@ def _word(cell: str) -> float | None:
         return _TRUTH[word]
     if "_" in word:
         raise ValueError(cell)
-    return float(word.replace("d", "e"))  # Fortran's 1.0D+06.
+    # A shot may be written #30420, and Fortran writes 1.0D+06.
+    return float(word.removeprefix("#").replace("d", "e"))
 
 
 def _parse(cells: pl.Series, decimal_comma: bool) -> pl.Series | int:

@@ -1,6 +1,7 @@
 """Which column of a table is taken as what, in which unit, and against which time."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -97,7 +98,9 @@ class _Draft:
         if len(repeats) > 1:  # Each serves the columns on its right. pandas numbers them.
             for at in range(repeats[1], len(columns)):
                 clocks[at] = max(clock for clock in repeats if clock <= at)
-        if source.is_shot_list or columns[0].known_as == "time":  # Its reader has chosen one.
+        if source.is_shot_list or any(
+            column.known_as == "time" for column in columns
+        ):  # Its reader has chosen one.
             return {}
         has_time = any(claim and claim.role == "time" for claim in claims)
         links = []
@@ -150,6 +153,7 @@ class _Draft:
     def _further(self, rivals: Mapping[str, list[int]]) -> dict[str, int]:
         """Columns with no role, and those that lost one, are further signals."""
         losers = {at for role, columns in rivals.items() if role in MEASURED for at in columns[1:]}
+        namesakes = Counter(column.name for column in self._columns)
         found: dict[str, int] = {}
         for at, column in enumerate(self._columns):
             if (self._claims[at] and at not in losers) or at in self._clocks.values():
@@ -160,7 +164,7 @@ class _Draft:
             )
             if _BOOKKEEPING.fullmatch(key(name)):
                 continue
-            if column.group and (names.claim(name) or name in found):
+            if column.group and (names.claim(name) or namesakes[column.name] > 1):
                 name = path
             try:
                 if self._is_profile:

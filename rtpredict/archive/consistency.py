@@ -12,6 +12,7 @@ from rtpredict.archive.formats.table import Unread
 from rtpredict.archive.names import AUXILIARY, MEASURED, PLACES, ROLES, key
 from rtpredict.archive.plausibility import listed
 from rtpredict.archive.rows import Block
+from rtpredict.archive.units import COMMON
 from rtpredict.spec.errors import InputError, option
 
 MAX_SHOT_TIME = 4000  # s
@@ -23,6 +24,7 @@ PERIODS = (1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3)  # s. Those that a message sugges
 _HEATING_NAME = re.compile(
     r"(?=p|.*(power|pwr)).*(nbi|beam|inj|ecr?h|icr[hf]|lhcd|lhw|aux|gyro|antenna|heat)|prf\d*$"
 )
+_OTHER_POWER = re.compile(r"rad|loss|oh|sep|sol|div|fus|alpha|bol|dt|thr")
 
 
 def check_shots(catalogue: Catalogue, wanted: Collection[int | range], name: str) -> None:
@@ -113,6 +115,8 @@ def settle_rivals(catalogue: Catalogue) -> None:
                 if first.source is not second.source:
                     fix += "; or, if they are different shots, give each a column `shot`"
                     fix += ", or its number in its file's name" * bool(first.source.path)
+                else:
+                    fix += "; or, if they are different shots, name each group by its number"
                 raise InputError(
                     f"{rival.source} and {block.source} both give {name} for shot {shot}. {fix}"
                 )
@@ -168,10 +172,15 @@ def heating_caution(catalogue: Catalogue, shots: Collection[int]) -> str | None:
     """What may be missing from `p_input` in these shots."""
     summed = summed_shots(catalogue).intersection(shots)
     ohmic = summed.difference(*(catalogue.powers[name] for name in AUXILIARY))
+    in_watts = {
+        each.role
+        for each in catalogue.taken
+        if each.unit in COMMON["W"] and not _OTHER_POWER.search(key(each.role))
+    }
     uncounted = [
         name
         for name in (catalogue.signals if summed - catalogue.powers["p_aux"] else ())
-        if _HEATING_NAME.match(key(name)) and not names.claim(name)
+        if (_HEATING_NAME.match(key(name)) or name in in_watts) and not names.claim(name)
     ]
     if not ohmic and not uncounted:
         return None

@@ -146,9 +146,8 @@ def inspect(
         notes.append(f"p_input is taken as it is, ahead of the sum of {', '.join(parts)}")
     elif parts:
         notes.append(f"there is no p_input: {', '.join(parts)} cannot be summed without p_ohm")
-    if empty := [
-        r for r in origins if r not in archive.signals and (r in MEASURED or r not in ROLES)
-    ]:
+    known = {*archive.signals, *(unread.name for unread in catalogue.unread)}
+    if empty := [r for r in origins if r not in known and (r in MEASURED or r not in ROLES)]:
         notes.append(f"no samples were read for {', '.join(empty)}")
 
     order = [name for name in MEASURED if name in archive.signals]

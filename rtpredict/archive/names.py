@@ -22,11 +22,11 @@ PLACES = {
             *("pulse_id", "pulse_number", "pulse_no", "discharge_id", "discharge"),
         ),
     ),
-    "time": Role("s", ("times", "t")),
+    "time": Role("s", ("times", "t", "time_base")),
 }
 HEATING = {
     "p_ohm": Role("W", ("p_oh", "p_ohmic", "power_ohm", "ohmic_power")),
-    "p_aux": Role("W", ("power_additional",)),
+    "p_aux": Role("W", ("power_additional", "p_aux_total")),
     "p_nbi": Role("W", ("power_nbi", "nbi_power", "p_nb", "p_beam", "p_inj", "power_launched_nbi")),
     "p_icrf": Role(
         "W", ("p_icrh", "power_ic", "icrf_power", "icrh_power", "p_ic", "power_launched_ic")

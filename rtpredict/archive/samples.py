@@ -1,5 +1,6 @@
 """A piece of a table as samples: numbers under their roles, in SI units."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -15,6 +16,7 @@ from rtpredict.archive.writing import FORMAT_VERSION
 from rtpredict.spec.errors import InputError, option
 
 FLAT_TOP = 2  # In disruption-py's `time_domain`.
+_SHOT_NAME = re.compile(r"(?i)shot|pulse|discharge")
 _FLAGS = {"armed", "disrupted", "simulated", "density_limit_phase"}
 
 
@@ -145,19 +147,38 @@ def fill_from_spares(
                 yield spare, used
 
 
-def check_one_shot(table: Table, piece: Piece, base: Mapping[str, Reading], rows: Rows) -> None:
-    """Refuse rows with no shot number whose time starts again just where a whole number changes."""
-    restarts = np.diff(rows["time"]) < 0
-    if not 0 < restarts.sum() <= len(restarts) / 3:
-        return
+def check_one_shot(
+    table: Table, piece: Piece, base: Mapping[str, Reading], rows: Rows
+) -> str | None:
+    """Refuse rows with no shot column if another looks like one, or return a doubt about them."""
+    time = rows["time"]
+    restarts = np.diff(time) < 0
+    is_in_runs = 0 < restarts.sum() <= len(restarts) / 3
+    at = int(restarts.argmax()) + 1 if is_in_runs else 0
+    restart = f"the time starts again at {table.row_word} {piece.first_row + at}"
     for name, values in rows.items():
-        is_whole = name not in ROLES and name in base and (values == np.rint(values)).all()
-        changes = np.diff(values) != 0 if is_whole else ~restarts
-        if changes[restarts].all() and changes.sum() <= 2 * restarts.sum():
-            column = base[name].column
+        if name in ROLES or name not in base or not (is_in_runs or _SHOT_NAME.search(name)):
+            continue
+        column, changes = base[name].column, np.diff(values) != 0
+        if not changes.any() or (values != np.rint(values)).any():
+            continue
+        fix = f"If that is the shot, say so with {option('column', f'shot={column}')}; if not,"
+        if is_in_runs and changes[restarts].all() and changes.sum() <= 2 * restarts.sum():
             raise InputError(
-                f"{table}: the time starts again at {table.row_word} "
-                f"{piece.first_row + restarts.argmax() + 1}, where {column} changes. If that is "
-                f"the shot, say so with {option('column', f'shot={column}')}; if the rows are of "
-                "one shot, sort them by time"
+                f"{table}: {restart}, where {column} changes. {fix} sort the rows by time"
             )
+        if _SHOT_NAME.search(name) and values.min() >= 1000:
+            raise InputError(
+                f"{table}: there is no shot column, but {column} varies. {fix} rename it"
+            )
+    if is_in_runs and "ip" in rows:
+        before, after = (time[part][~np.isnan(rows["ip"][part])] for part in np.s_[:at, at:])
+        if (
+            len(before)
+            and ((after > before[0]) & (after < before[-1]) & ~np.isin(after, before)).any()
+        ):
+            return (
+                f"{table}: {restart}, and all rows are read as one shot. If they are of several, "
+                "add a column `shot`"
+            )
+    return None

@@ -82,7 +82,7 @@ SIGNALS: dict[str, Signal] = {
         "Line-averaged electron density",
         1e17,
         5e21,
-        aliases=("line_average_n_e", "ne_bar", "density"),
+        aliases=("line_average_n_e", "ne_bar", "n_e_line_avg", "line_average_density", "density"),
         danger="high",
         needs_plasma=True,
     ),

@@ -51,6 +51,15 @@ def test_shots_under_an_unknown_name_are_not_merged(tmp_path):
     assert open_archive(path, columns=lines).numbers == [11, 12]
 
 
+def test_shots_that_may_be_merged_are_remarked(tmp_path, caplog):
+    rows = table([43001, 43002]).select("shot", "ip", pl.col("time") + pl.col("shot") % 2 / 200)
+    by_time = rows.sort("time").rename({"shot": "nshot"})
+    lines = advice(refusal(by_time, "nshot varies"))
+    assert open_archive(by_time, columns=lines).numbers == [43001, 43002]
+    read(saved(tmp_path, rows.drop("shot"), "export2026.csv"))
+    assert "starts again at line 32, and all rows are read as one shot" in caplog.text
+
+
 def test_the_advice_on_two_files_with_one_signal_serves_every_shot(tmp_path):
     for number in (30420, 30421):
         saved(tmp_path, ONE.select("time", "ip"), f"{number}_coil.csv")
@@ -136,10 +145,11 @@ def test_ohmic_power_alone_is_said_to_whoever_uses_it(caplog):
     assert "p_input is the ohmic power alone in shot 12" in caplog.text
 
 
-def test_a_heating_power_that_is_not_counted_is_named(caplog):
-    rows = table().with_columns(p_ohm=5e5, p_nbi=1e6, gyrotron_power=2e6)
+@pytest.mark.parametrize("name", ["gyrotron_power", "NI [W]"])
+def test_a_heating_power_that_is_not_counted_is_named(name, caplog):
+    rows = table().with_columns(p_ohm=5e5, p_nbi=1e6, **{name: 2e6})
     read(rows)
-    assert "p_input does not count gyrotron_power" in caplog.text
+    assert f"p_input does not count {name.split()[0]}" in caplog.text
     assert read(rows, columns=advice(caplog.text))[0].signals["p_input"][0] == 3.5e6
 
 

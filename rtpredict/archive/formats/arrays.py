@@ -4,6 +4,7 @@ An array's time base is the one that the source states for it: by a dimension, b
 group, or by a start time and a rate. A length only confirms that, and never chooses it.
 """
 
+import re
 from collections.abc import Iterator
 from math import prod
 from pathlib import PurePosixPath
@@ -28,6 +29,7 @@ from rtpredict.archive.formats.table import (
 from rtpredict.archive.formats.variables import ROOT, Variable, regular_clock, text_of
 from rtpredict.spec.errors import InputError, option
 
+_AXES = ("dim0", "dim_0", "xdata")  # The time, beside `data` in what is saved from MDSplus.
 _BY_PLACE = 9  # Ranks behind every time base that is named for its signal.
 
 
@@ -102,7 +104,10 @@ class _ShotArrays:
             if variable.named_dimensions:
                 if not clock.fits(variable):
                     return None
-            elif self._role(clock) != "time":
+            elif (
+                self._role(clock) != "time"
+                and names.timed_by(clock.heading.name) != clock.group.name
+            ):
                 return None
             rank = _BY_PLACE
         known = self._column_map.claim(self._source, clock.heading)
@@ -182,11 +187,29 @@ class _ShotArrays:
                 homes[0].append(variable)
             elif variable.heading.name not in variable.sizes:  # A coordinate is no signal.
                 self._leave(variable, "the source states no time base for it")
+        used = {id(columns[0]) for columns, _ in found}
+        for clock in self.clocks:
+            if id(clock) not in used and not self._role(clock):
+                # Without dimensions it may be meant for a signal that is as long.
+                rivals = [v for v in self._signals if self._role(v) and self._is_spare(clock, v)]
+                is_doubt = rivals and not clock.named_dimensions
+                choice = option("column", f"time_SIGNAL={clock.heading.path}")
+                reason = "it is the time base of no signal" + f"; if it is, give {choice}" * bool(
+                    is_doubt
+                )
+                self.unread.append(
+                    Unread(clock.heading.path, reason, "clock" if is_doubt else None)
+                )
         return found
 
     def _leave(self, variable: Variable, reason: str) -> None:
         role = self._role(variable) or names.role_of(variable.heading.name)
         self.unread.append(Unread(variable.heading.path, reason, role))
+
+
+def _shot_of(group: PurePosixPath) -> int | None:
+    """A group's name may have the machine before the shot, as in `JET_92436`."""
+    return group_shot(re.sub(r"^[A-Za-z][\w-]*?[ _#-](?=\d{5,}$)", "", group.name))
 
 
 def _by_shot(
@@ -202,7 +225,7 @@ def _by_shot(
 
     def root(variable: Variable, numbered: bool) -> PurePosixPath:
         inward = [*reversed(variable.group.parents), variable.group]
-        shots = (g for g in inward if g in stated or (numbered and group_shot(g.name) is not None))
+        shots = (g for g in inward if g in stated or (numbered and _shot_of(g) is not None))
         return next(shots, ROOT)
 
     # Beside the signals of one shot, numbered groups are its channels.
@@ -218,13 +241,15 @@ def _by_shot(
 
 
 def _placed(variable: Variable) -> Variable:
-    """Put a time where it applies, for three layouts that keep it in a group of its own."""
+    """Say what a time applies to, where only its group shows that."""
     heading, group = variable.heading, variable.group
     if heading.known_as:
         return variable
     if names.role_of(heading.name) == "time" and not variable.sizes:  # disruption/time
         parent = heading.group.rpartition("/")[2]
         return variable._replace(heading=heading._replace(known_as=f"{parent}_time"))
+    if heading.name in _AXES and group != ROOT:
+        return variable._replace(heading=heading._replace(known_as="time"))
     if names.role_of(group.name) != "time":
         return variable
     if not heading.leaf:  # time/ip, beside data/ip
@@ -236,24 +261,27 @@ def tables(source: Source, variables: list[Variable], column_map: ColumnMap) -> 
     variables, unread = layouts.select(source, variables, column_map)
     shots = _by_shot(source, [_placed(variable) for variable in variables], column_map)
     shared = _ShotArrays(source, shots.get(ROOT, []), column_map).clocks
-    found = False
+    found = []
     for root, members in shots.items():
         arrays = _ShotArrays(source, members + ([] if root == ROOT else shared), column_map)
-        for (clock, *columns), sizes in arrays.columns():
-            check_rows(source, prod(sizes.values()))
-            yield Table(
-                source,
-                (clock.heading._replace(known_as="time"), *(each.heading for each in columns)),
-                _pieces(source, [clock, *columns], sizes),
-                group=clock.heading.group,
-                shot=group_shot(root.name),
-                unread=unread + arrays.unread,
-            )
-            found, unread, arrays.unread = True, [], []
+        found += [(root, *each) for each in arrays.columns()]
+        unread += arrays.unread
+    for root, (clock, *columns), sizes in found:
+        check_rows(source, prod(sizes.values()))
+        yield Table(
+            source,
+            (clock.heading._replace(known_as="time"), *(each.heading for each in columns)),
+            _pieces(source, [clock, *columns], sizes),
+            group=clock.heading.group,
+            shot=_shot_of(root),
+            unread=unread,
+        )
+        unread = []
     if not found:
         paths = list(dict.fromkeys(v.heading.path for v in variables if v.sizes))
         raise InputError(
             f"{source}: no signal has a time base, among {', '.join(paths[:20]) or 'no arrays'}. "
             f"If one of these is the time, name it with {option('column', 'time=NAME')}; if not, "
-            "add an array `time`, or give each array the attributes StartTime and SampleRate"
+            "save each signal as an array of its own, beside an array `time` or with the "
+            "attributes StartTime and SampleRate"
         )

@@ -12,6 +12,7 @@ from rtpredict.archive.column_map import ColumnMap
 from rtpredict.archive.formats import arrays
 from rtpredict.archive.formats.table import Source, Table, is_zarr_group
 from rtpredict.archive.formats.variables import ROOT, Variable, constants, heading_of
+from rtpredict.spec.errors import InputError
 
 
 def _open(source: Source, stack: ExitStack) -> dict[PurePosixPath, xarray.Dataset]:
@@ -25,13 +26,21 @@ def _open(source: Source, stack: ExitStack) -> dict[PurePosixPath, xarray.Datase
         options = {"engine": "zarr", "consolidated": False}
         if not is_zarr_group(source.path):  # Only some of its groups were copied.
             tops = {ROOT / p.name: p for p in sorted(source.path.iterdir()) if is_zarr_group(p)}
-    return {
-        top / name.lstrip("/"): stack.enter_context(dataset)
-        for top, path in tops.items()
-        for name, dataset in xarray.open_groups(
-            path, decode_times=False, decode_timedelta=False, cache=False, **options
-        ).items()
-    }
+    try:
+        return {
+            top / name.lstrip("/"): stack.enter_context(dataset)
+            for top, path in tops.items()
+            for name, dataset in xarray.open_groups(
+                path, decode_times=False, decode_timedelta=False, cache=False, **options
+            ).items()
+        }
+    except KeyError as error:
+        if "dimension" not in str(error).lower():
+            raise
+        raise InputError(
+            f"{source}: its arrays do not name their dimensions; write it with xarray's to_zarr, "
+            "or save it as HDF5"
+        ) from None
 
 
 def _variable(group: PurePosixPath, name: str, array: xarray.Variable, machine: object) -> Variable:

@@ -61,6 +61,11 @@ def _walk(
     yield from constants(group, attributes, column_map)
     has_times = any(column_map.role_of(name) == "time" for name in node)
     inherited = {} if has_times else {**inherited, **sampling(attributes)}
+    inherited |= {
+        name: node[name][()]
+        for name in sampling(dict.fromkeys(node))
+        if getattr(node[name], "size", 0) == 1 and not has_times
+    }
     for name, child in node.items():
         if isinstance(child, h5py.Group):
             if child not in (node, *outer):  # A link may lead back up.

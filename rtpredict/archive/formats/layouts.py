@@ -10,6 +10,7 @@ from rtpredict.archive import names
 from rtpredict.archive.column_map import ColumnMap
 from rtpredict.archive.formats.table import Source, Unread
 from rtpredict.archive.formats.variables import ROOT, Variable, text_of
+from rtpredict.spec.errors import InputError
 
 Selection = tuple[list[Variable], list[Unread]]
 
@@ -126,6 +127,8 @@ def select(source: Source, variables: list[Variable], column_map: ColumnMap) -> 
         for v in variables
     ):
         return _imas_summary(source, variables, column_map)
+    if any(re.search(r"/(time_slice|profiles_1d)/\d+/", variable.path) for variable in variables):
+        raise InputError(f"{source}: it holds IMAS nodes, but no `summary` IDS; fill that one too")
     if any(variable.path == "/meta/IsDisrupt" for variable in variables):
         return _jddb(variables)
     variables = [_known_as(v, names.DIAMAGNETIC) if _is_diamagnetic(v) else v for v in variables]

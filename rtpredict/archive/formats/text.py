@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 HEAD_LINES = 500  # The header is among these.
 
 _SEPARATORS = ",;\t|"
-_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,:/+eE-]*")
+_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,:/+eEdD-]*")
 _ROW = re.compile(r'\s*"?[+-]?[.,]?\d[\d.+eEdD-]*"?([\s,;|]|$)')  # It begins with a number.
 # Between spaces, a unit in brackets stays with its name.
 _WORD = re.compile(r'"[^"]*"|[^\s\[(]+(?:\s*(?:\[[^]]*\]|\([^)]*\)))?|\[[^]]*\]|\([^)]*\)')
@@ -100,7 +100,17 @@ def _under_header(lines: list[str], at: int, separator: str, column_map: ColumnM
     headings = [heading(cell) for cell in _split(lines[at].lstrip("#% "), separator)]
     start = next((n for n in range(at + 1, len(lines)) if lines[n].strip()), at + 1)
     line = lines[start] if start < len(lines) else ""
-    below = _split(line.lstrip("# "), separator)
+    if separator in ("\t", SPACES) and _ROW.match(line):
+        # Columns may be lined up with runs of tabs, or have single spaces inside their names.
+        spaced = re.split(r"\s*\t\s*|\s{2,}", lines[at].lstrip("#% ").strip())
+        is_lined_up = separator == SPACES or "\t\t" in lines[at].strip()
+        if (
+            is_lined_up
+            and 1 < len(spaced) == len(line.split()) != len(headings)
+            and len(_split(line, separator)) != len(headings)
+        ):
+            return Layout([heading(cell) for cell in spaced], SPACES, start, lines[at])
+    below = _split(line.lstrip("#% "), separator)
     if lines[at].startswith("#") and _ROW.match(line):  # NumPy writes any header over its rows.
         between = _separator_of(line)
         if SPACES in (separator, between) and len(_split(line, between)) == len(headings):
@@ -119,7 +129,7 @@ def _by_position(source: Source, lines: list[str], role: str, column_map: Column
     filled = [at for at, line in enumerate(lines) if line.strip()]
     if not filled:
         raise InputError(f"{source}: the file is empty")
-    plain = [at for at in filled if not COMMENT.match(lines[at]) and lines[at][0] != "%"]
+    plain = [at for at in filled if not COMMENT.match(lines[at])]
     rows = [at for at in plain if _ROW.match(lines[at])]
     separator = _separator_of("".join(lines[at] for at in rows[:1]))
     cells = [_split(lines[at], separator) for at in rows]
@@ -137,6 +147,11 @@ def _by_position(source: Source, lines: list[str], role: str, column_map: Column
             f"{source}: no {role} column: no line names one. The file begins "
             f"{lines[filled[0]].strip()[:100]!r}. Add the column, or name it with "
             f"{option('column', f'{role}=COLUMN')}{hint}"
+        )
+    if source.is_shot_list and len(headings) == 1:
+        raise InputError(
+            f"{source}: the shot list has only shot numbers; add each one's disruption time, or "
+            "make a list with `rtpredict label`"
         )
     second = "disruption_time" if source.is_shot_list else "ip"
     if source.is_shot_list and len(headings) == 2:
@@ -160,7 +175,9 @@ def read(source: Source, column_map: ColumnMap) -> Iterator[Table]:
         lines = list(islice(iter(lambda: file.readline(MAX_LINE), ""), HEAD_LINES))
     if any(2 * line.count("\0") >= len(line) - 3 > 0 for line in lines[:2]):
         raise InputError(f"{source}: not UTF-8 text; save it as CSV, in UTF-8")
-    if found := _header(lines, role, column_map):
+    found = _header(lines, role, column_map)
+    by_position = any(e.role == role and e.name.isdigit() for e in column_map.entries(source))
+    if found and not (by_position and COMMENT.match(lines[found[0]])):
         layout = _under_header(lines, *found, column_map)
     else:
         layout = _by_position(source, lines, role, column_map)

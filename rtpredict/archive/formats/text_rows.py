@@ -19,7 +19,7 @@ PIECE_BYTES = 2**23
 
 SPACES = " "  # As a separator, any run of spaces and tabs.
 # Not a shot such as #30420, nor a spreadsheet's error such as #REF!
-COMMENT = re.compile(r"^[ \t]*#(?!\d|N/A|[A-Z/0]+[!?]).*", re.MULTILINE)
+COMMENT = re.compile(r"^[ \t]*(%|#(?!\d|N/A|[A-Z/0]+[!?])).*", re.MULTILINE)
 _COMMENT_BYTES = re.compile(COMMENT.pattern.encode(), re.MULTILINE)
 
 
@@ -94,7 +94,7 @@ def text_pieces(
     types: dict[str, pl.DataType] | None = None
     while text:
         size = len(text)
-        if b"#" in text:
+        if b"#" in text or b"%" in text:
             text = _COMMENT_BYTES.sub(b"", text)
         for _ in range(MAX_CELL_LINES if b'"' in text and text.count(b'"') % 2 else 0):
             text += (more := _rest_of_line(file))  # To the end of a cell of several lines.

@@ -12,7 +12,7 @@ from rtpredict.archive.formats.table import Heading, heading
 
 ROOT = PurePosixPath("/")
 
-_VALUES = ("data", "value", "values", "signal")  # In a group that is named for its signal.
+_VALUES = ("data", "value", "values", "signal", "zdata")  # In a group that is named for its signal.
 # Attributes that stand for a time base, as `names.key` spells them. They are in s and Hz.
 _START = ("starttime", "tstart", "t0")
 _RATE = ("samplerate", "samplingrate", "samplingfrequency", "fs")

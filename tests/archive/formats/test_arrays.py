@@ -53,6 +53,11 @@ def test_a_signal_never_borrows_a_clock_of_the_right_length(arrays, hdf5):
         {"n_e": DENSITY, "t_ne": TIME + 0.3},
         {"density": DENSITY, "density_times": TIME + 0.3},
         {"laser/n_e": DENSITY, "laser/time/data": TIME + 0.3},
+        {"laser/n_e": DENSITY, "laser/timebase": TIME + 0.3},
+        {"laser/n_e": DENSITY, "laser/laser_time": TIME + 0.3},
+        {"n_e/data": DENSITY, "n_e/dim0": TIME + 0.3},
+        {"n_e/zdata": DENSITY, "n_e/xdata": TIME + 0.3},
+        {"n_e/data": DENSITY, "n_e/start_time": 0.3, "n_e/sample_rate": 100},
         {"data/n_e": DENSITY, "times/n_e": TIME + 0.3},
     ],
 )
@@ -65,6 +70,23 @@ def test_a_clock_that_only_its_length_links_must_be_named(hdf5):
     path = hdf5({"time": TIME, "ip": IP, "time_laser": TIME[:9] + 0.1, "n_e": DENSITY[:9]})
     (shot,) = read(path, columns=advice(refusal(path, "n_e has 9 values")))
     assert (begins(shot, "ip"), begins(shot, "n_e")) == (0, 0.1)
+
+
+def test_a_clock_that_nothing_links_is_named(hdf5, caplog):
+    path = hdf5({"time": TIME, "ip": IP, "time_laser": TIME + 0.3, "n_e": DENSITY})
+    read(path)
+    lines = [line.replace("SIGNAL", "n_e") for line in advice(caplog.text)]
+    assert begins(read(path, columns=lines)[0], "n_e") == 0.3
+
+
+def test_groups_are_told_apart_by_their_names(hdf5):
+    arrays = {"time": TIME, "ip": IP, "pf1/current": IP, "pf2/current": IP}
+    path = hdf5({f"JET_{n}/{name}": v for n in (92436, 92437) for name, v in arrays.items()})
+    archive = open_archive(path)
+    assert (archive.numbers, archive.signals) == (
+        [92436, 92437],
+        ["ip", "pf1_current", "pf2_current"],
+    )
 
 
 def test_a_dimension_scale_is_a_clock(hdf5):

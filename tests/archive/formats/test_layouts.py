@@ -32,6 +32,21 @@ def test_what_numpy_writes_is_read(options, clean, tmp_path):
     assert_same(read(tmp_path / "a.txt"), clean)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        " TIME      IP\n 1.0D-02   8.0D+05\n 2.0D-02   9.0D+05\n",
+        "% Shot 7\n% time(s)  Ip(kA)\n0.01 800\n% A remark\n0.02 900\n",
+        "Time (s)   Plasma current (A)\n0.01   8e5\n0.02   9e5\n",
+        "time\t\tip\n0.01\t8e5\n0.02\t9e5\n",
+        "shot time ip\n#7 0.01 8e5\n#7 0.02 9e5\n",
+    ],
+)
+def test_columns_that_are_lined_up(text, tmp_path):
+    (shot,) = read(saved(tmp_path, text, "7.dat"))
+    assert (shot.time.tolist(), shot.signals["ip"].tolist()) == ([0.01, 0.02], [8e5, 9e5])
+
+
 def test_a_gap_between_spaces_is_refused(tmp_path):
     path = saved(tmp_path, "time  ip   n_e\n0.01  1e6  5e19\n0.02       5e19\n", "7.dat")
     refusal(path, "line 3 has fewer cells")
