@@ -17,9 +17,10 @@ from rtpredict.analysis.scoring.rule import Event
 from rtpredict.analysis.scoring.thresholds import Aim
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import require_choice, verb
-from rtpredict.api.read import Choice, Profile, Source, open_source, usable_signals
+from rtpredict.api.read import Choice, Profile, Source, usable_signals
+from rtpredict.api.recordings import setup_and_archive
 from rtpredict.api.score_tables import describe
-from rtpredict.api.setups import Models, log_cautions, setup_of
+from rtpredict.api.setups import Models, log_cautions
 from rtpredict.archive.writing import trace_table, trace_writer
 from rtpredict.report import replacing_report, write_evaluation_report
 from rtpredict.spec.files import refuse_overwrite
@@ -154,11 +155,21 @@ def evaluate(
     Each model is a shipped model's name, a path, or the result of `train`. The result has
     `summary`, and the Polars tables `shots`, `detectors`, `figures` and `trace`. The keywords
     are the flags of `rtpredict evaluate`. `rtpredict.read` describes those that choose the shots.
+    Recordings need no machine and no models, since they hold their own.
     """
     require_choice("event", event, get_args(Event))
     aim = Aim(false_alarm_rate, early_alarm_rate, miss_cost)
-    setup = setup_of(machine, models, advise, thresholds, mitigation_time, config)
-    archive, outline = open_source(source, setup.machine, **choice), setup.outline()
+    setup, archive = setup_and_archive(
+        source,
+        choice,
+        machine=machine,
+        models=models,
+        advise=advise,
+        thresholds=thresholds,
+        mitigation_time=mitigation_time,
+        config=config,
+    )
+    outline = setup.outline()
     require_signals(outline, archive.signals, archive)
     for output in filter(None, (trace, report)):
         refuse_overwrite(Path(output), *archive.paths)

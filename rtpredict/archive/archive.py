@@ -20,10 +20,8 @@ from rtpredict.archive.column_map import ColumnMap
 from rtpredict.archive.formats.table import Source
 from rtpredict.archive.names import HEATING
 from rtpredict.archive.quenches import disagreements
-from rtpredict.archive.recording import recorded_setup
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine
-from rtpredict.spec.setup import Setup
 from rtpredict.spec.shot import UNSAID, Floats, Label, Shot
 
 log = logging.getLogger(__name__)
@@ -132,14 +130,6 @@ class Archive:
         if not self.labels or "ip" not in self.signals or self.fault("ip"):
             return {}
         return disagreements(self.samples("ip"), self.labels)
-
-    def recorded_setups(self) -> list[Setup]:
-        """The different set-ups under which the chosen recordings were made."""
-        setups: list[Setup] = []
-        for setup in map(recorded_setup, self.recordings):
-            if setup not in setups:
-                setups.append(setup)
-        return setups
 
     def frames(self, names: list[str]) -> Iterator[Frames]:
         """The frames of several shots at a time, with no check of units."""

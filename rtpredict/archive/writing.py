@@ -14,17 +14,18 @@ from numpy.typing import NDArray
 
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.files import OutputKind, output_file, reporting_full_disk
-from rtpredict.spec.messages import STATES
+from rtpredict.spec.messages import NO_REASON, REASONS, STATES, STATUSES
 from rtpredict.spec.shot import UNSAID, Label, Shot, Trace
 
 FORMAT_VERSION = 1  # Of a file of shots, in its column `format_version`.
 TRACE_VERSION = 1  # Of a trace, in its column `trace_version`.
+STATUS_ENDING = ".status"
 PART_ROWS = 250_000
 
 Columns = Mapping[str, NDArray[Any]]
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """Text that a spreadsheet will not run as a formula."""
     return re.sub(r"^(?=[=+\-@\t\r])", "'", text)
 
@@ -86,7 +87,7 @@ def _table_writer(
         if path.suffix.lower() == ".parquet":
             table.sink_parquet(draft)
         else:
-            table.rename(_inert).sink_csv(draft)
+            table.rename(inert).sink_csv(draft)
 
 
 def write_shots(shots: Iterable[Shot], path: str | Path, *, force: bool = False) -> None:
@@ -125,7 +126,7 @@ def write_shots(shots: Iterable[Shot], path: str | Path, *, force: bool = False)
                 | {
                     "shot": shot.number,
                     "disrupted": shot.label and label.disruption_time is not None,
-                    "cause": label.cause and _inert(label.cause),
+                    "cause": label.cause and inert(label.cause),
                     "simulated": shot.simulated,
                 }
             )
@@ -137,19 +138,31 @@ def _trace_columns(trace: Trace) -> Columns:
         "time": trace.time,
         "state": trace.state,
         "armed": trace.armed,
+        **(
+            {"ready": trace.reason == NO_REASON, "reason": trace.reason}
+            if len(trace.reason)
+            else {}
+        ),
         **{f"{name}.score": score for name, score in trace.scores.items()},
         **{
             f"{name}.time_to_disruption": remaining
             for name, remaining in trace.time_to_disruption.items()
         },
         **trace.features,
+        **{name + STATUS_ENDING: codes for name, codes in trace.statuses.items()},
     }
 
 
 def _with_names(traces: pl.LazyFrame) -> pl.LazyFrame:
     """The table of traces, with a name in place of each code."""
-    states = dict(enumerate(STATES))
-    return traces.with_columns(pl.col("state").replace_strict(states, return_dtype=pl.String))
+    names = {"state": STATES, "reason": REASONS}
+    return traces.with_columns(
+        pl.col(column).replace_strict(
+            dict(enumerate(names.get(column, STATUSES))), return_dtype=pl.String
+        )
+        for column in traces.collect_schema()
+        if column in names or column.endswith(STATUS_ENDING)
+    )
 
 
 def trace_table(traces: Iterable[Trace]) -> pl.DataFrame:

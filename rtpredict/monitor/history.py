@@ -1,131 +1,138 @@
-"""One playing of one shot, kept for the page in bounded memory."""
+"""Follows one playing of one shot as its messages come, in bounded memory."""
 
-from bisect import bisect_right
-from datetime import UTC, datetime
-from operator import itemgetter
+from array import array
+from datetime import datetime
+from math import nan
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from rtpredict.archive.recording import End
+from rtpredict.monitor.record import THINNED_ROWS, Raised, ShotRecord, requests_in
+from rtpredict.monitor.recording_file import faults_in, samples_in
+from rtpredict.report import track as tracks
 from rtpredict.report import view
-from rtpredict.spec.messages import STATES, Alarm, MonitorMessage
-from rtpredict.spec.setup import Setup
+from rtpredict.report.why import HISTORY_FRAMES
+from rtpredict.spec.messages import INVALID, STATES, MonitorMessage
+from rtpredict.spec.setup import Outline, Setup
+from rtpredict.spec.shot import UNSAID, Floats, Shot
 
-MAX_ROWS = 3000  # Beyond this, older rows are thinned.
-RECENT_ROWS = 500  # Kept in full: the newest, and those that led up to the alarm.
-THINNED_ROWS = 1000
+MAX_ROWS = 3500  # Beyond this, the track is thinned.
 
 _STATE_INDEX = {state: index for index, state in enumerate(STATES)}
-_features = itemgetter(*view.TRACK_FEATURES)
 
 
 class ShotHistory:
-    def __init__(self, serial: int, setup: Setup, first: MonitorMessage) -> None:
-        self.serial = serial  # Counts playings since the monitor started.
-        self.setup = setup
-        self.instance = first["instance"]
+    def __init__(
+        self, name: str, started: datetime, setup: Setup, outline: Outline, first: MonitorMessage
+    ) -> None:
+        self.name, self.started, self.setup, self.outline = name, started, setup, outline
         self.latest = first
-        self.missed = 0  # Frames that the service took and the monitor never saw.
-        self.ended = False
-        self._started = datetime.now(UTC)
-        self._rows: Any = []  # Of a track, and an array once the shot has ended.
-        self._alarm: Alarm | None = None
-        self._armed = False
-        self._invalid: str | None = None  # When and why it was first so.
-        self._peak = 0.0  # The highest score while armed.
-        self._telling = first  # The frame of the alarm, or else of that peak.
+        self.missed = 0  # Frames that the service accepted and the monitor never saw.
+        self.end: End | None = None
+        self.revision = 0  # Rises whenever there is something new to draw.
+        self._test = False
+        self._alarm: Raised | None = None
+        self._requests: dict[str, Any] = {}
+        self._schema = tracks.schema(len(setup.detectors))
+        self._track = pl.DataFrame(schema=self._schema)
+        self._new_rows: list[tuple[Any, ...]] = []
+        # To explain a score, the engine needs the frames before it, as they were sent.
+        self._signals = list(first["ages"])
+        self._frame_count = 0
+        self._recent = array("d")  # The time, `armed` and the signals of each of the newest frames.
+        self._kept: dict[int, Floats] = {}  # The frames up to the telling one, by its index.
 
-    def add(self, message: MonitorMessage) -> None:
+    def add(self, message: MonitorMessage, frame: dict[str, Any] | None) -> None:
+        """Without a `frame`, the message is a heartbeat that follows frames which were missed."""
         self.latest = message
+        self._test |= message["test"]
+        if (alarm := message["alarm"]) and not self._alarm:
+            self._alarm = Raised(alarm["detector"], alarm["time"])
+        if message["requests"]:
+            self._requests = message["requests"] | self._requests
+        if frame:
+            samples, armed = samples_in(frame), frame.get("armed")
+            self._recent.extend((frame["time"], UNSAID if armed is None else armed))
+            self._recent.extend([samples.get(name, nan) for name in self._signals])
+            self._frame_count += 1
         verdicts = message["detectors"].values()
-        scores = [own["score"] for own in verdicts]
-        self._rows.append(
-            (
-                *(message["time"], _STATE_INDEX[message["state"]], message["armed"]),
-                *_features(message["features"]),
-                *scores,
-                *[own.get("time_to_disruption") for own in verdicts],
-            )
+        self._add_row(
+            *(_STATE_INDEX[message["state"]], message["armed"], message["ready"]),
+            message["reason"],
+            None if message["ready"] else tracks.suspects(faults_in(message), self.outline),
+            *map(message["features"].get, tracks.FEATURES),
+            *[own["score"] for own in verdicts],
+            *[own.get("time_to_disruption") for own in verdicts],
         )
-        self._armed |= message["armed"]
-        self.note(message)
-        if self._alarm is None:
-            peak = max([score or 0.0 for score in scores]) if message["armed"] else 0.0
-            if message["alarm"] or peak > self._peak:
-                self._alarm, self._peak, self._telling = message["alarm"], peak, message
-        if len(self._rows) > MAX_ROWS:
-            self._thin()
+        if len(self._recent) >= 2 * HISTORY_FRAMES * (len(self._signals) + 2):
+            self._keep_telling_frames()
+            del self._recent[: len(self._recent) // 2]
 
-    def note(self, message: MonitorMessage) -> None:
-        """Take in a state, which may be a heartbeat's."""
-        if message["state"] == "invalid" and not self._invalid:
-            self._invalid = f"Invalid at {message['time']:.3f} s: {message['reason']}"
+    def add_silence(self, reason: str) -> None:
+        """Protection was lost after the latest frame."""
+        blank = [None] * (len(self._schema) - 6)
+        self._add_row(INVALID, self.latest["armed"], None, reason, *blank)
 
-    def _thin(self) -> None:
-        track = np.array(self._rows, float)
-        kept = np.zeros(len(track), bool)
-        kept[view.thinned(track[:-RECENT_ROWS], THINNED_ROWS)] = kept[-RECENT_ROWS:] = True
-        telling = bisect_right(track[:, view.TIME], self._telling["time"] or 0.0)
-        kept[max(telling - (RECENT_ROWS if self._alarm else 1), 0) : telling] = True
-        self._rows = [self._rows[row] for row in np.flatnonzero(kept)]
+    def _add_row(self, *cells: Any) -> None:
+        self.revision += 1
+        self._new_rows.append((self._frame_count - 1, self.latest["time"], *cells))
+        if len(self._new_rows) >= MAX_ROWS:
+            self._whole_track()
 
-    def end(self) -> None:
-        self.ended, self._rows = True, np.array(self._rows, float)
+    def _whole_track(self) -> tracks.Track:
+        if self._new_rows:
+            columns = dict(zip(self._schema, zip(*self._new_rows, strict=True), strict=True))
+            new = pl.DataFrame(columns, schema=self._schema).fill_nan(None)
+            self._track, self._new_rows = pl.concat([self._track, new], rechunk=True), []
+            if len(self._track) > MAX_ROWS:
+                self._track = tracks.thinned(self._track, THINNED_ROWS)
+        return self._track
 
-    def summary(self) -> dict[str, Any]:
-        return {
-            "serial": self.serial,
-            "shot": str(self.latest["shot"]),  # JavaScript would round a large number.
-            "started": self._started.isoformat(),
-            "ended": self.ended,
-            "armed": self._armed,
-            "invalid": self._invalid,
-            "peak": self._peak,
-            "alarm": self._alarm,
-            "missed": self.missed,
-        }
+    def _recent_frames(self) -> Floats:
+        return np.array(self._recent).reshape(-1, len(self._signals) + 2)
 
-    def view(self, after: float, *, following: bool) -> dict[str, Any]:
-        """The rows later than `after`, and the frame that explains the shot best."""
-        message, title = self._telling, "At the highest score"
-        if self._alarm:
-            exact = message["time"] == self._alarm["time"]
-            title = "At the alarm" if exact else "First frame seen after the alarm"
-        elif following and not self.ended:
-            message, title = self.latest, "Latest frame"
-        elif not self._peak:
-            message, title = self.latest, "Last frame"
-        start = bisect_right(self._rows, after, key=itemgetter(view.TIME))
-        track = np.array(self._rows[start:], float).reshape(-1, len(self._rows[0]))
-        return {
-            **self.summary(),
-            "instance": self.instance,
-            "track": view.track_columns(track),
-            "alarm_time": self._alarm and self._alarm["time"],
-            "moment": {
-                "title": title,
-                "time": message["time"],
-                "changing": title == "Latest frame",
-                "detectors": view.explanation(self.setup, message["detectors"], message),
-                "signals": signal_health(self.setup, message),
-            },
-        }
+    def _keep_telling_frames(self) -> None:
+        frame = view.telling_moment(self._whole_track(), self.outline)["frame"]
+        if frame not in self._kept:
+            self._kept = {frame: _up_to(self._recent_frames(), self._frame_count, frame).copy()}
 
+    def finish(self, end: End) -> None:
+        self._keep_telling_frames()
+        self.end, self._recent = end, array("d")
+        self.revision += 1
 
-def signal_health(setup: Setup, message: MonitorMessage) -> list[dict[str, Any]]:
-    """Each signal in one frame. Faults that blind a detector come first, and the unused last."""
-    needed = {name for each in setup.outline()["detectors"].values() for name in each["signals"]}
-    faults = message["faults"]
-    return [
-        {
-            "name": name,
-            "unit": setup.machine.signal(name).unit,
-            "value": view.number(message["features"][name]),
-            "age": view.number(message["ages"][name]),
-            "fault": faults.get(name),
-            "needed": name in needed,
-        }
-        for name in sorted(
-            message["ages"], key=lambda name: (name in faults) * (-1 if name in needed else 1)
+    def record(self) -> ShotRecord:
+        """The shot as it is now. Another thread may use this while messages go on coming."""
+        recent, count, kept = self._recent_frames(), self._frame_count, self._kept
+        number = self.latest["shot"] or 0
+
+        def frames_up_to(frame: int) -> Shot:
+            time, armed, *samples = (
+                kept[frame] if frame in kept else _up_to(recent, count, frame)
+            ).T
+            signals = dict(zip(self._signals, samples, strict=True))
+            return Shot(number, time, armed.astype(np.int8), signals)
+
+        return ShotRecord(
+            name=self.name,
+            number=number,
+            started=self.started,
+            setup=self.setup,
+            outline=self.outline,
+            track=self._whole_track(),
+            frames_up_to=frames_up_to,
+            alarm=self._alarm,
+            requests=requests_in(self._requests),
+            test=self._test,
+            missed=self.missed,
+            ended=self.end is not None,
+            end=self.end,
         )
-    ]
+
+
+def _up_to(recent: Floats, count: int, frame: int) -> Floats:
+    """The rows up to `frame`, where `recent` holds the last rows of `count` frames."""
+    stop = max(len(recent) - (count - 1 - frame), 0)
+    return recent[max(stop - HISTORY_FRAMES, 0) : stop]

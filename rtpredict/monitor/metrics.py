@@ -1,15 +1,31 @@
 """Metrics for Prometheus. Only the histogram costs anything between scrapes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Histogram, Metric
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily as Counter
+from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.registry import Collector
 
-from rtpredict.monitor.watch import Watch
-from rtpredict.spec.messages import STATES
+from rtpredict.monitor.watch import Watch, dropped_frames
+from rtpredict.spec.messages import STATES, STATUSES
 
 LATENCY_BUCKETS = [step * 10.0**power for power in range(-5, -1) for step in (1, 2, 5)]  # s
+
+
+def _labelled(
+    kind: type[Counter | Gauge],
+    name: str,
+    text: str,
+    labels: list[str],
+    values: Mapping[Any, float],
+) -> Metric:
+    """A metric with a value for each tuple of labels."""
+    family = kind(f"rtpredict_{name}", text, labels=labels)
+    for own_labels, value in values.items():
+        family.add_metric(own_labels, value)
+    return family
 
 
 class Metrics(Collector):
@@ -30,41 +46,61 @@ class Metrics(Collector):
 
     def _of_the_monitor(self) -> Iterator[Metric]:
         watch = self._watch
-        states = GaugeMetricFamily("rtpredict_state", "1 for the present state.", labels=["state"])
         present = watch.state()
-        for state in (*STATES, "silent"):
-            states.add_metric([state], state == present)
-        yield states
-        yield CounterMetricFamily("rtpredict_alarms", "Alarms that the monitor saw.", watch.alarms)
-        yield CounterMetricFamily(
-            "rtpredict_monitor_missed_frames", "Frames that the monitor never saw.", watch.missed
-        )
+        states = {(state,): state == present for state in (*STATES, "silent")}
+        yield _labelled(Gauge, "state", "1 for the present state.", ["state"], states)
+        ready = present != "silent" and watch.latest is not None and watch.latest["ready"]
+        yield Gauge("rtpredict_ready", "1 if the service is alive and ready.", ready)
+        yield Counter("rtpredict_alarms", "Alarms that the monitor saw.", watch.alarms)
+        requests = {
+            (name,): watch.requests[name] for name in [*self._requesters(), *watch.requests]
+        }
+        yield _labelled(Counter, "requests", "Requests that the monitor saw.", ["model"], requests)
+        yield Counter("rtpredict_test_frames", "Test frames that it saw.", watch.test_frames)
+        yield Counter("rtpredict_monitor_missed_frames", "Frames that it never saw.", watch.missed)
         if recorder := watch.recorder:
-            yield CounterMetricFamily(
-                "rtpredict_recorded_frames", "Frames written to disk.", recorder.written
-            )
-            yield CounterMetricFamily(
-                "rtpredict_unrecorded_frames", "Frames that a write lost.", recorder.unwritten
+            yield Counter("rtpredict_recorded_frames", "Frames written to disk.", recorder.written)
+            yield Counter(
+                "rtpredict_unrecorded_frames", "Frames lost in writing.", recorder.unwritten
             )
 
+    def _requesters(self) -> list[str]:
+        detectors = self._watch.setup.detectors if self._watch.setup else []
+        return [detector.name for detector in detectors if detector.role == "request"]
+
     def _of_the_service(self) -> Iterator[Metric]:
-        if (latest := self._watch.latest) is None:
+        if (latest := self._watch.latest) is None or (setup := self._watch.setup) is None:
             return
         counters = latest["counters"]
-        yield CounterMetricFamily("rtpredict_frames", "Frames accepted.", counters["accepted"])
-        drops = CounterMetricFamily(
-            "rtpredict_dropped_frames", "Frames that got no verdict.", labels=["reason"]
-        )
-        for reason in ("lost", "ignored", "malformed", "oversized"):
-            drops.add_metric([reason], counters[reason])
-        yield drops
-        yield CounterMetricFamily(
+        yield Counter("rtpredict_frames", "Frames accepted.", counters["accepted"])
+        drops = {(reason,): count for reason, count in dropped_frames(counters).items()}
+        yield _labelled(Counter, "dropped_frames", "Frames with no verdict.", ["reason"], drops)
+        yield Counter(
             "rtpredict_missed_deadlines",
             "Verdicts more than a period behind the cadence of the frames.",
             counters["missed_deadlines"],
         )
-        yield CounterMetricFamily("rtpredict_shots", "Shots started.", counters["shots"])
-        if self._watch.state() != "silent":
-            yield GaugeMetricFamily(
-                "rtpredict_listeners", "Receivers of the alarms endpoint.", latest["listeners"]
-            )
+        yield Counter("rtpredict_shots", "Shots started.", counters["shots"])
+        if self._watch.state() == "silent":  # What follows would be out of date.
+            return
+        in_force = {(latest["setup_id"], setup.machine.name): 1}
+        yield _labelled(
+            Gauge, "setup_info", "The set-up in force.", ["setup_id", "machine"], in_force
+        )
+        yield Gauge("rtpredict_test", "1 if the last frame was a test frame.", latest["test"])
+        statuses = {
+            (signal, status): status == present
+            for signal, present in latest["statuses"].items()
+            for status in STATUSES
+        }
+        yield _labelled(
+            Gauge,
+            "signal_status",
+            "1 for a signal's present status.",
+            ["signal", "status"],
+            statuses,
+        )
+        latched = {(name,): name in latest["requests"] for name in self._requesters()}
+        yield _labelled(Gauge, "request", "1 while a request is latched.", ["model"], latched)
+        if latest["listeners"] is not None:
+            yield Gauge("rtpredict_listeners", "Receivers of the alarms.", latest["listeners"])

@@ -1,13 +1,14 @@
-"""Writes each playing of a shot to a file of its own, and owns up to what it could not write."""
+"""Records each playing of a shot in a file of its own, and counts what it could not write."""
 
 import logging
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from rtpredict.archive.recording import Recording
+from rtpredict.archive.recording import End
+from rtpredict.monitor.recording_file import RecordingFile, StoredSetup
 from rtpredict.spec.errors import InputError
-from rtpredict.spec.messages import MonitorMessage
+from rtpredict.spec.files import DiskFull
 from rtpredict.spec.setup import Setup
 
 log = logging.getLogger(__name__)
@@ -25,31 +26,38 @@ class Recorder:
         self.folder = folder
         self.written = self.unwritten = 0  # Frames.
         self.fault: str | None = None  # Why the last write failed.
-        self._recording: Recording | None = None
+        self.file: RecordingFile | None = None  # Of the shot that is under way.
+        self._stored: StoredSetup | None = None
 
-    def add(self, message: MonitorMessage, frame: Any, missed: int, setup: Setup) -> None:
-        if self._recording is None:
-            self._recording = Recording(self.folder, int(frame["shot"]), setup)
-        self._recording.add(message, frame, missed)
+    def start_shot(self, name: str, setup: Setup) -> None:
+        if self._stored is None or self._stored.setup is not setup:
+            self._stored = StoredSetup(setup, self.folder)
+        self.file = RecordingFile(name, self._stored)
+
+    def _attempt(self, write: Callable[[], None], frames: int) -> None:
+        try:
+            write()
+        except (OSError, DiskFull, InputError) as error:
+            reason = getattr(error, "strerror", None) or str(error)
+            if self.fault is None:
+                log.error("cannot record in %s: %s; losing frames", self.folder, reason)
+            self.fault = reason
+            self.unwritten += frames
+            return
+        self.written += frames
+        if self.fault and frames:
+            log.warning("recording again; %d frames were lost in all", self.unwritten)
+            self.fault = None
 
     def flush(self) -> None:
-        if not self._recording or not (rows := self._recording.waiting):
-            return
-        try:
-            self._recording.flush()
-        except OSError as error:
-            if self.fault is None:
-                log.error("cannot record in %s: %s; losing frames", self.folder, error.strerror)
-            self.fault = error.strerror or "unknown error"
-            self.unwritten += rows
-        else:
-            if self.fault:
-                log.warning("recording again; %d frames were lost in all", self.unwritten)
-            self.fault = None
-            self.written += rows
+        if self.file:
+            self._attempt(self.file.flush, self.file.waiting)
 
-    def end_shot(self) -> None:
-        self.flush()
-        if self._recording and self._recording.path:
-            log.info("recorded %s", self._recording.path)
-        self._recording = None
+    def end_shot(self, end: End, missed: int) -> None:
+        if not (file := self.file):
+            return
+        self.flush()  # If the disk is full, the end may still fit where these rows did not.
+        self._attempt(lambda: file.close(end, missed), 0)
+        if file.path:
+            log.info("recorded %s", file.path)
+        self.file = None

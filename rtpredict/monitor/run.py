@@ -1,8 +1,9 @@
-"""The monitor's loop: sleep, then read all that has come."""
+"""The monitor's loop. It sleeps, then reads all that has come."""
 
 import logging
 import os
 import signal
+from contextlib import closing
 from pathlib import Path
 from time import monotonic, sleep
 
@@ -10,7 +11,6 @@ from rtpredict.monitor.metrics import Metrics
 from rtpredict.monitor.recorder import Recorder
 from rtpredict.monitor.server import serving
 from rtpredict.monitor.watch import Watch
-from rtpredict.spec.messages import LATCH_TIME
 from rtpredict.spec.settings import Settings
 from rtpredict.wire import MonitorReceiver
 
@@ -22,59 +22,93 @@ FLUSH_INTERVAL = 0.25  # s
 # s. After a stall this long, an empty queue proves nothing for as long again: the backlog may still
 # be on its way through libzmq's I/O thread.
 STALL = 0.3
-LAST_READ = 0.5  # s in which to read a backlog when asked to stop.
+SETUP_WAIT = 3.0  # s without the service's set-up, after which the monitor subscribes anew.
+LAST_READ = 20.0  # s in which to record a backlog after the monitor is asked to stop.
 
 
-def _read(receiver: MonitorReceiver, watch: Watch, metrics: Metrics) -> int:
-    """Take up to a batch of the waiting messages, and say how many."""
-    for count in range(BATCH):
-        if (message := receiver.receive(0)) is None:
-            return count
-        watch.take(message)
-        if message["latency"] is not None:
-            metrics.latency.observe(message["latency"])
-    return BATCH
+class _Reader:
+    """Passes messages to the watch, and keeps track of how fresh they are."""
+
+    def __init__(self, settings: Settings, watch: Watch, metrics: Metrics) -> None:
+        self._settings, self._watch, self._metrics = settings, watch, metrics
+        self.receiver = MonitorReceiver.from_settings(settings)
+        now = monotonic()
+        self.emptied_at = now  # When the queue was last known to hold nothing.
+        self._looked_at = self._settled_at = self._received_at = now
+        self._flushed_at = self._had_setup_at = now
+
+    def close(self) -> None:
+        self.receiver.close()
+
+    def _read_batch(self) -> int:
+        for count in range(BATCH):
+            if (message := self.receiver.receive(0)) is None:
+                return count
+            self._watch.take(message)
+            if message["latency"] is not None:
+                self._metrics.latency.observe(message["latency"])
+        return BATCH
+
+    def read(self) -> None:
+        watch = self._watch
+        with watch.lock:
+            count, now = self._read_batch(), monotonic()
+            if now - self._looked_at > STALL:
+                self._settled_at = now + STALL
+            self._looked_at = now
+            watch.behind, watch.refusal = count == BATCH, self.receiver.refusal
+            if count:
+                # All that is known of a message's age is that it came after the queue was last
+                # empty. So a backlog, or a monitor that was frozen, never passes for fresh.
+                watch.heard_at, self._received_at = self.emptied_at, now
+            if not watch.behind and now >= self._settled_at:
+                self.emptied_at = now
+                watch.hear_nothing(now - self._received_at)
+            if watch.recorder and now - self._flushed_at >= FLUSH_INTERVAL:
+                watch.recorder.flush()
+                self._flushed_at = now
+        if not watch.lacks_setup:
+            self._had_setup_at = now
+        elif now - self._had_setup_at > SETUP_WAIT:  # The service sends it to each new subscriber.
+            self.close()
+            self.receiver, self._had_setup_at = MonitorReceiver.from_settings(self._settings), now
+        sleep(0.001 if watch.behind else PAUSE)
 
 
 def monitor(
     settings: Settings, host: str, port: int, record: Path | None, parent: int | None = None
 ) -> None:
     """Run until SIGTERM or SIGINT, or until the process `parent` is gone."""
-    stop_by: list[float] = []
+    stops: list[float] = []
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop_by.append(monotonic() + LAST_READ))
-    recorder = Recorder(record) if record else None
-    watch = Watch(recorder)
+        signal.signal(number, lambda *_: stops.append(monotonic()))
+    watch = Watch(Recorder(record) if record else None)
     metrics = Metrics(watch)
     with (
-        MonitorReceiver.from_settings(settings) as receiver,
+        closing(_Reader(settings, watch, metrics)) as reader,
         serving(host, port, watch, metrics) as url,
     ):
-        log.info("the page is at %s; reading %s", url, receiver.endpoint)
-        emptied_at = flushed_at = looked_at = settled_at = monotonic()
+        log.info("the page is at %s; reading %s", url, reader.receiver.endpoint)
         try:
-            while not parent or os.getppid() == parent:
-                stopping = bool(stop_by)
-                with watch.lock:
-                    count, now = _read(receiver, watch, metrics), monotonic()
-                    # All that is known of a message's age is that it came after the queue was last
-                    # empty. So a backlog, or a monitor that was frozen, never passes for fresh.
-                    if count:
-                        watch.heard_at = emptied_at
-                    elif now - watch.heard_at > LATCH_TIME:
-                        watch.end_shot()
-                    watch.behind, watch.refusal = count == BATCH, receiver.refusal
-                    if recorder and now - flushed_at >= FLUSH_INTERVAL:
-                        recorder.flush()
-                        flushed_at = now
-                if stopping and (not watch.behind or now > stop_by[0]):
-                    break
-                if now - looked_at > STALL:
-                    settled_at = now + STALL
-                if not watch.behind and now >= settled_at:
-                    emptied_at = now
-                looked_at = now
-                sleep(0.001 if watch.behind else PAUSE)
+            while not stops and (not parent or os.getppid() == parent):
+                reader.read()
+            if record:
+                _read_backlog(reader, watch, stops)
         finally:
             with watch.lock:
-                watch.end_shot()
+                watch.end_shot("monitor_stopped")
+
+
+def _read_backlog(reader: _Reader, watch: Watch, stops: list[float]) -> None:
+    """Record what has been received already. A second signal to stop cuts this short."""
+    if watch.behind:
+        log.warning("recording the frames that are waiting; stop it again to give them up")
+    asked_at, empty_reads = monotonic(), 0
+    # One empty read is not enough, since libzmq may be about to refill the queue.
+    while empty_reads < 2:
+        if len(stops) > 1 or monotonic() > asked_at + LAST_READ:
+            log.warning("a gap: the monitor stopped before it had recorded all that was waiting")
+            return
+        before = reader.emptied_at
+        reader.read()
+        empty_reads = empty_reads + 1 if reader.emptied_at > before else 0

@@ -18,6 +18,7 @@ from urllib.parse import parse_qsl, urlsplit
 from prometheus_client.exposition import choose_encoder
 
 from rtpredict.monitor.metrics import Metrics
+from rtpredict.monitor.shots import Shots
 from rtpredict.monitor.watch import Watch
 from rtpredict.report import view
 from rtpredict.spec.errors import InputError
@@ -25,14 +26,19 @@ from rtpredict.spec.setup import Setup
 
 log = logging.getLogger(__name__)
 
-_HTML, _CSS, _SCRIPT = (f"text/{kind}; charset=utf-8" for kind in ("html", "css", "javascript"))
+_HTML, _CSS, _SCRIPT, _TEXT = (
+    f"text/{kind}; charset=utf-8" for kind in ("html", "css", "javascript", "plain")
+)
 _FILES = {  # The package, the file within it, and its type.
     "/": ("rtpredict.monitor", "web/page.html", _HTML),
     "/page.css": ("rtpredict.monitor", "web/page.css", _CSS),
     "/page.js": ("rtpredict.monitor", "web/page.js", _SCRIPT),
     "/status.js": ("rtpredict.monitor", "web/status.js", _SCRIPT),
     "/shared.css": ("rtpredict.report", "web/shared.css", _CSS),
-    "/shot.js": ("rtpredict.report", "web/shot.js", _SCRIPT),
+    "/list.js": ("rtpredict.monitor", "web/list.js", _SCRIPT),
+    "/text.js": ("rtpredict.report", "web/text.js", _SCRIPT),
+    "/plots.js": ("rtpredict.report", "web/plots.js", _SCRIPT),
+    "/moment.js": ("rtpredict.report", "web/moment.js", _SCRIPT),
     "/bokeh.js": ("bokeh", "server/static/js/bokeh.min.js", _SCRIPT),
 }
 _HEADERS = {
@@ -57,7 +63,7 @@ class _Server(ThreadingTCPServer):
     def __init__(self, host: str, port: int, watch: Watch, metrics: Metrics) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), _Handler)
-        self.watch, self.metrics = watch, metrics
+        self.watch, self.metrics, self.shots = watch, metrics, Shots(watch)
         self.private = _is_loopback(self.socket.getsockname()[0])
         self._drawing = threading.Lock()
 
@@ -98,25 +104,33 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(json.dumps(found).encode(), "application/json")
             else:
                 self.send_error(HTTPStatus.NOT_FOUND)
+        except InputError as error:  # A recording cannot be read.
+            self._send(str(error).encode(), _TEXT, HTTPStatus.UNPROCESSABLE_ENTITY)
         except ValueError:
             self.send_error(HTTPStatus.BAD_REQUEST)
 
     def _data(self, path: str, query: dict[str, str]) -> Any:
-        watch = self.server.watch
-        with watch.lock:
-            if path == "/status":
+        """What the page asks for, or None if there is no such thing."""
+        watch, shots = self.server.watch, self.server.shots
+        if path == "/status":
+            with watch.lock:
                 return watch.status()
-            if path == "/shots":
-                return [shot.summary() for shot in reversed(watch.shots)]
-            serial = int(query.get("serial", 0))
-            shot = next((each for each in watch.shots if each.serial == serial), None)
-            if path == "/shot" and shot:
-                return shot.view(float(query.get("after", "-inf")), following="follow" in query)
-            setup = shot.setup if shot else watch.setup
-        return self.server.plots(setup) if path == "/plots" and setup else None
+        if path == "/shots":
+            return shots.page(query.get("find", "").strip(), max(int(query.get("skip", 0)), 0))
+        if path == "/plots" and "shot" not in query:
+            return watch.setup and self.server.plots(watch.setup)
+        if path not in ("/shot", "/why", "/plots"):
+            return None
+        if (record := shots.record(query.get("shot", ""))) is None:
+            return None
+        if path == "/shot":
+            return record.view(int(query.get("from", -1)), following="follow" in query)
+        if path == "/why":
+            return shots.explained(record, following="follow" in query)
+        return self.server.plots(record.setup)
 
-    def _send(self, body: bytes, kind: str) -> None:
-        self.send_response(HTTPStatus.OK)
+    def _send(self, body: bytes, kind: str, status: HTTPStatus = HTTPStatus.OK) -> None:
+        self.send_response(status)
         for name, value in {**_HEADERS, "Content-Type": kind, "Content-Length": len(body)}.items():
             self.send_header(name, str(value))
         self.end_headers()

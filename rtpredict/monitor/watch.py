@@ -1,25 +1,36 @@
-"""What the monitor knows of the service: it sorts messages into shots, and notices gaps."""
+"""What the monitor knows of the service. It sorts messages into shots, and notices gaps."""
 
 import logging
 import secrets
 import threading
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from math import inf
 from time import monotonic
 from typing import Any
 
+from rtpredict.archive.recording import SUFFIX, End
 from rtpredict.monitor.history import ShotHistory
 from rtpredict.monitor.recorder import Recorder
+from rtpredict.report.view import signal_rows
 from rtpredict.spec.documents import validated
 from rtpredict.spec.messages import LATCH_TIME, MonitorMessage
-from rtpredict.spec.setup import Setup
+from rtpredict.spec.setup import Outline, Setup
 from rtpredict.wire import decode_frame
 
 log = logging.getLogger(__name__)
 
-MAX_SHOTS = 200
+MAX_SHOTS = 200  # In memory. The page reads older ones from their recordings.
 STALE_AFTER = 0.4  # s. With the page's own delay, silence shows within a second.
 LATENCY_FRAMES = 1000
+DROP_REASONS = ("lost", "ignored", "malformed", "oversized", "foreign")
+SERVICE_SILENT = "the service was silent"
+
+
+def dropped_frames(counters: Mapping[str, Any]) -> dict[str, int]:
+    """The totals of frames that got no verdict, by the reason."""
+    return {reason: counters[reason] for reason in DROP_REASONS if reason in counters}
 
 
 class Watch:
@@ -30,64 +41,95 @@ class Watch:
         self.recorder = recorder
         self.name = secrets.token_hex(4)  # So that a page notices a restart of the monitor.
         self.setup: Setup | None = None
+        self._outline: Outline | None = None
+        self.lacks_setup = False  # True if the message that carried the present set-up was lost.
         self.latest: MonitorMessage | None = None
         self.heard_at = -inf  # On the monotonic clock: `latest` is no older than this.
-        self.behind = False  # Whether messages are waiting to be read.
+        self.behind = False  # True if messages are waiting to be read.
         self.refusal: str | None = None
         self.shots: deque[ShotHistory] = deque(maxlen=MAX_SHOTS)
-        self.missed = self.alarms = 0
+        self.missed = self.alarms = self.test_frames = 0
+        self.requests: Counter[str] = Counter()  # By model.
         self._latencies: deque[float] = deque(maxlen=LATENCY_FRAMES)
         self._live: ShotHistory | None = None
-        self._alarm_id = ""
-        self._accounted = 0  # The service's count of frames at the last one that was seen.
+        self._silence: str | None = None  # Why protection has been lost since the latest frame.
+        self._accounted = 0  # The service's count of frames, at the last one seen or missed.
         self._joined_at = 0  # That count before the monitor's first message.
 
     def take(self, message: MonitorMessage) -> None:
-        if self.latest is None or self.latest["instance"] != message["instance"]:
-            if "setup" not in message:  # It comes within a few messages of subscribing.
+        before = self.latest
+        restarted = before is None or before["instance"] != message["instance"]
+        if before is None or restarted or before["setup_id"] != message["setup_id"]:
+            self.lacks_setup = "setup" not in message
+            if self.lacks_setup:
                 return
-            self._meet(message)
+            self._adopt_setup(message, restarted)
+        self._count_responses(message, None if restarted else before)
         self.latest = message
-        if (alarm := message["alarm"]) and alarm["id"] != self._alarm_id:
-            self._alarm_id, self.alarms = alarm["id"], self.alarms + 1
         if message["frame"] is not None:
-            self._take_frame(message, decode_frame(message["frame"]))
-            return
-        if self._live:
-            self._live.note(message)
-        if (message["frame_age"] or 0.0) >= LATCH_TIME:
-            self._account_up_to(message["counters"]["accepted"])
-            self.end_shot()
+            self.test_frames += message["test"]
+            self._latencies.append(message["latency"] or 0.0)
+            self._take_verdict(message, decode_frame(message["frame"]))
+        else:
+            self._take_heartbeat(message)
 
-    def _meet(self, message: MonitorMessage) -> None:
-        self.end_shot()
+    def _adopt_setup(self, message: MonitorMessage, restarted: bool) -> None:
+        if restarted:
+            self.end_shot("service_lost")
+            self._latencies.clear()
+            self._accounted = 0
+            self._joined_at = message["counters"]["accepted"] - (message["frame"] is not None)
         self.setup = validated(Setup, message["setup"], "the service's set-up")
-        self._latencies.clear()
-        self._accounted = 0
-        self._joined_at = message["counters"]["accepted"] - (message["frame"] is not None)
+        self._outline = self.setup.outline()
         names = ", ".join(detector.name for detector in self.setup.detectors)
-        log.info("watching %s with %s", self.setup.machine.name, names)
+        machine = self.setup.machine.name
+        log.info("watching %s with %s; setup_id %s", machine, names, message["setup_id"])
 
-    def _take_frame(self, message: MonitorMessage, frame: Any) -> None:
-        assert self.setup is not None
+    def _count_responses(self, message: MonitorMessage, before: MonitorMessage | None) -> None:
+        if message["alarm"] and not (before and before["alarm"] == message["alarm"]):
+            self.alarms += 1
+        for name, request in message["requests"].items():
+            if not before or before["requests"].get(name) != request:
+                self.requests[name] += 1
+
+    def _take_heartbeat(self, message: MonitorMessage) -> None:
+        if message["counters"]["accepted"] > max(self._accounted, self._joined_at):
+            self._take_verdict(message, None)  # It is the only word on the frames that were missed.
+        elif message["state"] == "invalid":
+            self._note_silence(message["reason"] or "")
+        if not message["live"]:
+            self.end_shot("frames_stopped" if (message["frame_age"] or 0) >= LATCH_TIME else "last")
+
+    def _take_verdict(self, message: MonitorMessage, frame: Any) -> None:
         live, earlier = self._live, message["counters"]["accepted"] - 1
         if live is None or live.latest["counters"]["shots"] != message["counters"]["shots"]:
             # Only `seq` can tell how many of the unseen frames were of this shot.
-            self._account_up_to(earlier - max(message["seq"] or 0, 0))
-            self.end_shot()
-            serial = self.shots[-1].serial + 1 if self.shots else 1
-            live = self._live = ShotHistory(serial, self.setup, message)
-            self.shots.append(live)
-        missed = self._account_up_to(earlier)
-        self._accounted += 1
-        live.add(message)
-        self._latencies.append(message["latency"] or 0.0)
-        if self.recorder:
-            self.recorder.add(message, frame, missed, self.setup)
-        if frame.get("last"):
-            self.end_shot()
+            missed = self._count_missed(earlier - max(message["seq"] or 0, 0))
+            self.end_shot("next_shot", missed)
+            live = self._start_shot(message)
+        missed = self._count_missed(earlier + (frame is None))
+        self._accounted, self._silence = earlier + 1, None
+        live.add(message, frame)
+        if self.recorder and self.recorder.file:
+            self.recorder.file.add(message, frame, missed)
+        if frame and frame.get("last"):
+            self.end_shot("last")
 
-    def _account_up_to(self, accepted: int) -> int:
+    def _start_shot(self, message: MonitorMessage) -> ShotHistory:
+        assert self.setup and self._outline
+        started, recorder = datetime.now(UTC), self.recorder
+        name = stem = f"shot{message['shot']}-{started:%Y%m%dT%H%M%SZ}"
+        taken, copy = {shot.name for shot in self.shots}, 1
+        while name in taken or (recorder and (recorder.folder / (name + SUFFIX)).exists()):
+            copy += 1
+            name = f"{stem}_{copy}"
+        self._live = ShotHistory(name, started, self.setup, self._outline, message)
+        self.shots.append(self._live)
+        if recorder:
+            recorder.start_shot(name, self.setup)
+        return self._live
+
+    def _count_missed(self, accepted: int) -> int:
         """Count as missed, and return, the frames up to that total which were never seen."""
         if self._live is None:  # Whole shots from before the monitor came are no gap.
             self._accounted = max(self._accounted, min(accepted, self._joined_at))
@@ -102,16 +144,33 @@ class Watch:
             log.warning("a gap: the monitor missed %d frames %s", missed, where)
         return missed
 
-    def end_shot(self) -> None:
+    def _note_silence(self, reason: str) -> None:
+        """Keep the first reason for which protection was lost after the latest frame."""
+        if self._live and self._silence is None:
+            self._silence = reason
+            self._live.add_silence(reason)
+            if self.recorder and self.recorder.file:
+                self.recorder.file.amend("silence", reason)
+
+    def hear_nothing(self, seconds: float) -> None:
+        """The monitor has been reading for this long, and the service has sent nothing."""
+        live = self._live
+        if live and seconds > STALE_AFTER and live.latest["armed"] and not live.latest["alarm"]:
+            self._note_silence(SERVICE_SILENT)
+        if seconds > LATCH_TIME:
+            self.end_shot("service_lost")
+
+    def end_shot(self, end: End, missed: int = 0) -> None:
+        """`missed` frames came after the last one that the monitor saw."""
         if self._live:
-            self._live.end()
+            self._live.finish(end)
             self._live = None
             if self.recorder:
-                self.recorder.end_shot()
+                self.recorder.end_shot(end, missed)
 
     def state(self) -> str:
         """The service's state, or `silent` unless that is known to be fresh."""
-        fresh = monotonic() - self.heard_at < STALE_AFTER
+        fresh = monotonic() - self.heard_at < STALE_AFTER and not self.lacks_setup
         return self.latest["state"] if self.latest and fresh else "silent"
 
     def status(self) -> dict[str, Any]:
@@ -125,17 +184,22 @@ class Watch:
             "missed": self.missed,
             "recorder": recorder
             and {name: getattr(recorder, name) for name in ("written", "unwritten", "fault")},
-            "newest": newest and newest.summary() | {"time": newest.latest["time"]},
+            "newest": newest and {"name": newest.name, "revision": newest.revision},
         }
-        if self.latest is None or self.setup is None:
+        if not (self.latest and self.setup and self._outline):
             return status
         latest: Any = self.latest
         ordered = sorted(self._latencies)
-        shown = ("instance", "time", "armed", "reason", "alarm", "frame_age", "detectors")
+        shown = (
+            *("time", "armed", "reason", "ready", "test", "setup_id", "alarm", "requests"),
+            *("frame_age", "detectors", "listeners", "counters"),
+        )
         return status | {
             "service": {
-                **{name: latest[name] for name in (*shown, "listeners", "counters")},
+                **{name: latest[name] for name in shown},
                 "shot": latest["shot"] if latest["shot"] is None else str(latest["shot"]),
+                "dropped": dropped_frames(latest["counters"]),
+                "signals": signal_rows(self.setup.machine, self._outline, self.latest),
                 "machine": self.setup.machine.name,
                 "simulated": self.setup.machine.simulated,
                 "cautions": self.setup.cautions(),

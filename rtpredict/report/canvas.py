@@ -1,21 +1,64 @@
 """The look that all plots share, and how they reach a page."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bokeh.core.types import ID
 from bokeh.embed import json_item
-from bokeh.models import FixedTicker, LogAxis, NoOverlap, PrintfTickFormatter
+from bokeh.models import FixedTicker, LogAxis, NoOverlap, NumeralTickFormatter, PrintfTickFormatter
 from bokeh.plotting import figure
 from bokeh.themes import Theme
 from bokeh.util.paths import static_path
 
+from rtpredict.report.view import COLOURS, DANGER
+
 WEB = Path(__file__).with_name("web")
 BOKEH_SCRIPT = static_path() / "js" / "bokeh.min.js"
 
-_LOG_TICKS = [float(f"{step}e{power}") for power in range(-6, 7) for step in (1, 3)]
+
+class Key(NamedTuple):
+    """One entry in a plot's legend."""
+
+    text: str
+    colour: str
+    mark: str = "━"
+
+
+class Slider(NamedTuple):
+    """It steps through the rows of the plot's source `choices`."""
+
+    last: int
+    start: int
+
+
+class Panel(NamedTuple):
+    title: str
+    plot: Any
+    keys: Sequence[Key]
+    caption: str
+    slider: Slider | None = None
+
+
+class OutcomeStyle(NamedTuple):
+    text: str
+    colour: str
+    marker: str  # Bokeh's name for it.
+    mark: str  # The same shape as a character.
+
+
+OUTCOME_STYLES = {
+    "good": OutcomeStyle("Good", COLOURS[0], "circle", "●"),
+    "early": OutcomeStyle("Early", COLOURS[1], "triangle", "▲"),
+    "late": OutcomeStyle("Late", DANGER, "square", "■"),
+    "false_alarm": OutcomeStyle("False alarm", COLOURS[3], "diamond", "◆"),
+}
+
+
+def percentages(*axes: Any) -> None:
+    for axis in axes:
+        axis.formatter = NumeralTickFormatter(format="0.[0]%")
 
 
 def canvas(x_label: str, y_label: str, **options: Any) -> Any:
@@ -33,9 +76,9 @@ def canvas(x_label: str, y_label: str, **options: Any) -> Any:
     )
     plot.toolbar.logo, plot.toolbar.autohide = None, True
     for axis in plot.axis:
-        if isinstance(axis, LogAxis):  # Bokeh's own ticks pile up on a range of under two decades.
+        if isinstance(axis, LogAxis):  # web/plots.js picks the ticks, and again after each zoom.
             axis.update(
-                ticker=FixedTicker(ticks=_LOG_TICKS),
+                ticker=FixedTicker(ticks=[]),
                 formatter=PrintfTickFormatter(format="%g"),
                 major_label_policy=NoOverlap(min_distance=8),
             )

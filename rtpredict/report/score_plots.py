@@ -1,52 +1,23 @@
 """The papers' figures, over many shots."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from textwrap import fill
+from typing import Any
 
 import numpy as np
-from bokeh.models import (
-    FixedTicker,
-    HoverTool,
-    NumeralTickFormatter,
-    PlainText,
-)
+from bokeh.models import ColumnDataSource, FixedTicker, HoverTool, PlainText
 
 from rtpredict.analysis.scoring.evaluation import Evaluation
-from rtpredict.analysis.scoring.metrics import TITLES, Scorecard, failures
+from rtpredict.analysis.scoring.metrics import TITLES
 from rtpredict.analysis.studies.result import Study
-from rtpredict.report.canvas import canvas
+from rtpredict.report.canvas import OUTCOME_STYLES, Key, Panel, canvas, percentages
 from rtpredict.report.shot_plots import fit_axes, plane
+from rtpredict.report.threshold_plots import Card, choices, roc, threshold_scan
 from rtpredict.report.view import COLOURS, DANGER, GREY, colour, plane_limits
 
 MAX_POINTS = 6000  # In a cloud of frames.
-BLUE, ORANGE, GREEN, PINK = COLOURS[:4]
-OUTCOME_STYLES = {
-    "good": ("Good", BLUE, "circle", "●"),
-    "early": ("Early", ORANGE, "triangle", "▲"),
-    "late": ("Late", DANGER, "square", "■"),
-    "false_alarm": ("False alarm", PINK, "diamond", "◆"),
-}
-
-
-class Key(NamedTuple):
-    text: str
-    colour: str
-    mark: str = "━"
-
-
-class Panel(NamedTuple):
-    title: str
-    plot: Any
-    keys: Sequence[Key]
-    caption: str
-
-
-Cards = Sequence[tuple[Key, Scorecard]]
-
-
-def _percentages(*axes: Any) -> None:
-    for axis in axes:
-        axis.formatter = NumeralTickFormatter(format="0%")
+LABEL_WIDTH = 26  # Characters in one line of a label on an axis.
+BLUE, ORANGE, GREEN = COLOURS[:3]
 
 
 def _sample(*columns: Iterable[Any]) -> list[Any]:
@@ -106,55 +77,10 @@ def predicted_against_true(evaluation: Evaluation, name: str) -> Panel:
     )
 
 
-def threshold_scan(evaluation: Evaluation, name: str) -> Panel:
-    tally = evaluation.detectors[name].tally
-    peaks = np.concatenate([tally["peak_in_time"], tally["peak_early"], [0.5, 2]])
-    low, high = np.percentile(peaks[peaks > 0], [1, 99])
-    levels = np.geomspace(np.clip(low, 1e-6, 0.5), np.clip(high, 2, 1e6), 300)
-    label, axis, now = "Score at which to alarm", levels, 1.0
-    placed = {each.name: each for each in evaluation.setup.detectors} if evaluation.setup else {}
-    if (detector := placed.get(name)) and detector.time_constant:
-        label, now = "Threshold, ms", detector.threshold * 1e3
-        axis = np.maximum(detector.model.threshold_at(detector, levels), 0) * 1e3
-    elif detector:
-        label, now = "Threshold, times the limit", detector.threshold
-        axis = detector.model.threshold_at(detector, levels)
-    linear = detector and detector.time_constant
-    plot = canvas(label, "Of all shots", x_axis_type="linear" if linear else "log", y_range=(0, 1))
-    _percentages(plot.yaxis)
-    shares = failures(tally, levels)
-    keys = [Key("All failures", BLUE)]
-    plot.line(axis, sum(shares.values()), color=BLUE, line_width=3)
-    for outcome, share in shares.items():
-        text, shade, *_ = OUTCOME_STYLES[outcome]
-        plot.line(axis, share, color=shade, line_width=1.5)
-        keys.append(Key(text, shade))
-    plot.vspan(x=[now], line_color=GREY, line_dash="dashed", line_width=2)
-    return Panel(
-        f"Threshold scan: {name}",
-        plot,
-        [*keys, Key("In force", GREY, "┇")],
-        "Windsor's failures, if this detector alone raised the alarm. A threshold that is picked "
-        "from this plot will do worse on other shots.",
+def warning_times(cards: Sequence[Card]) -> Panel:
+    longest = max(
+        card.scores.warning_curve.x.max(initial=card.rule.prediction_time) for card in cards
     )
-
-
-def roc(cards: Cards) -> Panel:
-    unit = (-0.02, 1.02)
-    plot = canvas("Quiet shots with an alarm", "Caught in time", x_range=unit, y_range=unit)
-    _percentages(plot.xaxis, plot.yaxis)
-    plot.line([0, 1], [0, 1], color=GREY, line_dash="dashed")
-    for key, card in cards:
-        plot.line(*card.roc, color=key.colour, line_width=2)
-        point = [card.figures[name].value for name in ("false_alarm_rate", "true_positive_rate")]
-        plot.scatter(*point, size=9, color=key.colour)
-    caption = "By shot, under the two-step rule. Each dot is the threshold in force."
-    return Panel("ROC", plot, [key for key, _ in cards], caption)
-
-
-def warning_times(cards: Cards, evaluation: Evaluation) -> Panel:
-    rule = evaluation.rule
-    longest = max(card.warning_curve.x.max(initial=rule.prediction_time) for _, card in cards)
     plot = canvas(
         "Warning of at least, ms",
         "Of disruptions",
@@ -162,16 +88,23 @@ def warning_times(cards: Cards, evaluation: Evaluation) -> Panel:
         x_range=(1, 1500 * longest),
         y_range=(0, 1.02),
     )
-    _percentages(plot.yaxis)
-    window = [rule.mitigation_time * 1e3], [rule.prediction_time * 1e3]
-    plot.vstrip(*window, fill_color=GREEN, fill_alpha=0.08, line_alpha=0)
-    for key, card in cards:
-        times, shares = card.warning_curve
+    percentages(plot.yaxis)
+    windows = [(card.rule.mitigation_time * 1e3, card.rule.prediction_time * 1e3) for card in cards]
+    shared = len(set(windows)) == 1  # The rows of a study may be on different machines.
+    shades = [GREEN] if shared else [card.key.colour for card in cards]
+    soonest, earliest = zip(*windows[: len(shades)], strict=True)
+    source = ColumnDataSource({"x0": soonest, "x1": earliest, "shade": shades}, name="windows")
+    plot.vstrip(source=source, color="shade", fill_alpha=0.08, line_alpha=0 if shared else 0.7)
+    keys = []
+    for card, window in zip(cards, windows, strict=True):
+        times, shares = card.scores.warning_curve
         times = np.concatenate([[0.1], np.maximum(times * 1e3, 0.1), [2000 * longest]])
         shares = np.concatenate([[shares.max(initial=0)], shares, [0]])
-        plot.step(times, shares, mode="before", color=key.colour, line_width=2)
-    caption = "At the threshold in force. An alarm is good within the shaded window."
-    return Panel("Warning time", plot, [key for key, _ in cards], caption)
+        plot.step(times, shares, mode="before", color=card.key.colour, line_width=2)
+        own = "" if shared else ": good {:g} to {:g} ms ahead".format(*window)
+        keys.append(card.key._replace(text=card.key.text + own))
+    caption = "At the threshold in force. An alarm is good within the shaded window"
+    return Panel("Warning time", plot, keys, caption + ("." if shared else " of its own colour."))
 
 
 def population_plane(evaluation: Evaluation) -> Panel | None:
@@ -208,31 +141,29 @@ def population_plane(evaluation: Evaluation) -> Panel | None:
     )
 
 
-def curves(cards: Cards, evaluation: Evaluation) -> list[Panel]:
-    """Those that the shots allow: an ROC needs both quiet and disruptive ones."""
-    ranked = [each for each in cards if "auc" in each[1].figures]
-    warned = [each for each in cards if "true_positive_rate" in each[1].figures]
-    return [
-        *([roc(ranked)] if ranked else []),
-        *([warning_times(warned, evaluation)] if warned else []),
-    ]
+def curves(cards: Sequence[Card]) -> list[Panel]:
+    """The curves that the shots allow. An ROC needs both quiet and disruptive shots."""
+    ranked = [card for card in cards if "auc" in card.scores.figures]
+    warned = [card for card in cards if "true_positive_rate" in card.scores.figures]
+    return [*([roc(ranked)] if ranked else []), *([warning_times(warned)] if warned else [])]
 
 
 def evaluation_panels(evaluation: Evaluation) -> list[Panel]:
     if not len(evaluation.overall.tally):
         return []
+    found = {name: choices(evaluation, name) for name in evaluation.detectors}
     cards = [
-        (Key(name, colour(index)), card)
-        for index, (name, card) in enumerate(evaluation.detectors.items())
+        Card(Key(name, colour(index)), scores, evaluation.rule, found[name])
+        for index, (name, scores) in enumerate(evaluation.detectors.items())
     ]
     panels = [
         *(
             predicted_against_true(evaluation, name)
             for name, detector in evaluation.outline["detectors"].items()
-            if detector["kind"] == "perceptron"
+            if detector["predicts_time"]
         ),
-        *(threshold_scan(evaluation, name) for name in evaluation.detectors),
-        *curves(cards, evaluation),
+        *(threshold_scan(evaluation, name, each) for name, each in found.items()),
+        *curves(cards),
         population_plane(evaluation),
     ]
     return [panel for panel in panels if panel]
@@ -253,14 +184,15 @@ def study_panel(study: Study, name: str) -> Panel | None:
     if study.scan:
         plot = canvas(study.key, "")
         plot.varea(places, low, high, color=BLUE, alpha=0.18)
-        plot.line(places, value, color=BLUE, line_width=2)
+        plot.line(places, value, color=BLUE, line_width=2, name="scan")
         plot.scatter(places, value, color=BLUE, size=7)
     else:
         plot = canvas(TITLES[name], "", y_range=(len(study.rows) - 0.5, -0.5))
         plot.yaxis.ticker = FixedTicker(ticks=list(range(len(study.rows))))
         # Bokeh would take text between dollar signs for mathematics.
         plot.yaxis.major_label_overrides = {
-            index: PlainText(text=str(row.key)[:40]) for index, row in enumerate(study.rows)
+            index: PlainText(text=fill(str(row.key), LABEL_WIDTH))
+            for index, row in enumerate(study.rows)
         }
         plot.segment(low, places, high, places, color=BLUE, line_width=2)
         plot.scatter(value, places, color=BLUE, size=8)

@@ -1,22 +1,15 @@
-"""The plots of one shot. They start empty, and web/shot.js fills the named sources."""
+"""The plots of one shot. They start empty, and web/plots.js fills the named sources."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from bokeh.layouts import column
-from bokeh.models import ColumnDataSource, DataRange1d, FixedTicker, Range1d
+from bokeh.models import ColumnDataSource, DataRange1d, Range1d
 
 from rtpredict.report.canvas import canvas
-from rtpredict.report.view import (
-    DANGER,
-    GREY,
-    SCORE_RANGE,
-    TRACK_START,
-    colour,
-    plane_limits,
-    track_columns,
-)
+from rtpredict.report.track import schema
+from rtpredict.report.view import DANGER, GREY, SCORE_RANGE, colour, plane_limits
 from rtpredict.spec.messages import WARNING_SCORE
 from rtpredict.spec.setup import Outline, Setup
 
@@ -30,11 +23,11 @@ def _source(name: str, columns: Sequence[str]) -> ColumnDataSource:
 def time_plots(outline: Outline, setup: Setup | None) -> Any:
     """Scores, predicted times and the current, one above the other."""
     detectors = list(outline["detectors"].values())
-    empty = track_columns(np.empty((0, len(TRACK_START) + 2 * len(detectors))))
-    track = _source("track", list(empty))
+    track = _source("track", list(schema(len(detectors))))
     time = Range1d(start=0, end=1, name="time")
-    scores = canvas("", "Score", x_range=time, y_range=SCORE_RANGE, y_axis_type="log")
-    scores.yaxis.ticker = FixedTicker(ticks=[0.01, 0.1, 1, 10])
+    scores = canvas(
+        "", "Score", x_range=time, y_range=SCORE_RANGE, y_axis_type="log", name="scores"
+    )
     scores.hstrip(y0=[1], y1=[SCORE_RANGE[1]], fill_color=DANGER, fill_alpha=0.07, line_alpha=0)
     scores.hspan(y=[1], line_color=DANGER, line_width=2)
     scores.hspan(y=[WARNING_SCORE], line_color=GREY, line_dash="dotted")
@@ -45,9 +38,9 @@ def time_plots(outline: Outline, setup: Setup | None) -> Any:
         y0=[0], y1=[outline["mitigation_time"] * 1e3], color=DANGER, alpha=0.25, line_alpha=0
     )
     for index, detector in enumerate(detectors):
-        style = {"color": colour(index), "line_width": 1.5 if detector["advisory"] else 2.5}
+        style = {"color": colour(index), "line_width": 2.5 if detector["role"] == "alarm" else 1.5}
         scores.line("time", f"score{index}", source=track, **style)
-        if detector["kind"] == "perceptron":
+        if detector["predicts_time"]:
             plots[1:] = [remaining]
             remaining.line("time", f"remaining{index}", source=track, **style)
             if setup:
@@ -85,8 +78,7 @@ def plane(setup: Setup | None) -> Any:
     )
     beta = np.array([1e-9, 1.0])
     corners = []
-    for _, shade, model, threshold in plane_limits(setup):
-        scale, exponent = (model.prefactor or 1.0) * threshold, model.exponents["beta_edge"]
+    for _, shade, scale, exponent in plane_limits(setup):
         limit = scale * beta**exponent
         plot.varea(beta, limit, [1e12] * 2, color=DANGER, alpha=0.07)
         plot.line(beta, limit, color=shade, line_width=2.5)

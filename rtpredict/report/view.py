@@ -1,23 +1,20 @@
-"""What web/shot.js needs to show one shot, as values that JSON can hold."""
+"""What the scripts in web/ need to show one shot, as values that JSON can hold."""
 
 from collections.abc import Mapping
-from math import isfinite
-from typing import Any
+from math import inf, isfinite
+from typing import Any, TypedDict
 
-import numpy as np
-from numpy.typing import NDArray
+import polars as pl
 
-from rtpredict.spec.messages import STATES, Detail, DetectorVerdict
-from rtpredict.spec.model import Boundary, load_model
-from rtpredict.spec.quantities import is_signal
+from rtpredict.report.track import Stretch, Track, alarm_row, highest_row
+from rtpredict.report.why_not import why_no_alarm
+from rtpredict.spec.machine import Machine
+from rtpredict.spec.messages import STATES, Detail
+from rtpredict.spec.model import load_model
 from rtpredict.spec.setup import Outline, Setup
-from rtpredict.spec.shot import Floats
-from rtpredict.spec.signals import signal
 
-# A track has a row a frame: these, then each detector's score, then each one's predicted time.
-TRACK_FEATURES = ("ip", "nu_star", "beta_edge")
-TRACK_START = ("time", "state", "armed", *TRACK_FEATURES)
-TIME, STATE = 0, 1
+LATEST_FRAME = "Latest frame"
+MAX_STRETCHES = 50  # A page lists this many invalid stretches, and counts the rest.
 
 # After Okabe and Ito, whose colours stay apart for colour-blind readers.
 COLOURS = ("#3d9be0", "#e69f00", "#00a878", "#cc79a7", "#d55e00", "#8f7ee6", "#a8a030", "#a0785a")
@@ -33,17 +30,19 @@ def number(value: float | None) -> float | None:
     return value if value is not None and isfinite(value) else None
 
 
-def plane_limits(setup: Setup | None) -> list[tuple[str, str, Boundary, float]]:
-    """The name, colour, model and threshold of each boundary that lies in the ν*–β plane."""
-    limits = [
-        (detector.name, colour(index), detector.model, detector.threshold)
+def plane_limits(setup: Setup | None) -> list[tuple[str, str, float, float]]:
+    """The name, colour, prefactor and exponent of each limit that lies in the ν*–β plane."""
+    laws = [
+        (detector.name, colour(index), detector.model.power_law(detector.threshold))
         for index, detector in enumerate(setup.detectors if setup else [])
-        if isinstance(detector.model, Boundary)
-        and detector.model.input_names == ["nu_star", "beta_edge"]
     ]
-    published = load_model("collisionality")
-    assert isinstance(published, Boundary)
-    return limits or [("Maris's limit, for reference", GREY, published, 1.0)]
+    published = ("Maris's limit, for reference", GREY, load_model("collisionality").power_law(1.0))
+    limits = [
+        (name, shade, law.prefactor, law.exponents["beta_edge"])
+        for name, shade, law in [*laws, published]
+        if law and law.quantity == "nu_star" and list(law.exponents) == ["beta_edge"]
+    ]
+    return limits[:-1] or limits
 
 
 def legend(outline: Outline, setup: Setup | None) -> dict[str, Any]:
@@ -58,7 +57,8 @@ def legend(outline: Outline, setup: Setup | None) -> dict[str, Any]:
                 "name": name,
                 "colour": colour(index),
                 "kind": detector["kind"],
-                "advisory": detector["advisory"],
+                "predicts_time": detector["predicts_time"],
+                "role": detector["role"],
                 "threshold": placed[name].threshold if setup else None,
             }
             for index, (name, detector) in enumerate(outline["detectors"].items())
@@ -66,49 +66,77 @@ def legend(outline: Outline, setup: Setup | None) -> dict[str, Any]:
     }
 
 
-def thinned(track: Floats, points: int) -> NDArray[np.intp]:
-    """About that many rows, spread evenly in time. Each is the most alarming of its stretch."""
-    time = track[:, TIME]
-    if len(time) <= points:
-        return np.arange(len(time))
-    stretch = ((time - time[0]) / (time[-1] - time[0]) * (points - 1)).astype(int)
-    scores = np.split(track[:, len(TRACK_START) :], 2, axis=1)[0]
-    order = np.lexsort((np.nan_to_num(np.fmax.reduce(scores, axis=1)), track[:, STATE], stretch))
-    return order.compress(np.append(np.diff(stretch[order]) > 0, True))
+class Moment(TypedDict):
+    """One row of a track, which the page explains."""
+
+    title: str
+    frame: int
+    time: float
+    scores: list[float | None]  # These two are by detector.
+    remaining: list[float | None]  # s to the disruption, as predicted.
+    why_not: list[tuple[str | None, str]]  # Empty if there was an alarm in time.
 
 
-def track_columns(track: Floats) -> dict[str, list[float | None]]:
-    detectors = range((track.shape[1] - len(TRACK_START)) // 2)
-    names = [f"{part}{index}" for part in ("score", "remaining") for index in detectors]
-    columns: dict[str, list[float | None]] = {
-        name: [float(f"{value:.5g}") if isfinite(value) else None for value in column]
-        for name, column in zip([*TRACK_START[1:], *names], track.T[1:].tolist(), strict=True)
+def moment_at(row: Mapping[str, Any], title: str, outline: Outline) -> Moment:
+    detectors = range(len(outline["detectors"]))
+    return {
+        "title": title,
+        "frame": row["frame"],
+        "time": row["time"],
+        "scores": [number(row[f"score{index}"]) for index in detectors],
+        "remaining": [number(row[f"remaining{index}"]) for index in detectors],
+        "why_not": [],
     }
-    return columns | {"time": track[:, TIME].tolist()}
 
 
-def explanation(
-    setup: Setup, verdicts: Mapping[str, DetectorVerdict], detail: Detail
-) -> list[dict[str, Any]]:
-    """Each detector's score in one frame, and the inputs behind it."""
-    found = []
-    for detector in setup.detectors:
-        inputs = []
-        for name, share in detail["contributions"][detector.name].items():
-            value, span = detail["features"][name], detector.ranges.get(name)
-            inputs.append(
-                {
-                    "name": name,
-                    "unit": signal(name).unit if is_signal(name) else "",
-                    "value": number(value),
-                    "range": span,
-                    "outside": span
-                    and ("below" if value < span[0] else "above" if value > span[1] else None),
-                    "share": number(share),
-                }
-            )
-        own, limit = verdicts[detector.name], None
-        if isinstance(detector.model, Boundary) and own["score"]:
-            limit = number(detail["features"][detector.model.quantity] / own["score"])
-        found.append({**own, "inputs": inputs, "limit": limit})
-    return found
+def telling_moment(
+    track: Track, outline: Outline, window: tuple[float, float] = (-inf, inf)
+) -> Moment:
+    """The alarm, or else the row that came nearest to one.
+
+    `window` is the time in which an alarm would have been good, where that is known.
+    """
+    deadline = window[1]
+    if alarm := alarm_row(track):
+        moment = moment_at(alarm, "At the alarm", outline)
+        if alarm["time"] <= deadline:
+            return moment
+    elif highest := highest_row(track, outline, deadline):
+        title = "At the highest score" + " that was still in time" * (deadline < inf)
+        moment = moment_at(highest, title, outline)
+    else:
+        in_time = track.filter(pl.col("time") <= deadline).unique(
+            "frame", keep="first", maintain_order=True
+        )
+        last = (in_time if len(in_time) else track).row(-1, named=True)
+        moment = moment_at(last, "At the last frame" + " in time" * (deadline < inf), outline)
+    moment["why_not"] = why_no_alarm(track, outline, window)
+    return moment
+
+
+def stretch_list(stretches: list[Stretch]) -> dict[str, Any]:
+    shown = stretches[:MAX_STRETCHES]
+    return {
+        "invalid": [each._asdict() for each in shown],
+        "more_invalid": len(stretches) - len(shown),
+    }
+
+
+def signal_rows(machine: Machine, outline: Outline, detail: Detail) -> list[dict[str, Any]]:
+    """Each signal in one frame. Faults in needed signals come first, and other faults last."""
+    needed = {name for each in outline["detectors"].values() for name in each["signals"]}
+    rows = [
+        {
+            "name": name,
+            "unit": machine.signal(name).unit,
+            "value": number(detail["features"].get(name)),
+            "age": number(detail["ages"].get(name)),
+            "status": status,
+            "fault": detail["faults"].get(name),
+            "needed": name in needed or name in outline["arming_signals"],
+        }
+        for name, status in detail["statuses"].items()
+    ]
+    return sorted(
+        rows, key=lambda row: 0 if row["status"] == "good" else -1 if row["needed"] else 1
+    )

@@ -14,6 +14,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from rtpredict.engine import Engine
+from rtpredict.monitor.recorder import Recorder
+from rtpredict.monitor.watch import Watch
 from rtpredict.wire import FramePublisher
 from tests.support import QUIET, RTPREDICT, Process, frame, serve, wait_until
 
@@ -45,25 +47,52 @@ def network(folder, name="net"):
 
 
 def messages(setup, frames):
-    """What the monitor endpoint carries for these frames, without a socket."""
+    """What the monitor endpoint carries for these frames, without a socket.
+
+    A number in place of a frame gives the heartbeat after that many seconds of silence.
+    """
     engine = Engine(setup)
     for number, each in enumerate(frames):
-        if verdict := engine.step(each):
+        is_frame = isinstance(each, dict)
+        if verdict := engine.step(each) if is_frame else engine.heartbeat(each):
             accepted, ignored, lost, shots = engine.totals()
             yield {
                 **verdict,
                 **engine.detail(),
-                "frame": msgpack.packb(each),
+                "frame": msgpack.packb(each) if is_frame else None,
                 "counters": {
                     "accepted": accepted,
                     "ignored": ignored,
                     "lost": lost,
                     "shots": shots,
                 },
-                "latency": 2e-5,
+                "latency": 2e-5 if is_frame else None,
                 "listeners": 0,
                 **({} if number else {"setup": setup.model_dump(mode="json")}),
             }
+
+
+def watched(stream, folder=None):
+    """A watch that has taken these messages, and has recorded them if there is a folder."""
+    watch = Watch(folder and Recorder(folder))
+    for message in stream:
+        watch.take(message)
+    return watch
+
+
+def alive(seq, signals=QUIET, **fields):
+    """A test frame whose signals waver a little, as measured ones do, so that none is frozen."""
+    waver = 1 + 1e-6 * (seq % 7)
+    samples = {name: value and value * waver for name, value in signals.items()}
+    return frame(seq, samples, **{"test": True} | fields)
+
+
+def played(plasmas, shot=1, last=True, **fields):
+    """A frame for each plasma."""
+    final = len(plasmas) - 1 if last else None
+    return [
+        alive(seq, each, shot=shot, last=seq == final, **fields) for seq, each in enumerate(plasmas)
+    ]
 
 
 class Monitor(Process):
@@ -94,12 +123,12 @@ class Monitor(Process):
 
 
 @contextmanager
-def room(folder, *arguments, model="net", **options):
+def room(folder, *arguments, model="net", serving=(), **options):
     """A service, a monitor that has heard it, and a publisher that has reached it."""
     models = ["--model", "collisionality", "--model", network(folder, model)]
     with ExitStack() as stack:
         monitor = stack.enter_context(Monitor(folder, *arguments, **options))
-        service = stack.enter_context(serve(folder, "--machine", "sim", *models))
+        service = stack.enter_context(serve(folder, "--machine", "sim", *models, *serving))
         publisher = stack.enter_context(FramePublisher())
         publisher.wait_for_service()
         yield service, monitor.wait_for("watching"), publisher
@@ -116,7 +145,7 @@ class Feed(threading.Thread):
     def run(self):
         for seq in count():
             last = self._ending
-            self._publisher.send(frame(seq, self.signals, shot=self._shot, last=last))
+            self._publisher.send(alive(seq, self.signals, shot=self._shot, last=last))
             self.sent += 1
             if last:
                 return
@@ -163,3 +192,39 @@ def plotted(page, name, column):
             .map((each) => each.get_model_by_name(name)).findLast(Boolean).data[column])""",
         [name, column],
     )
+
+
+def axis_range(page, plot, axis="y"):
+    """The limits of an axis of a named plot."""
+    return page.evaluate(
+        """([name, axis]) => {
+            const plot = Bokeh.documents
+                .map((each) => each.get_model_by_name(name)).findLast(Boolean);
+            return [plot[axis].start, plot[axis].end];
+        }""",
+        [plot, f"{axis}_range"],
+    )
+
+
+def drag_to_zoom(page, selector, corner=(0.4, 0.1), size=(0.2, 0.05)):
+    """The corner and the size are shares of the element's box."""
+    page.locator(selector).scroll_into_view_if_needed()
+    box = page.locator(selector).bounding_box()
+    x, y = box["x"] + corner[0] * box["width"], box["y"] + corner[1] * box["height"]
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x + size[0] * box["width"], y + size[1] * box["height"], steps=4)
+    page.mouse.up()
+
+
+def shows(page, selector, text):
+    page.locator(selector, has_text=text).first.wait_for()
+
+
+def tab_to(page, selector):
+    """Press Tab until an element that matches has the focus."""
+    for _ in range(120):
+        page.keyboard.press("Tab")
+        if page.evaluate("(selector) => document.activeElement.matches(selector)", selector):
+            return
+    pytest.fail(f"the keyboard cannot reach {selector}")

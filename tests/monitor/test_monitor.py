@@ -13,15 +13,18 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 
+import msgpack
 import pandas as pd
 import psutil
 import pytest
+import zmq
 
 from rtpredict.archive.recording import read_recording
 from rtpredict.simulator import simulate
+from rtpredict.spec.setup import load_setup
 from rtpredict.wire import VerdictReceiver
-from tests.monitor.rigs import Feed, Monitor, room
-from tests.support import DOOMED, frame, next_verdict, rtpredict, wait_until
+from tests.monitor.rigs import LOCKED, Feed, Monitor, messages, network, played, room
+from tests.support import DOOMED, QUIET, frame, next_verdict, rtpredict, wait_until
 
 pytestmark = pytest.mark.usefixtures("runtime")
 
@@ -65,6 +68,7 @@ def test_metrics(tmp_path):
             "state alarm": 1,
             "state ok": 0,
             "alarms_total": 1,
+            "test_frames_total": 0,
             "shots_total": 1,
             "dropped_frames_total lost": 3,
             "dropped_frames_total ignored": 1,
@@ -99,7 +103,47 @@ def test_a_stop_loses_nothing(tmp_path):
         monitor.wait_for_frames(20)
         monitor.popen.terminate()
         assert monitor.popen.wait(10) == 0
-    assert len(pd.read_csv(next(tmp_path.glob("shots/*")))) == 20
+    table = pd.read_csv(next(tmp_path.glob("shots/*")))
+    assert (len(table), table["end"].iloc[-1]) == (20, "monitor_stopped")
+
+
+def test_a_recorder_that_is_behind_writes_what_it_has_received_before_it_stops(tmp_path, runtime):
+    setup, endpoint = load_setup("sim", [network(tmp_path)]), f"ipc://{runtime}/backlog"
+    backlog = list(map(msgpack.packb, messages(setup, played([QUIET] * 19_990 + [LOCKED] * 10))))
+    with (
+        zmq.Context() as context,
+        context.socket(zmq.XPUB) as service,
+        Monitor(tmp_path, "--monitor", endpoint, "--record", tmp_path / "shots") as monitor,
+    ):
+        service.sndhwm = service.linger = 0
+        service.bind(endpoint)
+        assert service.poll(60_000)
+        for message in backlog:
+            service.send(message)
+        monitor.wait_for("watching").popen.send_signal(signal.SIGINT)
+        assert monitor.popen.wait(60) == 0
+    table = pd.read_csv(next(tmp_path.glob("shots/*")), low_memory=False)
+    assert (len(table), table["state"].iloc[-1]) == (len(backlog), "alarm")
+
+
+def test_a_monitor_that_stalls_records_the_gap_and_the_alarm_within_it(tmp_path):
+    frames = played([QUIET] * 2990 + [LOCKED] * 10)
+    with room(tmp_path, "--record", tmp_path / "shots") as (_, monitor, publisher):
+        with VerdictReceiver(every_verdict=True) as receiver:
+            next_verdict(receiver, lambda verdict: True)
+            for start in range(0, len(frames), 500):
+                for each in frames[start : start + 500]:
+                    publisher.send(each)
+                next_verdict(receiver, lambda verdict: verdict["seq"] == each["seq"])  # noqa: B023
+                if not start:
+                    monitor.wait_for_frames(500)
+                    monitor.popen.send_signal(signal.SIGSTOP)
+        monitor.popen.send_signal(signal.SIGCONT)
+        monitor.wait_for("recorded")
+    table = pd.read_csv(next(tmp_path.glob("shots/*")), low_memory=False)
+    assert (table["heartbeat"] == 0).sum() + table["missed"].sum() == len(frames)
+    assert table["heartbeat"].iloc[-1] == 1
+    assert table["state"].iloc[-1] == "alarm"
 
 
 def test_a_disk_that_takes_no_more_is_reported_and_recording_resumes(tmp_path):
@@ -155,7 +199,7 @@ def test_a_thawed_monitor_does_not_pass_its_backlog_off_as_fresh(tmp_path):
 def test_it_is_read_only_private_and_gives_way(tmp_path):
     with Monitor(tmp_path) as monitor:
         assert monitor.status()["state"] == "silent"
-        assert json.loads(monitor.get("shots")) == []
+        assert json.loads(monitor.get("shots"))["shots"] == []
         process = psutil.Process(monitor.popen.pid)
         assert {each.laddr.ip for each in process.net_connections()} == {"127.0.0.1"}
         for thread in process.threads():
@@ -163,8 +207,8 @@ def test_it_is_read_only_private_and_gives_way(tmp_path):
         for path, headers, status in [
             ("status", {"Host": "another-name.invalid"}, 403),
             ("../server.py", {}, 404),
-            ("shot?serial=1", {}, 404),
-            ("shot?serial=x", {}, 400),
+            ("shot?shot=../shot1", {}, 404),
+            ("shots?skip=x", {}, 400),
         ]:
             with pytest.raises(HTTPError) as error:
                 monitor.get(path, **headers)

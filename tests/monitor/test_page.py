@@ -6,14 +6,10 @@ import threading
 import pytest
 
 from rtpredict.wire import VerdictReceiver
-from tests.monitor.rigs import MARKUP, Feed, plotted, room
+from tests.monitor.rigs import MARKUP, Feed, plotted, room, shows
 from tests.support import QUIET, serve, wait_until
 
 pytestmark = pytest.mark.usefixtures("runtime")
-
-
-def shows(page, selector, text):
-    page.locator(selector, has_text=text).first.wait_for()
 
 
 def test_an_operator_follows_two_shots_and_asks_why_one_fired(page, tmp_path):
@@ -22,6 +18,7 @@ def test_an_operator_follows_two_shots_and_asks_why_one_fired(page, tmp_path):
         shows(page, "#state", "IDLE")
         shows(page, "#where", "SIMULATED")
         shows(page, "#health .trouble", "Nobody is listening")
+        shows(page, "#health .trouble", "Ready")
         symbols = {page.get_attribute("#symbol", "d")}
 
         with Feed(publisher, shot=41) as feed:
@@ -39,19 +36,21 @@ def test_an_operator_follows_two_shots_and_asks_why_one_fired(page, tmp_path):
                 if state == "INVALID":
                     shows(page, "#signals tbody tr:first-child", "t_edge")
                     shows(page, "#signals .bad", "stale")
+            shows(page, "#test", "TEST FRAMES")
+            shows(page, "#setup-id", monitor.status()["service"]["setup_id"])
         assert len(symbols) == 5
         shows(page, "#headline", MARKUP)
         frames = feed.sent
 
         with Feed(publisher, shot=42), VerdictReceiver() as receiver:
             shows(page, "#shot-title", "Shot 42, in progress")
-            page.click("#shots button:text('41')")
+            page.click("#shots a:text('41')")
             shows(page, "#shot-title", "not live")
             shows(page, "#state", "OK")  # The banner stays live.
             shows(page, "#moment", "At the alarm")
             shows(page, "#was-invalid", "t_edge")
             shows(page, "#detectors tbody tr:first-child", "locked_mode")
-            assert page.locator("#detectors .caution").all_inner_texts() == ["1.40 ▲ out"]
+            shows(page, "#detectors .outside", "locked_mode 1.40 (0 to 0.5)")
             assert plotted(page, "track", "time") == [seq / 100 for seq in range(frames)]
             assert plotted(page, "path", "nu_star")[0] == pytest.approx(12.914, rel=1e-4)
             assert (
@@ -94,4 +93,5 @@ def test_silence_shows_within_a_second_and_the_page_recovers(page, tmp_path):
             shows(page, "#time-keys", "greenwald")
             shows(page, "#detectors", "greenwald")
             assert page.locator("#time-plots > *").count() == 1
+            shows(page, "#shots .caution", "end not seen: the service stopped")
             assert after(monitor, signal.SIGKILL) == "NO DATA"

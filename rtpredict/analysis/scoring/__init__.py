@@ -174,9 +174,8 @@ class _Scorer:
 
 
 def _runs_to_show(kept: Mapping[str, list[Run]], room: int) -> list[Run]:
-    """Failures come first, but leave a quarter of the room to show what went well."""
-    failed = kept["failed"][: room - min(len(kept["good"]), room // 4)]
-    return [*failed, *kept["good"], *kept["left out"]][:room]
+    """A shot that went well is shown only where the failures leave room."""
+    return [*kept["failed"], *kept["good"], *kept["left out"]][:room]
 
 
 def score_shots(

@@ -47,11 +47,16 @@ def _study(
     title: str, key: str, shown: Sequence[str], rows: list[Row], examples: Examples, split: Split
 ) -> Study:
     first, kind = rows[-1].evaluation, "simulated " if examples.simulated else ""
+    rules = {row.evaluation.outline["machine"]: row.evaluation.rule for row in rows}
+    windows = [
+        f"{rule.mitigation_time * 1e3:g} to {rule.prediction_time * 1e3:g} ms ahead"
+        + f" on {machine}" * (len(rules) > 1)
+        for machine, rule in rules.items()
+    ]
     description = (
         f"{len(examples.shots)} {kind}shots of {examples.machine.name}, {split}.\nArmed by "
         f"{ARMING_TITLES[first.arming]}. Measured against {first.event}."
-        f" An alarm is good {first.rule.mitigation_time * 1e3:g} to "
-        f"{first.rule.prediction_time * 1e3:g} ms ahead."
+        f" An alarm is good {' and '.join(windows)}."
     )
     return Study(title, description, key, tuple(shown), rows)
 

@@ -1,104 +1,133 @@
 "use strict";
-// The shot on show, live or past, and the list of shots.
+// The shot that is open, live or past. The list, the plots and the explanation each have their own
+// loop, so that a slow one holds up no other.
 
 const REDRAW_MS = 150;
-const MAX_ROWS = 4000; // Beyond this the track is fetched afresh, as the monitor has thinned it.
+const EXPLAIN_MS = 400; // The monitor runs the engine again for each explanation.
+const MAX_ROWS = 4500; // Beyond this the track is fetched afresh, as the monitor has thinned it.
+const LATEST_FRAME = "Latest frame";
 
-let monitor = null; // The name of the monitor that these came from.
-let chosen = null; // The serial of a past shot, or null to follow the newest.
-let plots = null; // A ShotView, with the instance of the service that it was laid out for.
-let shown = null;
-let drawn = null;
-let listed = null;
+let monitorName = null;
+let plots = null; // ShotPlots, with the set-up that they were laid out for.
+let shown = null; // The open shot, as the monitor last gave it.
+let drawn = null; // These two say what was last asked for, so that it is not asked for again.
+let explained = null;
 
-function result(shot) {
-  const notes = [shot.invalid && "was invalid", shot.missed && `${shot.missed} frames missed`];
-  const note = notes.some(Boolean) ? element("div", "caution", `▲ ${notes.filter(Boolean).join(", ")}`) : null;
-  if (shot.alarm) {
-    return element("div", "", element("span", "bad", "ALARM "), alarmInWords(shot.alarm), note);
-  }
-  const calm = shot.armed ? `No alarm, peak ${shot.peak.toFixed(2)}` : "Never armed";
-  return element("div", "", shot.ended ? calm : "In progress", note);
+// The name of a past shot, or null to follow the newest.
+const chosenShot = () => new URLSearchParams(location.search).get("shot");
+const choose = (name) => name !== chosenShot() && history.pushState(null, "", urlOf(name));
+
+function queryFor(name) {
+  return new URLSearchParams({ shot: name, ...(chosenShot() == null ? { follow: 1 } : {}) });
 }
 
-async function list() {
-  const rows = (await ask("shots")).map((shot) => {
-    const began = new Date(shot.started).toLocaleTimeString("en-GB");
-    const line = row("td", element("button", "", shot.shot), began, result(shot));
-    line.className = shot.serial === chosen ? "opens chosen" : "opens";
-    line.onclick = () => (chosen = shot.serial);
-    return line;
-  });
-  byId("shots").replaceChildren(...rows);
-}
-
-function showSignals({ signals, title, time }) {
-  const rows = signals.map(({ name, value, unit, age, fault, needed }) => {
-    if (!fault) return row("td", name, measure(value, unit), age == null ? "constant" : milliseconds(age));
-    const words = needed ? `✕ ${fault}` : `${fault}; not needed`;
-    const line = row("td", name, element("span", needed ? "bad" : "soft", words));
-    line.lastChild.colSpan = 2;
-    return line;
-  });
-  const head = element("thead", "", row("th", "Signal", "Value", "Age"));
-  byId("signals").replaceChildren(element("table", "", head, element("tbody", "", ...rows)));
-  say(byId("signals-moment"), `${title}, ${seconds(time)}`);
-}
-
-async function layOut(instance, serial) {
-  if (plots?.instance === instance) return;
-  const { items, legend } = await ask(`plots?serial=${serial}`, 60000);
+async function layOut(setup, query) {
+  if (plots?.setup === setup) return;
+  const { items, legend } = await ask(`plots?${query}`, 60000);
   plots?.remove();
-  plots = Object.assign(await ShotView.embed(items, legend), { instance });
+  plots = Object.assign(await ShotPlots.embed(items, legend), { setup });
 }
 
-async function draw(serial) {
-  const extend = shown?.serial === serial && shown.track.time.length < MAX_ROWS;
-  const query = new URLSearchParams({ serial });
-  if (extend) query.set("after", shown.track.time.at(-1));
-  if (chosen == null) query.set("follow", 1);
-  const shot = await ask(`shot?${query}`);
-  if (extend) for (const name in shot.track) shot.track[name] = shown.track[name].concat(shot.track[name]);
+// While a shot goes on, only its new rows are fetched.
+async function fetchShot(name) {
+  const query = queryFor(name);
+  const known = shown?.name === name && shown.track.frame.length < MAX_ROWS ? shown.track : null;
+  const from = known?.frame.at(-1);
+  if (known) query.set("from", from);
+  const shot = await ask(`shot?${query}`, 120000);
+  const kept = known?.frame.indexOf(from);
+  for (const column in known) shot.track[column] = known[column].slice(0, kept).concat(shot.track[column]);
+  return shot;
+}
+
+function showTitle(title, notes) {
+  say(byId("shot-title"), title);
+  say(byId("shot-notes"), notes);
+  byId("follow").hidden = chosenShot() == null;
+  byId("traces").classList.toggle("past", chosenShot() != null);
+}
+
+async function draw(name) {
+  const shot = await fetchShot(name);
+  await layOut(shot.setup_id, queryFor(name));
+  const another = shown?.name !== name;
   shown = shot;
-  await layOut(shot.instance, serial);
+  byId("shown").classList.remove("missing");
   // The axis of a live shot grows in doublings, so that the traces do not creep.
   const [start, end] = [shot.track.time[0], shot.track.time.at(-1)];
-  const until = shot.ended ? end : start + 2.5 * 2 ** Math.ceil(Math.log2(Math.max((end - start) / 2.5, 1)));
-  plots.show(shot, { until, ranked: !shot.moment.changing });
-  showSignals(shot.moment);
-  const began = new Date(shot.started).toLocaleTimeString("en-GB");
-  const when = chosen != null ? `from ${began}, not live` : shot.ended ? "ended" : "in progress";
-  say(byId("shot-title"), `Shot ${shot.shot}, ${when}${shot.missed ? `; ${shot.missed} frames missed` : ""}`);
-  say(byId("was-invalid"), `▲ ${shot.invalid}`);
-  byId("was-invalid").hidden = !shot.invalid;
+  plots.show(name, shot, shot.ended ? end : start + 2.5 * 2 ** Math.ceil(Math.log2(Math.max((end - start) / 2.5, 1))));
+  if (another) {
+    showMoment(shot.moment, plots.legend);
+    showSignals([]);
+    explained = null;
+  }
+  showInvalidStretches(shot);
+  const when = !shot.ended ? "in progress" : chosenShot() == null ? "ended" : "not live";
+  const notes = [
+    dateInWords(shot.started),
+    `setup_id ${shot.setup_id}`,
+    shot.test && "test frames",
+    ...shot.requests.map((request) => `request from ${raisedInWords(request)}`),
+  ];
+  showTitle(`Shot ${shot.shot}, ${when}`, notes.filter(Boolean).join(" · "));
+  say(byId("shot-doubts"), doubtsAbout(shot).map((doubt) => `▲ ${doubt}`).join(" "));
   byId("shown").classList.toggle("unfinished", !shot.ended);
-  byId("follow").hidden = chosen == null;
-  byId("traces").classList.toggle("past", chosen != null);
 }
 
-async function refresh({ monitor: name, newest, service }) {
-  if (name !== monitor) {
-    if (monitor) return location.reload(); // A new monitor has other shots, and maybe another page.
-    monitor = name;
-  }
-  if (!newest) return service && layOut(service.instance, 0);
-  const listing = JSON.stringify([chosen, { ...newest, time: null, peak: newest.ended && newest.peak }]);
-  if (listing !== listed) await list();
-  listed = listing;
-  const serial = chosen ?? newest.serial;
-  const drawing = JSON.stringify([chosen, serial === newest.serial && newest]);
-  if (drawing !== drawn) await draw(serial);
+function showMissing(name, { status, body }) {
+  shown = null;
+  byId("shown").classList.add("missing");
+  showTitle("This shot cannot be shown", status === 404 ? `The monitor has no shot named ${name}.` : body);
+}
+
+async function refreshShot({ newest, service }) {
+  const name = chosenShot() ?? newest?.name ?? shotList.newest;
+  if (name == null) return service && layOut(service.setup_id, "");
+  const drawing = JSON.stringify([chosenShot(), name, name === newest?.name ? newest.revision : newest?.name]);
+  if (drawing === drawn) return;
+  await draw(name).catch((error) => {
+    if (!error.status) throw error;
+    showMissing(name, error);
+  });
   drawn = drawing;
 }
 
-byId("follow").onclick = () => (chosen = null);
+async function refreshExplanation({ state, service }) {
+  if (!shown || shown.moment.title === LATEST_FRAME) {
+    showSignals(state === "silent" ? [] : service.signals);
+    say(byId("signals-moment"), "now");
+  }
+  if (!shown) return;
+  const { name } = shown;
+  const asking = JSON.stringify([name, shown.moment]);
+  if (asking === explained) return;
+  const moment = await ask(`why?${queryFor(name)}`, 120000);
+  if (shown?.name !== name) return;
+  explained = asking;
+  showMoment(moment, plots.legend, moment.title !== LATEST_FRAME);
+  if (moment.title === LATEST_FRAME) return;
+  showSignals(moment.explanation?.signals ?? []);
+  say(byId("signals-moment"), `${moment.title}, ${seconds(moment.time)}`);
+}
 
-(async () => {
+async function repeat(refresh, interval) {
   for (;;) {
     const began = performance.now();
-    if (latestStatus && !document.hidden) await refresh(latestStatus).catch(console.warn);
+    if (latestStatus && !document.hidden) {
+      monitorName ??= latestStatus.monitor;
+      if (latestStatus.monitor !== monitorName) return location.reload(); // It may have another page.
+      await refresh(latestStatus).catch(console.warn);
+    }
     await new Promise(requestAnimationFrame);
     // A slow computer draws less often, so that the banner keeps its turn.
-    await pause(Math.min(Math.max(REDRAW_MS, 2 * (performance.now() - began)), 1000));
+    await pause(Math.min(Math.max(interval, 2 * (performance.now() - began)), 1000));
   }
-})();
+}
+
+byId("follow").onclick = () => {
+  choose(null);
+  byId("time-plots").focus(); // The button is about to be hidden.
+};
+repeat(({ newest }) => refreshList(newest, chosenShot()), REDRAW_MS);
+repeat(refreshShot, REDRAW_MS);
+repeat(refreshExplanation, EXPLAIN_MS);

@@ -1,5 +1,5 @@
 "use strict";
-// The banner and the row of health. It does not wait for the plots, and trusts no old answer.
+// The banner and the row of health. They do not wait for the plots, and trust no old answer.
 
 const POLL_MS = 120;
 const TRUST_MS = 700; // From asking. With the timer's step, a dead monitor shows within a second.
@@ -21,13 +21,9 @@ const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 
 async function ask(path, patience = 2000) {
   const response = await fetch(path, { signal: AbortSignal.timeout(patience) });
-  if (!response.ok) throw new Error(`${path}: ${response.status}`);
-  return response.json();
-}
-
-// Unchanged text is left alone, so that it can be selected and is not read aloud again.
-function say(target, text) {
-  if (target.textContent !== text) target.textContent = text;
+  if (response.ok) return response.json();
+  const { status } = response;
+  throw Object.assign(new Error(`${path}: ${status}`), { status, body: await response.text() });
 }
 
 function banner(state, word, headline, particulars = "") {
@@ -39,10 +35,8 @@ function banner(state, word, headline, particulars = "") {
   say(byId("particulars"), particulars);
 }
 
-const alarmInWords = (alarm) => `${alarm.detector} at ${seconds(alarm.time)}`;
-
 function prediction(alarm) {
-  if (alarm.time_to_disruption == null) return "A limit was crossed. It predicts no time.";
+  if (alarm.time_to_disruption == null) return "Its score crossed the threshold. It predicts no time.";
   return (
     `Disruption predicted ${milliseconds(alarm.time_to_disruption)} later: ` +
     `${alarm.in_time ? "in time" : "TOO LATE"} for mitigation in ${milliseconds(alarm.mitigation_time)}.`
@@ -50,58 +44,59 @@ function prediction(alarm) {
 }
 
 function stateInWords(state, service) {
-  if (state === "alarm") return [alarmInWords(service.alarm), prediction(service.alarm)];
+  if (state === "alarm") return [raisedInWords(service.alarm), prediction(service.alarm)];
   if (state === "invalid") return ["Protection is incomplete", service.reason ?? ""];
-  if (state === "idle") return ["Not armed", "No alarm will be raised."];
+  if (state === "idle" && !service.ready) return ["Not armed, and not ready", service.reason ?? ""];
+  if (state === "idle") return ["Not armed", "Ready for a shot. No alarm is raised until it is armed."];
   const scores = Object.entries(service.detectors)
     .map(([name, own]) => `${name} ${own.score == null ? "blind" : own.score.toFixed(2)}`)
     .join(" · ");
-  if (!service.listeners) return ["Armed, but nothing is listening for alarms", scores];
+  if (service.listeners === 0) return ["Armed, but nothing is listening for alarms", scores];
   return [state === "ok" ? "Armed and watching" : "A score is near or over its threshold", scores];
 }
 
-function health({ missed, recorder }, service) {
-  const count = (number) => number.toLocaleString("en-GB");
-  const tiles = { "Mitigation endpoint": [], Frames: [], "Dropped or late": [], "Latency in the service": [] };
-  if (service) {
-    const { listeners, counters, latency, frame_age: age } = service;
-    const faults = Object.entries({
-      lost: counters.lost,
-      "out of place": counters.ignored,
-      malformed: counters.malformed,
-      oversized: counters.oversized,
-      late: counters.missed_deadlines,
-    }).filter(([, number]) => number);
-    const total = faults.reduce((sum, [, number]) => sum + number, 0);
-    const [median, tail] = latency.map((time) => `${(time * 1e6).toFixed(0)} µs`);
+// Each tile gives its value, a note, and whether that is trouble.
+const SERVICE_TILES = {
+  Ready: ({ ready, reason }) => (ready ? ["Yes", "frames and signals are arriving"] : ["No", reason ?? "", true]),
+  "Mitigation endpoint": ({ listeners }) => {
+    if (listeners == null) return ["Not known", "UDP does not show who is listening"];
+    return listeners ? ["Listening", `${listeners} subscribed`] : ["Nobody is listening", "an alarm would go unheard", true];
+  },
+  Frames: ({ frame_age: age, counters, armed }) => {
     const flowing = age != null && age < 0.1;
     const flow = age == null ? "None yet" : flowing ? "Arriving" : `None for ${age.toFixed(0)} s`;
-    Object.assign(tiles, {
-      "Mitigation endpoint": listeners
-        ? ["Listening", `${listeners} subscribed`]
-        : ["Nobody is listening", "An alarm would go unheard", true],
-      Frames: [flow, `${count(counters.accepted)} in ${counters.shots} shots`, service.armed && !flowing],
-      "Dropped or late": [
-        total ? count(total) : "None",
-        faults.map(([name, number]) => `${count(number)} ${name}`).join(", ") || "since the service started",
-        total > counters.missed_deadlines,
-      ],
-      "Latency in the service": median ? [`${median} median`, `${tail} at p99, in recent frames`] : ["–"],
-    });
-  }
-  const lost = (missed ?? 0) + (recorder?.unwritten ?? 0);
-  const gaps = lost ? `${count(lost)} frames missed` : "no gaps";
-  if (missed == null) tiles.Recorder = [];
-  else if (!recorder) tiles.Recorder = ["Off", lost ? `${gaps} by the monitor` : "start with --record DIR"];
-  else if (recorder.fault) tiles.Recorder = ["Not recording", `${recorder.fault}; ${gaps}`, true];
-  else tiles.Recorder = ["On", `${count(recorder.written)} frames, ${gaps}`, lost > 0];
+    return [flow, `${count(counters.accepted)} in ${count(counters.shots)} shots`, armed && !flowing];
+  },
+  "Dropped or late": ({ dropped, counters }) => {
+    const faults = Object.entries({ ...dropped, late: counters.missed_deadlines }).filter(([, number]) => number);
+    const total = faults.reduce((sum, [, number]) => sum + number, 0);
+    const each = faults.map(([name, number]) => `${count(number)} ${name === "ignored" ? "out of place" : name}`);
+    return [total ? count(total) : "None", each.join(", ") || "since the service started", total > counters.missed_deadlines];
+  },
+  "Latency in the service": ({ latency }) => {
+    const [median, tail] = latency.map((time) => `${(time * 1e6).toFixed(0)} µs`);
+    return median ? [`${median} median`, `${tail} at p99, in recent frames`] : ["–"];
+  },
+};
 
-  Object.entries(tiles).forEach(([title, [value = "Unknown", note = "\u00a0", trouble]], index) => {
+function recorderTile({ missed, recorder }) {
+  const lost = missed + (recorder?.unwritten ?? 0);
+  const gaps = lost ? `${count(lost)} frames missed` : "no gaps";
+  if (!recorder) return ["Off", lost ? `${gaps} by the monitor` : "start with --record DIR"];
+  if (recorder.fault) return ["Not recording", `${recorder.fault}; ${gaps}`, true];
+  return ["On", `${count(recorder.written)} frames, ${gaps}`, lost > 0];
+}
+
+function showHealth(status, service) {
+  const tiles = Object.entries(SERVICE_TILES).map(([title, tile]) => [title, service ? tile(service) : []]);
+  tiles.push(["Recorder", status ? recorderTile(status) : []]);
+  tiles.forEach(([title, [value = "Unknown", note = "\u00a0", trouble]], index) => {
     const fresh = () => element("div", "panel", element("small", "", title), element("strong"), element("small"));
     const tile = byId("health").children[index] ?? byId("health").appendChild(fresh());
     tile.classList.toggle("trouble", Boolean(trouble));
     say(tile.children[1], trouble ? `▲ ${value}` : value);
     say(tile.children[2], note);
+    tile.title = note;
   });
 }
 
@@ -111,7 +106,7 @@ function showStatus(status) {
   latestStatus = status;
   const service = status?.service;
   if (service) lastAlarm = service.alarm;
-  const standing = lastAlarm ? `Its last word was ALARM: ${alarmInWords(lastAlarm)}. ` : "";
+  const standing = lastAlarm ? `Its last word was ALARM: ${raisedInWords(lastAlarm)}. ` : "";
   const fresh = status && status.state !== "silent";
   if (fresh) {
     banner(status.state, status.state.toUpperCase(), ...stateInWords(status.state, service));
@@ -124,9 +119,13 @@ function showStatus(status) {
     const headline = service ? "The service has gone silent" : "No word from the service yet";
     banner("unknown", "SILENT", headline, `${standing}Assume that there is no protection.${refusal}`);
   }
-  health(status ?? {}, fresh ? service : null);
+  showHealth(status, fresh ? service : null);
   say(byId("shot"), fresh && service.shot != null ? `Shot ${service.shot}` : "");
   say(byId("time"), fresh && service.time != null ? seconds(service.time) : "");
+  const requests = Object.entries(fresh ? service.requests : {});
+  say(byId("requests"), requests.map(([detector, { time }]) => `▲ REQUEST: ${raisedInWords({ detector, time })}`).join(" "));
+  byId("test").hidden = !(fresh && service.test);
+  say(byId("setup-id"), fresh ? `setup_id ${service.setup_id}` : "");
   if (service) {
     say(byId("machine"), service.machine);
     byId("simulated").hidden = !service.simulated;

@@ -1,55 +1,104 @@
 "use strict";
+// A report's readouts, its list of shots, and the shot that is open.
+
 const data = JSON.parse(byId("data").textContent);
 const PAGE = 100; // Rows. Thousands at once would make the page slow to open.
+const OUTCOME_TAGS = new Set([...(byId("outcome")?.options ?? [])].map((option) => option.value));
 
-async function shots() {
-  const view = data.views.length ? await ShotView.embed(data.shot_plots, data.legend) : null;
-  if (view) byId("time-keys").append(key("event", "#8a94a3", "┇"));
+// The slider under a threshold scan moves its cursor, and reads out that threshold.
+function connectReadout(slider, views) {
+  const plot = views.roots[0].model.document;
+  const { x, readout } = plot.get_model_by_name("choices").data;
+  slider.oninput = () => {
+    plot.get_model_by_name("cursor").data = { x: [x[slider.value]] };
+    slider.setAttribute("aria-valuetext", readout[slider.value]);
+    say(slider.nextElementSibling, readout[slider.value]);
+  };
+  slider.oninput();
+}
+
+// A word that names an outcome matches only that outcome, so "late" does not find "disrupts later".
+function matches(result, outcome, text) {
+  const others = [result.shot, result.cause, result.detector, result.remarks].join(" ").toLowerCase();
+  const words = text.toLowerCase().replace(/(false|left) (alarm|out)s?/, "$1_$2").split(/\s+/);
+  return [outcome, ...words]
+    .filter(Boolean)
+    .every((word) => (OUTCOME_TAGS.has(word) ? result.tags.includes(word) : others.includes(word)));
+}
+
+// Shot numbers are text, since JavaScript would round a large one. Empty cells always come last.
+function sorted(results, column, direction) {
+  const value = (result) => (column === "shot" ? BigInt(result.shot) : result[column]);
+  const empty = (result) => result[column] == null || result[column] === "";
+  const order = (a, b) => (value(a) > value(b)) - (value(a) < value(b));
+  return results.toSorted((a, b) => empty(a) - empty(b) || direction * order(a, b));
+}
+
+async function listShots() {
+  const plots = data.views.length ? await ShotPlots.embed(data.shot_plots, data.legend) : null;
+  if (plots) byId("time-keys").append(key("event", "#8a94a3", "┇"));
   byId("plane").hidden = !data.views.some((shot) => shot.track.nu_star.some(Boolean));
+  data.rows.forEach((result, index) => (result.index = index));
+  let ordered = data.rows;
   let shown = PAGE;
   let chosen = null;
 
   function open(result) {
     chosen = result;
-    const outcome = result.outcome.replace("_", " ");
-    byId("shot-title").textContent = `Shot ${result.shot}: ${[outcome, result.cause].filter(Boolean).join(", ")}`;
-    view.show(data.views[result.view]);
+    const shot = data.views[result.view];
+    byId("no-trace").hidden = Boolean(shot);
+    byId("open-shot").hidden = !shot;
+    say(byId("no-trace-shot"), result.shot);
+    say(byId("no-trace-flag"), `--shot ${result.shot} --report shot${result.shot}.html`);
+    if (shot) {
+      say(byId("shot-title"), `Shot ${result.shot}: ${[result.outcome, result.cause].filter(Boolean).join(", ")}`);
+      say(byId("shot-notes"), shot.requests.map((request) => `Request from ${raisedInWords(request)}.`).join(" "));
+      plots.show(result.index, shot);
+      showMoment(shot.moment, data.legend);
+      showSignals(shot.moment.explanation?.signals ?? []);
+      showInvalidStretches(shot);
+    }
     list();
   }
 
   function line(result) {
-    const opens = result.view != null;
-    const failed = ["early", "late", "false_alarm"].includes(result.outcome);
+    const button = element("button", result.view == null ? "no-trace" : "", result.shot);
+    button.dataset.key = result.index;
     const made = row(
       "td",
-      opens ? element("button", "", result.shot) : result.shot,
-      element("span", failed ? "bad" : "", result.outcome.replace("_", " ")),
+      button,
+      element("span", result.tags.includes("failure") ? "bad" : "", result.outcome),
       result.cause,
       seconds(result.alarm_time),
-      seconds(result.disruption_time),
+      element("span", "", seconds(result.event_time), result.event && element("small", "", ` ${result.event}`)),
       milliseconds(result.warning_time),
       milliseconds(result.predicted_warning_time),
       result.detector,
-      result.remarks.join(", ").replaceAll("_", " "),
+      result.remarks,
     );
-    made.classList.toggle("opens", opens);
-    made.classList.toggle("chosen", result === chosen);
-    if (opens) made.onclick = () => open(result);
+    made.className = result === chosen ? "opens chosen" : "opens";
+    made.onclick = () => open(result);
     return made;
   }
 
   function list() {
-    const words = byId("filter").value.toLowerCase().split(/\s+/);
-    const found = data.rows.filter((result) => {
-      const text = [result.shot, result.outcome, result.cause, result.detector, result.remarks].join(" ");
-      return words.every((word) => text.toLowerCase().includes(word));
-    });
-    byId("rows").replaceChildren(...found.slice(0, shown).map(line));
+    const found = ordered.filter((result) => matches(result, byId("outcome").value, byId("filter").value));
+    replaceRows(byId("rows"), found.slice(0, shown).map(line));
     byId("more").hidden = found.length <= shown;
-    byId("found").textContent = `${Math.min(shown, found.length)} of ${found.length} shown`;
+    say(byId("found"), `${Math.min(shown, found.length)} of ${found.length} shown`);
   }
 
-  byId("filter").oninput = list;
+  const headers = document.querySelectorAll("#list th");
+  for (const header of headers) {
+    header.onclick = () => {
+      const rising = header.getAttribute("aria-sort") !== "ascending";
+      for (const other of headers) other.removeAttribute("aria-sort");
+      header.setAttribute("aria-sort", rising ? "ascending" : "descending");
+      ordered = sorted(data.rows, header.dataset.column, rising ? 1 : -1);
+      list();
+    };
+  }
+  byId("filter").oninput = byId("outcome").onchange = list;
   byId("more").onclick = () => {
     shown *= 4;
     list();
@@ -60,7 +109,10 @@ async function shots() {
 }
 
 (async () => {
-  for (const item of Object.values(data.plots)) await Bokeh.embed.embed_item(item);
-  if (data.rows) await shots();
+  for (const [name, item] of Object.entries(data.plots)) {
+    const views = await embed(item);
+    if (byId(`${name}-slider`)) connectReadout(byId(`${name}-slider`), views);
+  }
+  if (data.rows) await listShots();
   document.body.dataset.ready = "true";
 })();

@@ -1,0 +1,125 @@
+"""Why a score is what it is, by one method for every kind of model.
+
+The engine runs the shot again with one signal held at its calm value. The features and trends that
+are made from that signal follow it, so they count as part of it. The change in the score is the
+signal's effect. None of this runs in the service.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from math import isclose, log
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rtpredict.report.view import SCORE_RANGE, number, signal_rows
+from rtpredict.spec.messages import STATUSES, WARNING_SCORE, Detail
+from rtpredict.spec.quantities import is_signal
+from rtpredict.spec.setup import Detector
+from rtpredict.spec.shot import Shot, Trace
+from rtpredict.spec.signals import signal
+
+if TYPE_CHECKING:
+    from rtpredict.engine import Engine
+
+HISTORY_FRAMES = 10_000  # The engine runs again from at most this many frames before the moment.
+SAME_SCORE = 0.05  # Relative. A larger difference means that frames are missing, or models differ.
+
+
+def frames_up_to(shot: Shot, frame: int, count: int = HISTORY_FRAMES) -> Shot:
+    rows = slice(max(frame + 1 - count, 0), frame + 1)
+    signals = {name: samples[rows] for name, samples in shot.signals.items()}
+    return replace(shot, time=shot.time[rows], armed=shot.armed[rows], signals=signals)
+
+
+def calm_values(detector: Detector, trace: Trace, signals: list[str]) -> dict[str, float]:
+    """Each signal's median over the shot's calm frames: the lower half of its quiet scores."""
+    scores = trace.scores[detector.name]
+    quiet = scores < WARNING_SCORE
+    if (quiet & trace.armed).any():
+        quiet &= trace.armed
+    if not quiet.any():
+        return {}
+    calm = quiet & (scores <= np.median(scores[quiet]))
+    return {name: float(np.median(trace.features[name][calm])) for name in signals}
+
+
+def _effect(score: float, calm_score: float | None) -> float | None:
+    """The logarithm of the ratio. Scores below the plot's range are all equally far from 1."""
+    floor = SCORE_RANGE[0]
+    return None if calm_score is None else log(max(score, floor) / max(calm_score, floor))
+
+
+def _outside_training(detector: Detector, features: Mapping[str, float]) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "value": number(features[name]), "range": (low, high)}
+        for name, (low, high) in detector.ranges.items()
+        if features[name] < low or features[name] > high
+    ]
+
+
+def _limit(
+    detector: Detector, score: float, features: Mapping[str, float]
+) -> dict[str, Any] | None:
+    """Of a model that bounds one quantity, that quantity and its limit."""
+    if not (law := detector.model.power_law(detector.threshold)) or not score:
+        return None
+    name, value = law.quantity, features[law.quantity]
+    unit = signal(name).unit if is_signal(name) else ""
+    return {"quantity": name, "unit": unit, "value": number(value), "limit": number(value / score)}
+
+
+def _last_detail(shot: Shot, trace: Trace, features: dict[str, float]) -> Detail:
+    sampled = {name: shot.time[~np.isnan(samples)] for name, samples in shot.signals.items()}
+    return {
+        "features": features,
+        "ages": {name: float(shot.time[-1] - at[-1]) for name, at in sampled.items() if len(at)},
+        "statuses": {name: STATUSES[codes[-1]] for name, codes in trace.statuses.items()},
+        "faults": {},
+        "contributions": {},
+    }
+
+
+def explain(engine: "Engine", shot: Shot, scores: list[float | None]) -> dict[str, Any]:
+    """Explain the last frame of `shot`, in which the detectors gave `scores`."""
+    setup, outline, trace = engine.setup, engine.setup.outline(), engine.run(shot, features=True)
+    features = {name: float(values[-1]) for name, values in trace.features.items()}
+
+    @cache
+    def scores_with(held_name: str, value: float) -> dict[str, float | None]:
+        held = replace(shot, signals={**shot.signals, held_name: np.full(len(shot.time), value)})
+        return {name: number(float(own[-1])) for name, own in engine.run(held).scores.items()}
+
+    def of_detector(detector: Detector, signals: list[str], score: float | None) -> dict[str, Any]:
+        if score is None:
+            return {}
+        if not isclose(trace.scores[detector.name][-1], score, rel_tol=SAME_SCORE, abs_tol=1e-3):
+            return {"problem": "Frames are missing, so the score cannot be worked out again."}
+        effects = []
+        for name, calm in calm_values(detector, trace, signals).items():
+            calm_score = scores_with(name, calm)[detector.name]
+            effects.append(
+                {
+                    "name": name,
+                    "unit": setup.machine.signal(name).unit,
+                    "value": number(features[name]),
+                    "calm": number(calm),
+                    "calm_score": calm_score,
+                    "effect": _effect(score, calm_score),
+                }
+            )
+        return {
+            "problem": None if effects else "The shot has no calm frames to compare with.",
+            "effects": effects,
+            "outside": _outside_training(detector, features),
+            "limit": _limit(detector, score, features),
+        }
+
+    return {
+        "detectors": [
+            of_detector(detector, outline["detectors"][detector.name]["signals"], score)
+            for detector, score in zip(setup.detectors, scores, strict=True)
+        ],
+        "signals": signal_rows(setup.machine, outline, _last_detail(shot, trace, features)),
+    }
