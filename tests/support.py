@@ -1,10 +1,12 @@
 """What tests in several folders share."""
 
 import os
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 RTPREDICT = [sys.executable, "-m", "rtpredict"]
@@ -53,6 +55,11 @@ DOOMED = QUIET | {"n_edge": 4e19, "t_edge": 60.0, "n_e": 2e20}
 def frame(seq, signals=QUIET, **fields):
     """An armed frame of shot 1, at 10 ms."""
     return {"shot": 1, "seq": seq, "time": seq / 100, "armed": True, "signals": signals} | fields
+
+
+def steady(seq, signals=QUIET):
+    """The signals with a little noise, so that they never count as frozen."""
+    return {name: value * (1 + 1e-6 * (seq % 7)) for name, value in signals.items()}
 
 
 class Process:
@@ -107,3 +114,24 @@ def next_verdict(receiver, wanted=lambda verdict: not verdict["heartbeat"]):
 
 def ip(command):
     subprocess.run(["ip", *command.split()], check=True, capture_output=True)
+
+
+def free_udp_endpoints(host="127.0.0.1"):
+    """A `frames` and an `alarms` endpoint on loopback that nothing is bound to."""
+    family = socket.AF_INET6 if "[" in host else socket.AF_INET
+    with ExitStack() as held:
+        found = {}
+        for role in ("frames", "alarms"):
+            taken = held.enter_context(socket.socket(family, socket.SOCK_DGRAM))
+            taken.bind((host.strip("[]"), 0))
+            found[role] = f"udp://{host}:{taken.getsockname()[1]}"
+        return found
+
+
+def udp_flags(at, signals=tuple(QUIET)):
+    return [*(f"--{role}={at[role]}" for role in at), f"--signals={','.join(signals)}"]
+
+
+def host_and_port(endpoint):
+    host, _, port = endpoint.removeprefix("udp://").rpartition(":")
+    return host.strip("[]"), int(port)

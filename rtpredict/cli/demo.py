@@ -15,7 +15,7 @@ from rtpredict.cli.app import app
 
 if TYPE_CHECKING:
     from rtpredict.playback.demo import Demo
-    from rtpredict.playback.player import Played
+    from rtpredict.playback.played import Played
 
 ROW = "{:<6}{:<20}{:<16}{:>11}{:>9}{:>10}"
 REPORTED_SHOTS = 60

@@ -33,7 +33,10 @@ def _in_words(verdict: "Verdict | None", alarm: "Alarm | None") -> str:
         else f"shot {verdict['shot']} at {verdict['time']:.3f} s"
     )
     what = _alarm_in_words(alarm) if alarm else verdict["state"]
-    return f"{where}: {what}" + (f": {verdict['reason']}" if verdict["reason"] else "")
+    parts = [f"{where}: {what}" + (f": {verdict['reason']}" if verdict["reason"] else "")]
+    for name, request in verdict["requests"].items():
+        parts.append(f"REQUEST from {name}, asserted at {request['time']:.3f} s")
+    return "; ".join(parts) + " (test frames)" * verdict["test"]
 
 
 @app.command()
@@ -44,6 +47,7 @@ def listen(
     key: options.Key = None,
     service_key: options.ServiceKey = None,
     plain: options.Plain = None,
+    service_address: options.ServiceAddress = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each change as a verdict on a line of JSON.")
     ] = False,

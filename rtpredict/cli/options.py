@@ -21,6 +21,12 @@ Model = Annotated[
 Advise = Annotated[
     list[str] | None, Option(metavar="X", help="A model that warns but never alarms. Repeatable.")
 ]
+Request = Annotated[
+    list[str] | None,
+    Option(
+        metavar="X", help="A model that asks for a soft response, and never alarms. Repeatable."
+    ),
+]
 Threshold = Annotated[
     list[str] | None,
     Option(
@@ -33,7 +39,7 @@ MitigationTime = Annotated[
     Option(metavar="S", help="Seconds that mitigation takes, in place of the profile's."),
 ]
 
-Frames = Annotated[str | None, Option(metavar="ENDPOINT", help="Where the publisher binds.")]
+Frames = Annotated[str | None, Option(metavar="ENDPOINT", help="Where frames go: ipc, tcp or udp.")]
 Alarms = Annotated[str | None, Option(metavar="ENDPOINT", help="Where verdicts are published.")]
 Monitor = Annotated[str | None, Option(metavar="ENDPOINT", help="Where their detail is published.")]
 Key = Annotated[Path | None, Option(metavar="FILE", help="This process's secret key, for CURVE.")]

@@ -23,6 +23,7 @@ def serve(
     context: typer.Context,
     machine: options.Machine = None,
     model: options.Model = None,
+    request: options.Request = None,
     advise: options.Advise = None,
     threshold: options.Threshold = None,
     mitigation_time: options.MitigationTime = None,
@@ -34,6 +35,8 @@ def serve(
     feed_keys: Annotated[list[Path] | None, _allowed("send frames")] = None,
     watch_keys: Annotated[list[Path] | None, _allowed("subscribe")] = None,
     plain: options.Plain = None,
+    signals: options.Signals = None,
+    feed_addresses: options.FeedAddresses = None,
     cpus: Annotated[
         list[int] | None, Option(metavar="N", help="Run on this core. Repeatable: two are best.")
     ] = None,
@@ -43,12 +46,10 @@ def serve(
     lock_memory: Annotated[bool | None, Option(help="Keep all memory resident.")] = None,
     parent: options.Parent = None,
 ) -> None:
-    """Run the alarm service: frames in, verdicts out."""
-    settings = options.settings_from(context)
-    setup = settings.setup()  # Before Numba loads, so that a mistake is reported at once.
+    """Run the alarm service: frames in, verdicts out. SIGHUP reloads the settings."""
     # Numba loads SciPy if it can. The service has no use for it, nor for its threads.
     sys.modules["scipy"] = None  # type: ignore[assignment]
     from rtpredict.service import start
 
-    if not start.serve(settings, setup, parent):
+    if not start.serve(lambda: options.settings_from(context), parent):
         raise typer.Exit(1)

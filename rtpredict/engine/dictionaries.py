@@ -92,6 +92,7 @@ class VerdictReader:
             "state": STATES[state],
             "ready": not reason,
             "reason": self._reason(reason) if reason else None,
+            "reason_code": reason,
             "detectors": detectors,
             "alarm": self._alarm(f"{instance}-{alarm}") if alarm else None,
             "requests": self._requests(requests) if requests else {},

@@ -8,7 +8,7 @@ from math import nan, sqrt
 from pathlib import Path
 from typing import Any, Self
 
-from rtpredict.engine import arming, kernel, transitions
+from rtpredict.engine import kernel, transitions
 from rtpredict.engine.assemble import Assembly, assemble, example
 from rtpredict.engine.diagnosis import Diagnosis
 from rtpredict.engine.dictionaries import VerdictReader
@@ -145,12 +145,7 @@ class Engine:
     @property
     def between_shots(self) -> bool:
         """True if another set-up could take over now, and lose neither a latch nor a plasma."""
-        phase, state = self.state.shot["phase"][0], self.state
-        if transitions.has_alarm(phase) or state.verdict["requests"][0]:
-            return False
-        if phase != transitions.UNARMED:
-            return not transitions.is_live(phase)
-        return arming.shows_no_plasma(self.program, state, state.cadence["clock"][0])
+        return kernel.between_shots(self.program, self.state)
 
     def plausible_signals(self) -> dict[str, float]:
         """A value of each signal that every model takes, for made-up frames."""

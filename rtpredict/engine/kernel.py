@@ -72,3 +72,14 @@ def silence(state: State, seconds: float, failed: bool) -> None:
     """
     transitions.pass_silence(state, seconds)
     verdicts.answer_silence(state, seconds, failed)
+
+
+@kernel
+def between_shots(program: Program, state: State) -> bool:
+    """True if another set-up could take over now, and lose neither a latch nor a plasma."""
+    phase = state.shot[0].phase
+    if transitions.has_alarm(phase) or state.verdict[0].requests:
+        return False
+    if phase != transitions.UNARMED:
+        return not transitions.is_live(phase)
+    return arming.shows_no_plasma(program, state, state.cadence[0].clock)

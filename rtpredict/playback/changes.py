@@ -9,7 +9,7 @@ CONNECT_TIME = 0.5  # s allowed for the first handshake before that counts as si
 
 
 def changes(receiver: VerdictReceiver) -> Iterator[Verdict | None]:
-    """Each verdict with a new service, shot, state, reason or alarm, and None as silence begins."""
+    """Each verdict that says something new, and None as silence begins."""
     shown: object = ()
     verdict = receiver.receive(CONNECT_TIME)
     while True:
@@ -18,6 +18,8 @@ def changes(receiver: VerdictReceiver) -> Iterator[Verdict | None]:
             verdict["shot"],
             verdict["state"],
             verdict["reason"],
+            verdict["setup_id"],
+            verdict["requests"],
             verdict["alarm"],
         ]
         if news != shown:

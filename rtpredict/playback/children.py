@@ -37,9 +37,10 @@ def _serve_arguments(settings: Settings) -> list[str]:
     arguments = ["serve", f"--machine={settings.machine}"]
     arguments += [f"--{role}={getattr(settings, role)}" for role in ROLES]
     arguments += [f"--plain={role}" for role in settings.plain]
-    arguments += [f"--model={model}" for model in settings.model]
-    arguments += [f"--advise={model}" for model in settings.advise]
+    for role in ("model", "request", "advise"):
+        arguments += [f"--{role}={model}" for model in getattr(settings, role)]
     arguments += [f"--threshold={name}={value!r}" for name, value in settings.threshold.items()]
+    arguments += [f"--signals={','.join(settings.signals)}"] if settings.signals else []
     if settings.mitigation_time:
         arguments.append(f"--mitigation-time={settings.mitigation_time!r}")
     return arguments

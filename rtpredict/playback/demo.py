@@ -11,7 +11,8 @@ from time import monotonic
 from typing import NamedTuple
 
 from rtpredict.playback.children import START_TIMEOUT, child, own_service
-from rtpredict.playback.player import Played, Player
+from rtpredict.playback.played import Played
+from rtpredict.playback.player import Player
 from rtpredict.simulator import CAUSES, simulate
 from rtpredict.spec.errors import InputError, RunError
 from rtpredict.spec.settings import Settings

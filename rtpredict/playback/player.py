@@ -6,23 +6,24 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
 from itertools import islice
 from math import inf, nan
 from time import monotonic, sleep
 from typing import Self
 
-import numpy as np
-
+from rtpredict.playback.played import Played
 from rtpredict.spec.errors import InputError, RunError
-from rtpredict.spec.messages import SILENCE_TIME, STALE_TIME, STATES, Alarm, Frame, Verdict
+from rtpredict.spec.messages import FAILED, SILENCE_TIME, STALE_TIME, Frame, Verdict
 from rtpredict.spec.settings import Settings
-from rtpredict.spec.shot import Shot, Trace
+from rtpredict.spec.shot import Shot
 from rtpredict.wire import FramePublisher, MonitorReceiver, VerdictReceiver
+from rtpredict.wire.endpoints import is_udp
+from rtpredict.wire.udp.sockets import CannotBind
 
 log = logging.getLogger(__name__)
 
 WINDOW = 512  # Frames in flight: enough to keep both ends busy, and well within every queue.
+UDP_WINDOW = 128  # The verdicts of these fit in the socket buffer that Linux grants by default.
 ANSWER_TIMEOUT = 5.0  # s without an answer before the replay fails.
 START_TIMEOUT = 15.0  # s for a service that was started just before, and may be compiling.
 
@@ -43,51 +44,25 @@ def _built_in_bursts(frames: Iterator[Frame]) -> Iterator[Frame]:
         yield from burst
 
 
-@dataclass
-class Played:
-    """One shot's verdicts, as they come in."""
-
-    shot: Shot
-    verdicts: list[Verdict] = field(default_factory=list)
-    features: list[dict[str, float]] = field(default_factory=list)
-    latencies: list[float] = field(default_factory=list)  # s from frame sent to verdict received.
-
-    def alarm(self) -> Alarm | None:
-        return next((verdict["alarm"] for verdict in self.verdicts if verdict["alarm"]), None)
-
-    def trace(self) -> Trace:
-        alarm, first = self.alarm(), self.verdicts[0]["detectors"]
-        entries = {
-            name: [verdict["detectors"][name] for verdict in self.verdicts] for name in first
-        }
-        values = np.array([list(row.values()) for row in self.features])
-        return Trace(
-            shot=self.shot.number,
-            time=self.shot.time,
-            state=np.array([STATES.index(verdict["state"]) for verdict in self.verdicts], np.int8),
-            armed=np.array([verdict["armed"] for verdict in self.verdicts]),
-            scores={
-                name: np.array([row["score"] for row in entries[name]], float) for name in entries
-            },
-            time_to_disruption={
-                name: np.array([row["time_to_disruption"] for row in entries[name]], float)
-                for name in entries
-                if "time_to_disruption" in first[name]
-            },
-            features=dict(zip(self.features[0], values.T, strict=True)) if self.features else {},
-            alarm_time=alarm["time"] if alarm else None,
-            alarm_detector=alarm["detector"] if alarm else None,
-        )
+def _receiver(settings: Settings) -> VerdictReceiver | MonitorReceiver:
+    try:
+        return VerdictReceiver.from_settings(settings, every_verdict=True)
+    except CannotBind:
+        # Only one program gets the datagrams, and here that is the site's own receiver.
+        log.info("%s is taken, so the verdicts are read from the monitor endpoint", settings.alarms)
+        return MonitorReceiver.from_settings(settings)
 
 
 class Player:
     """Both clients, connected to one service. With `features`, its monitor endpoint too."""
 
     def __init__(self, settings: Settings, *, features: bool = False) -> None:
+        if is_udp(settings.frames) != is_udp(settings.alarms):
+            raise InputError("frames and alarms must both use udp://, or neither")
         with ExitStack() as stack:
-            self._receiver = stack.enter_context(
-                VerdictReceiver.from_settings(settings, every_verdict=True)
-            )
+            self._receiver = _receiver(settings)
+            stack.enter_context(self._receiver)
+            self._window = UDP_WINDOW if is_udp(settings.frames) else WINDOW
             self._publisher = stack.enter_context(FramePublisher.from_settings(settings))
             self._monitor = None
             if features:
@@ -122,7 +97,8 @@ class Player:
         if not self._receiver.receive(1.0):
             log.info("waiting for a service on %s", self._receiver.endpoint)
         while verdict := self._receiver.receive(START_TIMEOUT):
-            if verdict["heartbeat"] and not verdict["live"]:
+            # Over UDP, only a heartbeat that follows the service's description has `service`.
+            if verdict["heartbeat"] and not verdict["live"] and "service" in verdict:
                 return verdict
             if monotonic() > deadline:
                 raise RunError("the service is taking frames from another publisher; stop that")
@@ -136,15 +112,17 @@ class Player:
             raise InputError(
                 f"--speed: give at least {slowest:.2g}, or frames would count as stopped"
             )
+        detectors = self.outline["detectors"]
+        requesters = [name for name in detectors if detectors[name]["role"] == "request"]
         for shot in shots:
-            played, start = Played(shot), nan
+            played, start = Played(shot, requesters), nan
             for frame in _built_in_bursts(shot.frames()):
                 if speed < inf:
                     # On an absolute schedule, so that no delay adds up.
                     start = start if frame["seq"] else monotonic() - frame["time"] / speed
                     self._collect_until(start + frame["time"] / speed)
-                if len(self._in_flight) >= WINDOW:
-                    self._collect_down_to(WINDOW // 2)
+                if len(self._in_flight) >= self._window:
+                    self._collect_down_to(self._window // 2)
                 self._in_flight.append((played, frame["seq"], monotonic()))
                 self._publisher.send(frame)
             if speed < inf:
@@ -170,11 +148,12 @@ class Player:
         if not message or message["heartbeat"] or message["seq"] != len(played.features):
             raise RunError(f"shot {played.shot.number}: a monitor message was lost")
         played.features.append(message["features"])
+        played.statuses.append(message["statuses"])
 
     def _collect_until(self, due: float) -> None:
-        # A wait on the socket is rounded up to a millisecond, so the rest is slept.
-        while self._in_flight and (left := due - monotonic() - 0.001) > 0:
-            self._collect(left)
+        # A wait on the socket is rounded up to a millisecond, so it ends that much early.
+        while self._in_flight and (left := due - monotonic()) > 0:
+            self._collect(max(left - 0.001, 0))
         sleep(max(due - monotonic(), 0))
 
     def _collect_down_to(self, count: int) -> None:
@@ -204,6 +183,7 @@ class Player:
             raise RunError("the service is taking frames from another publisher; stop that")
         stand_in = verdict.copy()
         stand_in["state"], stand_in["alarm"] = "invalid", None
+        stand_in["reason_code"], stand_in["requests"] = FAILED, {}
         stand_in["detectors"] = {
             name: dict.fromkeys(entry)  # type: ignore[misc]
             for name, entry in verdict["detectors"].items()

@@ -31,7 +31,8 @@ class Replay(NamedTuple):
 def _shots_to_play(archive: Archive, outline: Outline) -> Iterator[Shot]:
     """The shots, with the models' signals and each other standard one whose unit is certain."""
     needed = [name for detector in outline["detectors"].values() for name in detector["signals"]]
-    return archive.shots(outline["period"], {"ip", *needed}, if_sound=SIGNALS, check_labels=True)
+    needed += ["ip", *outline["arming_signals"]]
+    return archive.shots(outline["period"], set(needed), if_sound=SIGNALS, check_labels=True)
 
 
 @contextmanager

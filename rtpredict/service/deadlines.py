@@ -9,9 +9,9 @@ class Deadlines:
     It shows a stall of the publisher or the network as well as one of the service.
     """
 
-    def __init__(self, period: float) -> None:
+    def __init__(self, period: float = inf) -> None:
         self.missed = 0
-        self._period = period
+        self.period = period  # s
         self._shots = 0
         self._plasma_time = self._answered_at = -inf
         self._lateness = 0.0
@@ -25,5 +25,5 @@ class Deadlines:
             # Lateness carries over only through a backlog, so that two clocks may drift apart.
             carried = self._lateness if waited < step / 2 else 0.0
             self._lateness = max(carried + waited - step, 0.0)
-        self.missed += self._lateness > self._period
+        self.missed += self._lateness > self.period
         self._shots, self._plasma_time, self._answered_at = shots, plasma_time, answered_at

@@ -3,7 +3,8 @@
 import ctypes
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from rtpredict.spec.errors import InputError
 
@@ -33,6 +34,24 @@ def prioritise(priority: int) -> None:
             f"`ulimit -r {priority}`, or leave the setting out. If that is set and the kernel has "
             "CONFIG_RT_GROUP_SCHED, remove CPUWeight and CPUQuota from every unit on this host"
         ) from None
+
+
+def give_up_priority() -> None:
+    """Make the calling thread an ordinary one, if it has a real-time priority."""
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_FIFO:
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
+@contextmanager
+def lending_priority(priority: int | None) -> Iterator[None]:
+    """Threads that start within this block have the priority. The calling one does not keep it."""
+    if priority:
+        prioritise(priority)
+    try:
+        yield
+    finally:
+        if priority:
+            give_up_priority()
 
 
 def lock_memory() -> None:

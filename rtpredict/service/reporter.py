@@ -1,58 +1,74 @@
 """What follows a verdict: the counters, the log and the monitor endpoint."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import msgpack
 
 from rtpredict.engine import Engine
 from rtpredict.service.deadlines import Deadlines
-from rtpredict.spec.errors import MalformedFrame
+from rtpredict.service.reloading import Loaded
 from rtpredict.spec.messages import Counters, Verdict
-from rtpredict.wire.zmq.codec import OversizedFrame
-from rtpredict.wire.zmq.link import Link
 from rtpredict.wire.zmq.subscribers import Subscribers
 
 log = logging.getLogger(__name__)
 
+_RISING = {
+    "lost": "frames: %d lost in all",
+    "ignored": "frames: %d out of place in all; is `time` in s?",
+    "missed_deadlines": "%d deadlines missed in all",
+    "overruns": "the log and the monitor fell behind, and have missed %d messages in all",
+}
+
 
 class Reporter:
-    def __init__(
-        self, engine: Engine, frames: Link, listeners: Subscribers, monitors: Subscribers
-    ) -> None:
-        self._engine = engine
-        self._frames = frames
-        self._listeners = listeners
+    def __init__(self, monitors: Subscribers) -> None:
+        # The transport keeps these counts.
+        self.counts = {"malformed": 0, "oversized": 0, "foreign": 0, "overruns": 0}
         self._monitors = monitors
-        self._pack = msgpack.Packer().pack
-        self._setup = engine.setup.model_dump(mode="json")
-        self._deadlines = Deadlines(engine.setup.machine.period)
-        self._malformed = self._oversized = self._messages = 0
-        self._unreported: tuple[bytes, float, float] | None = None
+        self._packer = msgpack.Packer()
+        self._deadlines = Deadlines()
+        self._loaded: Loaded | None = None
+        self._messages = 0
+        self._unreported: tuple[Callable[[], bytes], float, float] | None = None
         self._logged_state = "idle"
-        self._logged_counters = self.counters()
-        self._logged_listeners = self._logged_publishers = 0
+        self._logged_requests: object = {}
+        self._logged_counters: Any = dict.fromkeys(_RISING, 0)
+        self._listeners: int | None = 0
+        self._publishers: int | None = 0
+
+    def follow(self, loaded: Loaded, engine: Engine) -> None:
+        """From now on, report on this set-up. `engine` is the one whose verdicts are reported."""
+        for caution in loaded.cautions:
+            log.warning(f"caution: {caution}")  # The log limits each template, so each is its own.
+        if self._loaded:
+            # The same goes for this line, which must never be held back.
+            log.info(f"reloaded: now on {loaded.summary}; setup_id {loaded.setup_id} is in force")
+        self._loaded, self._engine = loaded, engine
+        self._deadlines.period = loaded.setup.machine.period
+        self._monitors.has_new_subscriber = True  # So that each is sent the set-up.
+
+    @property
+    def is_watched(self) -> bool:
+        return self._monitors.count > 0
 
     def counters(self) -> Counters:
         accepted, ignored, lost, shots = self._engine.totals()
-        return {
-            "accepted": accepted,
-            "ignored": ignored,
-            "lost": lost,
-            "malformed": self._malformed,
-            "oversized": self._oversized + self._frames.cut_off,
-            "missed_deadlines": self._deadlines.missed,
-            "shots": shots,
-        }
+        counters: Any = {"accepted": accepted, "ignored": ignored, "lost": lost, **self.counts}
+        counters["missed_deadlines"], counters["shots"] = self._deadlines.missed, shots
+        return counters  # type: ignore[no-any-return]
 
-    def dropped(self, error: MalformedFrame) -> None:
-        if isinstance(error, OversizedFrame):
-            self._oversized += 1
-        else:
-            self._malformed += 1
-        log.warning("frames: dropped a message: %s", error)
+    def log_dropped(self, cause: object) -> None:
+        log.warning("frames: dropped a message: %s", cause)
 
-    def answered(self, frame: bytes, received_at: float, answered_at: float) -> None:
+    def overran(self, events: int) -> None:
+        """So many verdicts and heartbeats went out that will never be reported."""
+        self.counts["overruns"] += events
+        self._messages += events
+
+    def answered(self, frame: Callable[[], bytes], received_at: float, answered_at: float) -> None:
+        """`frame` gives the frame as msgpack. It is called only if a monitor wants that."""
         self._unreported = frame, received_at, answered_at
 
     def flush(self) -> None:
@@ -65,58 +81,70 @@ class Reporter:
             self.report(verdict, frame, answered_at - received_at)
 
     def report(
-        self, verdict: Verdict, frame: bytes | None = None, latency: float | None = None
+        self,
+        verdict: Verdict,
+        frame: Callable[[], bytes] | None = None,
+        latency: float | None = None,
     ) -> None:
-        if verdict["state"] != self._logged_state:
-            self._log_state(verdict)
-        if not self._monitors.count:
+        self._log_verdict(verdict)
+        if not self.is_watched:
             return
         self._messages += 1
         message = {
             **verdict,
             **self._engine.detail(),
-            "frame": frame,
+            "frame": frame and frame(),
             "counters": self.counters(),
             "latency": latency,
-            "listeners": self._listeners.count,
+            "listeners": self._listeners,
             "message": self._messages,
         }
-        if self._monitors.has_new_subscriber:
+        if self._monitors.has_new_subscriber and self._loaded:
             self._monitors.has_new_subscriber = False
-            message["setup"] = self._setup
-        self._monitors.link.socket.send(self._pack(message))
+            # The set-up may be megabytes, so it was packed beforehand. It replaces the final nil.
+            packed = self._packer.pack(message | {"setup": None})[:-1] + self._loaded.packed_setup
+            self._monitors.link.socket.send(packed, copy=False)
+        else:
+            self._monitors.link.socket.send(self._packer.pack(message))
 
-    def _log_state(self, verdict: Verdict) -> None:
+    def _log_verdict(self, verdict: Verdict) -> None:
         shot, time, state = verdict["shot"], verdict["time"], verdict["state"]
-        if verdict["alarm"]:
-            log.warning(
-                "shot %s at %.3f s: ALARM from %s", shot, time, verdict["alarm"]["detector"]
-            )
+        if verdict["requests"] != self._logged_requests:
+            self._logged_requests = verdict["requests"]
+            if names := ", ".join(verdict["requests"]):
+                log.warning("shot %s at %.3f s: REQUEST from %s", shot, time, names)
+        if state == self._logged_state:
+            return
+        if time is None:
+            log.warning("before any frame: %s: %s", state, verdict["reason"])
+        elif alarm := verdict["alarm"]:
+            log.warning("shot %s at %.3f s: ALARM from %s", shot, time, alarm["detector"])
         elif state == "invalid" and verdict["heartbeat"]:
             log.warning("shot %s after %.3f s: invalid: %s", shot, time, verdict["reason"])
         elif state == "invalid":
             log.warning("shot %s at %.3f s: invalid: %s", shot, time, verdict["reason"])
         elif self._logged_state == "invalid":
             log.info("shot %s at %.3f s: %s again", shot, time, state)
-        self._logged_state = verdict["state"]
+        self._logged_state = state
 
-    def log_changes(self) -> None:
-        """Say when a peer comes or goes, and when frames are lost or late."""
-        listeners, publishers = self._listeners.count, self._frames.peers
-        if listeners < self._logged_listeners:
-            log.warning("alarms: a receiver has gone or stalled; %d listening", listeners)
-        elif listeners > self._logged_listeners:
-            log.info("alarms: %d listening", listeners)
-        if publishers < self._logged_publishers:
+    def note_peers(self, listeners: int | None, publishers: int | None) -> None:
+        """Log a peer that comes or goes. A number that cannot be known is None."""
+        if listeners is not None and listeners != self._listeners:
+            if listeners > (self._listeners or 0):
+                log.info("alarms: %d listening", listeners)
+            else:
+                log.warning("alarms: a receiver has gone or stalled; %d listening", listeners)
+        if (publishers or 0) < (self._publishers or 0):
             log.warning("frames: the publisher has gone")
-        elif publishers > self._logged_publishers:
+        elif (publishers or 0) > (self._publishers or 0):
             log.info("frames: a publisher is connected")
-        self._logged_listeners, self._logged_publishers = listeners, publishers
-        counters, before = self.counters(), self._logged_counters
-        if counters["lost"] != before["lost"]:
-            log.warning("frames: %d lost in all", counters["lost"])
-        if counters["ignored"] != before["ignored"]:
-            log.warning("frames: %d out of place in all; is `time` in s?", counters["ignored"])
-        if counters["missed_deadlines"] != before["missed_deadlines"]:
-            log.warning("%d deadlines missed in all", counters["missed_deadlines"])
+        self._listeners, self._publishers = listeners, publishers
+
+    def poll(self, now: float) -> None:
+        """Notice monitors, and log frames that were lost or late."""
+        self._monitors.poll(now)
+        counters: Any = self.counters()
+        for name, words in _RISING.items():
+            if counters[name] != self._logged_counters[name]:
+                log.warning(words, counters[name])
         self._logged_counters = counters

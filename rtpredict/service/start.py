@@ -2,91 +2,101 @@
 
 import gc
 import logging
-import os
-import signal
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from typing import Any, Protocol
 
 import zmq
 
-from rtpredict.engine import Engine
 from rtpredict.service import realtime
 from rtpredict.service.logs import detached_log
+from rtpredict.service.reloading import Loaded, Reloader
 from rtpredict.service.reporter import Reporter
 from rtpredict.service.systemd import Notifier
-from rtpredict.service.zmq.loop import Loop
-from rtpredict.service.zmq.responder import Responder
-from rtpredict.service.zmq.waiting import Waiter
-from rtpredict.service.zmq.warmup import WarmUp
+from rtpredict.service.upkeep import Hangups, Upkeep
 from rtpredict.spec.errors import InputError
-from rtpredict.spec.settings import ROLES, Role, Settings
+from rtpredict.spec.settings import ROLES, Settings
 from rtpredict.spec.setup import Setup
 from rtpredict.wire import endpoints
 from rtpredict.wire.zmq.authenticator import KeyAuthenticator
-from rtpredict.wire.zmq.link import Link
+from rtpredict.wire.zmq.link import Context, Link
 from rtpredict.wire.zmq.subscribers import Subscribers
 
 log = logging.getLogger(__name__)
 
-# Messages that may wait for each peer: under 4 MB for a subscriber that has stopped reading.
-QUEUES: dict[Role, int] = {"frames": 1000, "alarms": 4000, "monitor": 1500}
+MONITOR_QUEUE = 1500  # Messages: under 4 MB for a subscriber that has stopped reading.
 
 
-def serve(settings: Settings, setup: Setup, parent: int | None = None) -> bool:
-    """Run until SIGTERM or SIGINT, or until the process `parent` is gone. False if it failed."""
-    if len({endpoints.address(settings, role) for role in ROLES}) < len(ROLES):
+class Loop(Protocol):
+    """The real-time loop of one transport. It opens the frames and alarms endpoints."""
+
+    @property
+    def loaded(self) -> Loaded:
+        """The set-up in force."""
+
+    @property
+    def load(self) -> Callable[[Setup], Loaded]:
+        """Makes another set-up ready to take over. Any thread may call it."""
+
+    def start(self, reporter: Reporter, reloader: Reloader[Any], upkeep: Upkeep) -> None: ...
+
+    def run(self) -> None:
+        """Until the service is told to stop. An unexpected exception is published, and ends it."""
+
+
+def _uses_udp(settings: Settings) -> bool:
+    frames, alarms, _ = addresses = [endpoints.address(settings, role) for role in ROLES]
+    if len(set(addresses)) < len(ROLES):
         raise InputError("frames, alarms and monitor must be three different endpoints")
-    realtime.pin(settings.cpus)
-    engine = Engine(setup)
-    engine.detail()  # With that, every kernel is compiled.
+    udp = endpoints.is_udp(frames)
+    if udp != endpoints.is_udp(alarms):
+        raise InputError("frames and alarms must both use udp://, or neither")
+    if settings.feed_addresses and not udp:
+        raise InputError("feed_addresses: only UDP checks addresses; over ZeroMQ, use --feed-keys")
+    return udp
 
+
+def _open_loop(settings: Settings, setup: Setup, context: Context, stack: ExitStack) -> Loop:
+    if _uses_udp(settings):
+        from rtpredict.service.udp.loop import Loop as UdpLoop
+
+        return UdpLoop(settings, setup, stack)
+    from rtpredict.service.zmq.loop import Loop as ZmqLoop
+
+    return ZmqLoop(settings, setup, context, stack)
+
+
+def serve(read_settings: Callable[[], Settings], parent: int | None = None) -> bool:
+    """Run until SIGTERM or SIGINT, or until the process `parent` is gone. False if it failed.
+
+    `read_settings` is called again at each SIGHUP.
+    """
+    hangups = Hangups()
+    settings = read_settings()
+    setup = settings.setup()
+    realtime.pin(settings.cpus)
+    # libzmq's threads start with its first socket. If they carry frames, they run above the loop.
+    io_priority = None if _uses_udp(settings) else settings.realtime_priority
     with ExitStack() as stack:
-        if settings.realtime_priority:
-            # libzmq's threads start with its first socket, one level above the loop.
-            realtime.prioritise(settings.realtime_priority + 1)
         stack.enter_context(detached_log())
         context = stack.enter_context(zmq.Context())
-        authenticator = stack.enter_context(closing(KeyAuthenticator(context, settings)))
-        if settings.realtime_priority:
-            realtime.prioritise(settings.realtime_priority)
+        with realtime.lending_priority(io_priority and io_priority + 1):
+            authenticator = stack.enter_context(closing(KeyAuthenticator(context, settings)))
         if settings.lock_memory:
             realtime.lock_memory()
-        alarms, monitor, frames = (
-            stack.enter_context(
-                closing(Link(context, settings, role, serving=True, queue=QUEUES[role]))
-            )
-            for role in (*ROLES[1:], ROLES[0])
-        )
-        listeners, monitors = Subscribers(alarms), Subscribers(monitor)
-        reporter = Reporter(engine, frames, listeners, monitors)
+        loop = _open_loop(settings, setup, context, stack)
+        monitor = Link(context, settings, "monitor", serving=True, queue=MONITOR_QUEUE)
+        reporter = Reporter(Subscribers(stack.enter_context(closing(monitor))))
+        reloader = Reloader(read_settings, loop.load, settings, loop.loaded)
         notifier = stack.enter_context(closing(Notifier()))
-
-        def poll(now: float) -> None:
-            authenticator.poll()
-            frames.poll(now)
-            listeners.poll(now)
-            monitors.poll(now)
-            reporter.log_changes()
-            notifier.feed_watchdog(now)
-            if parent and os.getppid() != parent:
-                stop()
-
-        def stop(*_: object) -> None:
-            loop.stopping = True
-
-        warmup = stack.enter_context(closing(WarmUp(engine, context)))
-        waiter = Waiter(frames.socket, warmup)
-        loop = Loop(Responder(engine, frames.socket, alarms.socket), waiter, reporter, poll)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, stop)
+        upkeep = Upkeep(authenticator, reporter, reloader, notifier, hangups, parent)
         gc.freeze()  # A collection then has next to nothing to look through.
-
-        for caution in setup.cautions():
-            log.warning(f"caution: {caution}")  # Each its own kind of line, so none is held back.
+        loop.start(reporter, reloader, upkeep)
         log.info(
-            "ready on %s with %s; frames from %s, alarms on %s, monitor on %s",
-            setup.machine.name,
-            ", ".join(detector.name for detector in setup.detectors),
-            *(link.address for link in (frames, alarms, monitor)),
+            "ready on %s; setup_id %s; frames from %s, alarms on %s, monitor on %s",
+            loop.loaded.summary,
+            loop.loaded.setup_id,
+            *(endpoints.address(settings, role) for role in ROLES),
         )
         notifier.say(b"READY=1")
         try:

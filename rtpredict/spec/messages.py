@@ -99,6 +99,7 @@ class Verdict(TypedDict):
     state: State
     ready: bool
     reason: str | None  # Why it is not ready.
+    reason_code: int  # An index into `REASONS`.
     detectors: dict[str, DetectorVerdict]
     alarm: Alarm | None
     requests: dict[str, Request]
@@ -114,6 +115,8 @@ class Counters(TypedDict):
     lost: int  # Gaps in `seq`.
     malformed: int
     oversized: int
+    foreign: int  # Datagrams from hosts that are not allowed.
+    overruns: int  # Verdicts and heartbeats over UDP that the log and the monitor missed.
     missed_deadlines: int
     shots: int  # Rises with each new shot, also one that is played again.
 
@@ -129,9 +132,9 @@ class Detail(TypedDict):
 
 
 class MonitorMessage(Verdict, Detail):
-    frame: bytes | None  # As it was received. Nil in a heartbeat.
+    frame: bytes | None  # As msgpack. Nil in a heartbeat.
     counters: Counters
     latency: float | None  # s from receiving the frame to sending its verdict.
-    listeners: int  # Live subscribers to the alarms endpoint.
+    listeners: int | None  # Receivers that are reading. None over UDP, if that is not known.
     message: int  # Counts these messages, so that a gap shows.
     setup: NotRequired[dict[str, Any]]  # A `Setup`, in the first message to a new subscriber.

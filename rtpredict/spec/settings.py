@@ -19,6 +19,7 @@ from rtpredict.spec.setup import Setup, load_setup
 
 Role = Literal["frames", "alarms", "monitor"]
 ROLES: tuple[Role, ...] = ("frames", "alarms", "monitor")
+SETUP_FIELDS = ("machine", "model", "advise", "request", "threshold", "mitigation_time")
 LINK_FIELDS = (
     *(*ROLES, "plain", "key", "service_key", "feed_keys", "watch_keys"),
     *("feed_addresses", "service_address"),
@@ -36,6 +37,7 @@ class Settings(Spec):
     machine: str | None = None
     model: Annotated[list[str], _one_or_many] = []
     advise: Annotated[list[str], _one_or_many] = []
+    request: Annotated[list[str], _one_or_many] = []
     threshold: dict[str, Positive] = {}
     mitigation_time: Positive | None = None  # s
 
@@ -57,7 +59,7 @@ class Settings(Spec):
 
     @property
     def names_models(self) -> bool:
-        return bool(self.model or self.advise or self.threshold or self.mitigation_time)
+        return any(getattr(self, name) for name in SETUP_FIELDS if name != "machine")
 
     def with_links_of(self, other: "Settings") -> Self:
         """These settings, with the endpoints and keys of `other`."""
@@ -73,7 +75,12 @@ class Settings(Spec):
 
     def setup(self) -> Setup:
         return load_setup(
-            self.required_machine(), self.model, self.advise, self.threshold, self.mitigation_time
+            self.required_machine(),
+            self.model,
+            self.advise,
+            self.threshold,
+            self.mitigation_time,
+            self.request,
         )
 
 
@@ -87,6 +94,7 @@ def _beside(settings: Settings, folder: Path) -> dict[str, Any]:
         "machine": settings.machine and named(settings.machine, MACHINES),
         "model": [named(name, SHIPPED) for name in settings.model],
         "advise": [named(name, SHIPPED) for name in settings.advise],
+        "request": [named(name, SHIPPED) for name in settings.request],
         "key": settings.key and folder / settings.key,
         "service_key": settings.service_key and folder / settings.service_key,
         "feed_keys": [folder / path for path in settings.feed_keys],

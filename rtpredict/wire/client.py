@@ -18,6 +18,7 @@ class Client(Generic[EndT]):
 
     _role: ClassVar[Role]
     _queue: ClassVar[int]  # The number of ZeroMQ messages that may wait.
+    _own_settings: ClassVar[tuple[str, ...]] = ()  # Those that it takes, besides the keys.
     _end: EndT
 
     @classmethod
@@ -27,7 +28,7 @@ class Client(Generic[EndT]):
 
     @classmethod
     def from_settings(cls, settings: Settings, **options: Any) -> Self:
-        options |= {"key": settings.key, "service_key": settings.service_key}
+        options |= {n: getattr(settings, n) for n in ("key", "service_key", *cls._own_settings)}
         make: Any = cls
         client: Self = make(
             getattr(settings, cls._role), plain=cls._role in settings.plain, **options

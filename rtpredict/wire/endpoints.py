@@ -40,14 +40,21 @@ def address(settings: Settings, role: Role) -> str:
     port = place.rpartition(":")[2]
     # libzmq would read 99999, or 55x55, as some other port.
     if not (place and transport == "ipc") and not (
-        transport == "tcp" and port.isdecimal() and 0 < int(port) < 2**16
+        transport in ("tcp", "udp") and port.isdecimal() and 0 < int(port) < 2**16
     ):
-        raise InputError(f"{role}: write ipc://PATH or tcp://ADDRESS:PORT, not {given!r}")
+        forms = "ipc://PATH or tcp://ADDRESS:PORT" + ", or udp://ADDRESS:PORT" * (role != "monitor")
+        raise InputError(f"{role}: write {forms}, not {given!r}")
+    if role == "monitor" and is_udp(given):
+        raise InputError("monitor: this endpoint is always ZeroMQ; write ipc:// or tcp://")
     return given
 
 
-def _is_local(endpoint: str) -> bool:
-    host = endpoint.removeprefix("tcp://").rpartition(":")[0].strip("[]")
+def is_udp(endpoint: str | None) -> bool:
+    return endpoint is not None and endpoint.startswith("udp://")
+
+
+def is_local(endpoint: str) -> bool:
+    host = endpoint.partition("://")[2].rpartition(":")[0].strip("[]")
     try:
         return endpoint.startswith("ipc://") or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -56,12 +63,12 @@ def _is_local(endpoint: str) -> bool:
 
 def uses_keys(settings: Settings, role: Role) -> bool:
     """Whether this endpoint uses CURVE. One that reaches another host must, unless it is plain."""
-    if role in settings.plain:
+    if role in settings.plain or is_udp(getattr(settings, role)):  # udp/sockets.py has its rule.
         return False
     if settings.key is None:
         if settings.service_key or settings.feed_keys or settings.watch_keys:
             raise InputError("key: others' keys are given, so give this process's own with --key")
-        if not _is_local(endpoint := address(settings, role)):
+        if not is_local(endpoint := address(settings, role)):
             raise InputError(
                 f"{role}: {endpoint} reaches beyond this host, so it needs keys: give --key (see "
                 f"`rtpredict keys`), or on an isolated control network, --plain {role}"

@@ -21,11 +21,11 @@ class End(Protocol):
 
 
 class SendingEnd(End, Protocol):
-    def send(self, frame: Frame) -> None:
-        """Send a frame, without blocking."""
+    def send(self, frame: Frame) -> bool:
+        """Send a frame, without blocking. Returns False if it is known that no service is there."""
 
     def has_service(self) -> bool:
-        """Whether a service is taking the frames."""
+        """Whether a service is taking the frames. Over UDP this asks it, and waits briefly."""
 
 
 class ReceivingEnd(End, Protocol):

@@ -1,35 +1,93 @@
-"""Keeps an alarm in force at a receiver when the service restarts and forgets it."""
+"""Keeps an alarm and the requests in force at a receiver when the service restarts.
 
-from rtpredict.spec.messages import LATCH_TIME, Verdict
+A new service has forgotten them. So the receiver reads the shot's events from the new service's
+verdicts, and the engine's own table of transitions says when the latch ends.
+"""
+
+from math import inf
+
+from rtpredict.engine import transitions as table
+from rtpredict.engine.sequence import TAKEOVER
+from rtpredict.spec.messages import LATCH_TIME, Alarm, Request, Verdict
 
 
-class KeptAlarm:
+class KeptLatch:
     def __init__(self) -> None:
-        self._heard_at = self._active_at = 0.0
-        self._alarmed: Verdict | None = None  # The last that the service itself sent as an alarm.
+        self._alarm: Alarm | None = None
+        self._requests: dict[str, Request] = {}
+        self._instance = ""  # Of the service that latched them.
+        self._shot: int | None = None
+        self._phase = table.WAITING  # A request is kept for as long as an alarm would be.
+        self._armed_time = -inf  # s of plasma time, of the last armed frame.
+        self._frame_at = -inf  # s on this host's clock, of the last accepted frame.
+        self._guarded_by = ""  # The instance that is armed in this shot, and so ignores strays.
+        self._strays = 0  # Successive frames of another shot.
 
     def apply(self, verdict: Verdict, now: float) -> None:
-        self._heard_at = now
-        if verdict["alarm"] or self._alarmed:
-            self._keep_alarm(verdict)
-
-    def _keep_alarm(self, verdict: Verdict) -> None:
-        """A restarted service has forgotten its alarm, so the latch's rules are kept here."""
-        held = self._alarmed
-        restarted = held is not None and held["instance"] != verdict["instance"]
-        if held is None or not restarted or self._outlived(held, verdict):
-            self._alarmed = verdict if verdict["alarm"] else None
+        """Add to a verdict what an earlier service had latched, if that still holds."""
+        if verdict["instance"] != self._instance and table.has_alarm(self._phase):
+            self._follow(verdict, now)
+            if table.has_alarm(self._phase):
+                self._restore(verdict)
+                return
+        self._phase = table.WAITING
+        if verdict["alarm"] or verdict["requests"]:
+            if (verdict["instance"], verdict["shot"]) != (self._instance, self._shot):
+                self._armed_time = -inf
+            self._instance, self._shot = verdict["instance"], verdict["shot"]
+            self._remember(verdict)
+            self._phase, self._strays = table.ALARMED, 0
+            self._follow(verdict, now)
         else:
-            verdict["state"], verdict["alarm"] = "alarm", held["alarm"]
-        if held is None or (verdict["armed"] and not verdict["heartbeat"]):
-            self._active_at = self._heard_at
+            self._armed_time = -inf
 
-    def _outlived(self, held: Verdict, verdict: Verdict) -> bool:
-        """Whether a new shot has begun, or the old one has not been armed for a long time."""
-        before, now = held["time"], verdict["time"]
-        if before is not None and now is not None:
-            if verdict["shot"] != held["shot"] or now < before:
-                return True
-            if verdict["armed"] and not verdict["heartbeat"]:
-                return False
-        return self._heard_at - self._active_at >= LATCH_TIME
+    def _remember(self, verdict: Verdict) -> None:
+        """It takes copies, since the caller may change the verdict."""
+        self._alarm = verdict["alarm"] and verdict["alarm"].copy()
+        self._requests = {name: request.copy() for name, request in verdict["requests"].items()}
+
+    def _restore(self, verdict: Verdict) -> None:
+        verdict["alarm"] = self._alarm or verdict["alarm"]
+        verdict["requests"] |= self._requests
+        if verdict["alarm"]:
+            verdict["state"] = "alarm"
+        elif verdict["state"] == "ok":
+            verdict["state"] = "warning"
+        self._remember(verdict)
+
+    def _fire(self, event: int) -> None:
+        self._phase = int(table.NEXT_PHASE[self._phase, event])
+
+    def _follow(self, verdict: Verdict, now: float) -> None:
+        time = verdict["time"]
+        if time is not None:
+            self._frame_at = now - (verdict["frame_age"] or 0)
+            if self._starts_shot(verdict):
+                self._fire(table.NEW_SHOT)
+            elif verdict["shot"] == self._shot:
+                self._follow_shot(verdict, time)
+        if now - self._frame_at >= LATCH_TIME:
+            self._fire(table.SILENCE)
+
+    def _starts_shot(self, verdict: Verdict) -> bool:
+        """A new service takes any first frame, even a copy or a stray that the old one ignored."""
+        has_ended = not table.is_live(self._phase)
+        if verdict["shot"] == self._shot:
+            self._strays = 0
+            return has_ended and verdict["seq"] == 0
+        self._strays += not verdict["heartbeat"]
+        return has_ended or self._guarded_by == verdict["instance"] or self._strays >= TAKEOVER
+
+    def _follow_shot(self, verdict: Verdict, time: float) -> None:
+        if verdict["armed"]:
+            self._fire(table.ARM)
+            self._armed_time, self._guarded_by = max(self._armed_time, time), verdict["instance"]
+        else:
+            self._fire(table.DISARM)
+            self._guarded_by = ""
+            if self._armed_time == -inf:  # This receiver joined after the last armed frame.
+                self._armed_time = time
+            if time - self._armed_time >= LATCH_TIME and verdict["instance"] != self._instance:
+                self._fire(table.EXPIRE)
+        if verdict.get("live") is False:
+            self._fire(table.LAST)

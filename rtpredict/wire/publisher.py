@@ -1,12 +1,14 @@
 """The control system's end."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from time import monotonic
 
 from rtpredict.spec.errors import RunError
 from rtpredict.spec.messages import Frame
 from rtpredict.wire.client import Client
+from rtpredict.wire.endpoints import is_udp
 from rtpredict.wire.ends import POLL_INTERVAL, SendingEnd
 from rtpredict.wire.zmq.ends import FrameSender
 
@@ -14,10 +16,15 @@ log = logging.getLogger(__name__)
 
 
 class FramePublisher(Client[SendingEnd]):
-    """Sends frames to the service. Sending never blocks."""
+    """Sends frames to the service. Sending never blocks.
+
+    Over UDP, `signals` are those of the service's --signals. `wait_for_service` checks them, or
+    learns them if they are not given.
+    """
 
     _role = "frames"
     _queue = 10_000
+    _own_settings = ("signals",)
 
     def __init__(
         self,
@@ -26,10 +33,17 @@ class FramePublisher(Client[SendingEnd]):
         key: str | Path | None = None,
         service_key: str | Path | None = None,
         plain: bool = False,
+        signals: str | Sequence[str] = (),
     ) -> None:
-        settings = self._settings(endpoint, plain, key=key, service_key=service_key)
-        self._end = FrameSender(settings, self._queue)
-        self._next_poll = 0.0
+        settings = self._settings(
+            endpoint, plain, key=key, service_key=service_key, signals=signals
+        )
+        if is_udp(endpoint):
+            from rtpredict.wire.udp.ends import DatagramSender  # Only this one needs NumPy.
+
+            self._end = DatagramSender(settings)
+        else:
+            self._end = FrameSender(settings, self._queue)
         self._had_service = True
 
     @property
@@ -47,10 +61,7 @@ class FramePublisher(Client[SendingEnd]):
             self._end.wait(POLL_INTERVAL)
 
     def send(self, frame: Frame) -> None:
-        self._end.send(frame)
-        if (now := monotonic()) >= self._next_poll:
-            self._next_poll = now + POLL_INTERVAL
-            has_service = self.subscribed
-            if self._had_service and not has_service:
-                log.warning("frames: no service is connected to %s", self.endpoint)
-            self._had_service = has_service
+        has_service = self._end.send(frame)
+        if self._had_service and not has_service:
+            log.warning("frames: no service is connected to %s", self.endpoint)
+        self._had_service = has_service

@@ -7,8 +7,9 @@ from typing import Any
 from rtpredict.spec.errors import RunError
 from rtpredict.spec.messages import SILENCE_TIME, Alarm, MonitorMessage, Verdict
 from rtpredict.wire.client import Client
+from rtpredict.wire.endpoints import is_udp
 from rtpredict.wire.ends import POLL_INTERVAL, ReceivingEnd
-from rtpredict.wire.latch import KeptAlarm
+from rtpredict.wire.latch import KeptLatch
 from rtpredict.wire.unread import Unread
 from rtpredict.wire.zmq.ends import MessageReader
 
@@ -36,10 +37,13 @@ class VerdictReceiver(_Subscriber):
     `receive` gives the newest state, however seldom it is called. With `every_verdict` it gives
     each message in turn instead, and the caller must keep up. The service counts this receiver as
     listening for as long as `receive` keeps being called.
+
+    Over UDP beyond loopback, it takes verdicts only from the host `service_address`.
     """
 
     _role = "alarms"
     _queue = 10_000
+    _own_settings = ("service_address",)
 
     def __init__(
         self,
@@ -48,13 +52,21 @@ class VerdictReceiver(_Subscriber):
         key: str | Path | None = None,
         service_key: str | Path | None = None,
         plain: bool = False,
+        service_address: str | None = None,
         every_verdict: bool = False,
     ) -> None:
-        settings = self._settings(endpoint, plain, key=key, service_key=service_key)
-        self._end = MessageReader(settings, self._role, self._queue)
+        settings = self._settings(
+            endpoint, plain, key=key, service_key=service_key, service_address=service_address
+        )
+        if is_udp(endpoint):
+            from rtpredict.wire.udp.ends import DatagramReceiver  # Only this one needs NumPy.
+
+            self._end = DatagramReceiver(settings)
+        else:
+            self._end = MessageReader(settings, self._role, self._queue)
         self.alarm: Alarm | None = None  # In the last verdict that was given. Silence keeps it.
         self._every_verdict = every_verdict
-        self._kept = KeptAlarm()
+        self._kept = KeptLatch()
         self._unread = Unread()
         self._acknowledged_at = self._heard_at = 0.0
         self._arrived_after = 0.0  # The earliest time at which the newest message can have come.

@@ -8,7 +8,7 @@ from rtpredict.spec.messages import SILENCE_TIME, Verdict
 def _latched(verdict: Verdict) -> set[object]:
     """What identifies the alarm and each request that a verdict holds."""
     found: set[object] = {verdict["alarm"]["id"]} if verdict["alarm"] else set()
-    for name, request in verdict.get("requests", {}).items():
+    for name, request in verdict["requests"].items():
         found.add((name, verdict["shot"], request["time"]))
     return found
 

@@ -11,7 +11,17 @@ import pytest
 from rtpredict import FramePublisher, InputError
 from rtpredict.spec.settings import Settings, load_settings
 from rtpredict.wire.zmq.keys import make_key_pair
-from tests.support import DOOMED, QUIET, Process, frame, serve
+from tests.support import (
+    DOOMED,
+    QUIET,
+    Process,
+    frame,
+    free_udp_endpoints,
+    host_and_port,
+    rtpredict,
+    serve,
+    udp_flags,
+)
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
@@ -77,6 +87,33 @@ def test_after_a_pause_the_c_receiver_fires_for_a_past_alarm_and_shows_only_the_
     assert "ok" not in said.split("MITIGATE")[1].split()
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_over_udp_a_request_and_an_alarm_go_from_the_c_publisher_to_the_c_receiver(runtime):
+    signals = re.search(r"--signals (\S+)", (DEPLOY / "udp_publisher.c").read_text())[1]
+    (runtime / "rtpredict_layout.h").write_text(rtpredict("layout", "--signals", signals).stdout)
+    for name in ("udp_publisher", "udp_receiver"):
+        flags = ["-O2", "-Wall", "-Wextra", "-Werror", f"-I{runtime}", "-o", runtime / name]
+        subprocess.run(["cc", *flags, DEPLOY / f"{name}.c"], check=True)
+    at = free_udp_endpoints()
+    models = ["--machine=diii-d", "--model=collisionality", "--request=collisionality-2025"]
+    models.append("--threshold=collisionality-2025=0.5")
+    with (
+        Process(
+            runtime, [runtime / "udp_receiver", *host_and_port(at["alarms"]), "127.0.0.1"]
+        ) as receiver,
+        serve(runtime, *models, *udp_flags(at, signals.split(","))) as service,
+    ):
+        receiver.wait_for("idle")
+        service.wait_for("alarms: 1 listening")
+        publisher = [runtime / "udp_publisher", *map(str, host_and_port(at["frames"]))]
+        subprocess.run(publisher, check=True, timeout=60)
+        receiver.wait_for("alarm\n")
+        service.popen.kill()
+        said = receiver.wait_for("alarm\nsilent").output()
+    assert said.index("ok") < said.index("REQUEST: collisionality-2025\n") < said.index("MITIGATE")
+    assert (said.count("MITIGATE: collisionality\n"), said.count("REQUEST")) == (1, 1)
+
+
 def test_no_unit_can_cost_the_service_its_priority_or_a_publisher_its_shared_memory():
     units = "".join(unit.read_text() for unit in DEPLOY.glob("*.service"))
     assert not re.findall(r"(?m)^(?:CPUWeight|CPUQuota|RemoveIPC)=", units)
@@ -99,4 +136,4 @@ def test_the_settings_file_shows_every_setting_of_the_service_and_chooses_no_mac
     (tmp_path / "all.toml").write_text(text)
     settings = load_settings(tmp_path / "all.toml")
     assert shown == len(set(Settings.model_fields) - {"service_key", "service_address"})
-    assert [each.advisory for each in settings.setup().detectors] == [False, True]
+    assert {each.role for each in settings.setup().detectors} == {"alarm", "request", "advise"}

@@ -19,7 +19,17 @@ from rtpredict.playback.player import Player
 from rtpredict.simulator import simulate
 from rtpredict.spec.settings import Settings
 from rtpredict.spec.shot import Shot
-from tests.support import QUIET, RTPREDICT, Process, next_verdict, rtpredict, serve, wait_until
+from tests.support import (
+    QUIET,
+    RTPREDICT,
+    Process,
+    free_udp_endpoints,
+    next_verdict,
+    rtpredict,
+    serve,
+    udp_flags,
+    wait_until,
+)
 
 MODELS = [
     "--machine",
@@ -59,6 +69,27 @@ def test_replay_equals_evaluate_at_any_speed_and_into_any_service(archive, runti
         s["outcome"] for s in expected["shots"][1:3]
     ]
     assert replayed.equals(trace.filter(pl.col("shot").is_between(2, 3)))
+
+
+def test_over_udp_a_replay_at_full_speed_loses_nothing_and_equals_evaluate(archive, runtime):
+    expected, trace = outputs(runtime, "evaluate", archive, *MODELS)
+    at = free_udp_endpoints()
+    flags = udp_flags(at)
+    printed, replayed = outputs(runtime, "replay", archive, *MODELS, *flags, "--speed", "max")
+    assert printed == expected
+    assert replayed.equals(trace)
+
+    # The site's own receiver has the port, and sees the replay too.
+    with (
+        serve(runtime, *MODELS, *flags),
+        Process(runtime, [*RTPREDICT, "listen", f"--alarms={at['alarms']}"]) as listener,
+    ):
+        listener.wait_for("idle")
+        printed, _ = outputs(runtime, "replay", archive, *flags[:2], "--speed", "max")
+        listener.wait_for("ALARM from").wait_for("(test frames)")
+    assert [shot["alarm_time"] for shot in printed["shots"]] == [
+        shot["alarm_time"] for shot in expected["shots"]
+    ]
 
 
 def test_every_measured_shot_goes_through_the_sockets_as_through_evaluate(measured, runtime):

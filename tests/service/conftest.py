@@ -1,10 +1,13 @@
+import threading
+from contextlib import contextmanager
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 import pytest
 
 from rtpredict.wire import FramePublisher, MonitorReceiver, VerdictReceiver
-from tests.support import Process, next_verdict, serve
+from tests.support import Process, frame, next_verdict, serve, steady
 
 
 class Rig(NamedTuple):
@@ -20,10 +23,10 @@ class Rig(NamedTuple):
 
     def exchange(self, frames):
         verdicts = []
-        for frame in frames:
-            self.publisher.send(frame)
+        for each in frames:
+            self.publisher.send(each)
             verdicts.append(next_verdict(self.receiver))
-            assert verdicts[-1]["seq"] == frame["seq"]
+            assert verdicts[-1]["seq"] == each["seq"]
         return verdicts
 
     def counted(self, **least):
@@ -51,3 +54,30 @@ def start(runtime, stack):
 @pytest.fixture
 def rig(start):
     return start()
+
+
+@contextmanager
+def _streaming(publisher, receiver=None, shot=1):
+    stop = threading.Event()
+
+    def stream():
+        for seq in count():
+            publisher.send(frame(seq, steady(seq), shot=shot, armed=False, test=True))
+            while receiver and receiver.receive(0):
+                pass
+            if stop.wait(0.01):
+                return
+
+    thread = threading.Thread(target=stream)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+@pytest.fixture
+def streaming():
+    """A control system that sends unarmed frames before a shot, and a receiver that reads."""
+    return _streaming

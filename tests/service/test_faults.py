@@ -49,10 +49,10 @@ MALFORMED = [
 PUBLISH = """
 import itertools, sys, time
 from rtpredict import FramePublisher
-from tests.support import frame
+from tests.support import frame, steady
 with FramePublisher() as publisher:
     for seq in itertools.count(int(sys.argv[1])):
-        publisher.send(frame(seq))
+        publisher.send(frame(seq, steady(seq), test=True))
         time.sleep(0.01)
 """
 
@@ -118,7 +118,9 @@ def test_a_frozen_service_is_silent_then_answers_its_backlog_and_counts_it(rig):
         time.sleep(0.01)  # The cadence, which makes the freeze 300 ms long.
     rig.service.popen.send_signal(signal.SIGCONT)
     backlog = [next_verdict(rig.receiver) for _ in range(30)]
-    assert [(v["seq"], v["state"]) for v in backlog] == [(seq, "ok") for seq in range(4, 34)]
+    assert [verdict["seq"] for verdict in backlog] == list(range(4, 34))
+    assert backlog[0]["state"] == "invalid"
+    assert "behind the clock" in backlog[0]["reason"]
     counters = rig.counted(accepted=34)
     assert counters["missed_deadlines"] >= 28
     assert counters["lost"] == 0
@@ -230,7 +232,7 @@ FAILS_AT_FRAME_50 = """
 from rtpredict.cli.main import main
 from rtpredict.engine import Engine
 step = Engine.step
-Engine.step = lambda self, frame: 1 / 0 if frame["seq"] == 50 else step(self, frame)
+Engine.step = lambda self, frame, now: 1 / 0 if frame["seq"] == 50 else step(self, frame, now)
 main()
 """
 

@@ -119,7 +119,7 @@ def test_tcp_beyond_loopback_needs_keys_or_says_plain(role, host):
 
 @pytest.mark.parametrize(
     "endpoint",
-    ["localhost:5555", "udp://127.0.0.1:1", "tcp://127.0.0.1", "tcp://127.0.0.1:99999", "ipc://"],
+    ["localhost:5555", "udp://127.0.0.1", "tcp://127.0.0.1", "tcp://127.0.0.1:99999", "ipc://"],
 )
 def test_a_malformed_endpoint_is_refused(endpoint):
     with pytest.raises(InputError, match="alarms: write ipc://PATH or tcp://"):

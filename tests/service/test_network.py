@@ -9,10 +9,11 @@ ALARMS = "tcp://192.0.2.1:5556"  # Only within those namespaces.
 PUBLISH = """
 import itertools, os, sys, time
 from rtpredict import FramePublisher
-from tests.support import DOOMED, QUIET, frame
+from tests.support import DOOMED, QUIET, frame, steady
 with FramePublisher() as publisher:
     for seq in itertools.count():
-        publisher.send(frame(seq, DOOMED if os.path.exists(sys.argv[1]) else QUIET))
+        signals = steady(seq, DOOMED if os.path.exists(sys.argv[1]) else QUIET)
+        publisher.send(frame(seq, signals, test=True))
         time.sleep(0.01)
 """
 

@@ -1,5 +1,8 @@
 """One frame from a socket, and its verdict to another."""
 
+from collections.abc import Callable
+from typing import Any
+
 import msgpack
 import zmq
 
@@ -15,17 +18,21 @@ class Responder:
         self, engine: Engine, frames: zmq.Socket[bytes], alarms: zmq.Socket[bytes]
     ) -> None:
         self.engine = engine
+        self.before_step: Callable[[Any], None] | None = None  # It may change `engine`.
         self._receive, self._option, self._send = frames.recv, frames.get, alarms.send
         self._pack = msgpack.Packer().pack
 
-    def answer(self) -> bytes | None:
+    def answer(self, now: float) -> bytes | None:
         """Returns the frame, or None if it was out of place. Raises `MalformedFrame`."""
         message = self._receive()
         if self._option(RCVMORE):
             while self._option(RCVMORE):
                 self._receive()
             raise MalformedFrame("it has more than one part")
-        verdict = self.engine.step(decode_frame(message))
+        frame = decode_frame(message)
+        if self.before_step:
+            self.before_step(frame)
+        verdict = self.engine.step(frame, now)
         if verdict is None:
             return None
         self.publish(verdict)

@@ -17,9 +17,6 @@ WARMUP_INTERVAL = 0.0007  # s. It divides no usual period, so the two never stay
 class Waiter:
     def __init__(self, frames: zmq.Socket[bytes], warmup: WarmUp) -> None:
         self._frames = [(frames, POLLIN)]
-        self.warm_up_with(warmup)
-
-    def warm_up_with(self, warmup: WarmUp) -> None:
         self._warmup = warmup
         self._warmup_frames = [(warmup.frames, POLLIN)]
         self._next_warmup = 0.0

@@ -30,7 +30,10 @@ def frame_bytes(signals: Sequence[str]) -> int:
 def check_signals(signals: Sequence[str]) -> None:
     """Refuse a list that cannot be the samples of a frame."""
     if not 0 < len(signals) <= MAX_SIGNALS:
-        raise InputError(f"signals: name from 1 to {MAX_SIGNALS} signals, as in ip,bt,n_e")
+        raise InputError(
+            f"signals: name from 1 to {MAX_SIGNALS} signals in a frame's order, as in "
+            "--signals ip,bt,n_e"
+        )
     for index, name in enumerate(signals):
         try:
             checked_name(name)
@@ -51,6 +54,12 @@ def _fields(record: np.dtype[Any]) -> Iterator[Field]:
 def frame_fields(signals: Sequence[str]) -> list[Field]:
     *header, samples = _fields(FRAME)
     return [*header, samples._replace(elements=len(signals))]
+
+
+def frame_dtype(signals: Sequence[str]) -> np.dtype[Any]:
+    """The kernel's frame, cut off after the sample of the last of these signals."""
+    fields = frame_fields(signals)
+    return np.dtype([(f.name, f.type, (f.elements,) if f.elements else ()) for f in fields])
 
 
 def _c_struct(name: str, fields: list[Field], size: int) -> list[str]:

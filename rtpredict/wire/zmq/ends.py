@@ -35,6 +35,7 @@ class _End:
             self._context.term()
             raise
         self.address = self.link.address
+        self._next_poll = 0.0
 
     @property
     def refusal(self) -> str | None:
@@ -54,8 +55,12 @@ class FrameSender(_End):
         self.subscribers = Subscribers(self.link)
         self._pack = msgpack.Packer(default=_plain_value).pack
 
-    def send(self, frame: Frame) -> None:
+    def send(self, frame: Frame) -> bool:
         self.link.socket.send(self._pack(frame))
+        if (now := monotonic()) >= self._next_poll:
+            self._next_poll = now + POLL_INTERVAL
+            self.subscribers.poll(now)
+        return self.subscribers.count > 0
 
     def has_service(self) -> bool:
         self.subscribers.poll(monotonic())
@@ -66,7 +71,6 @@ class MessageReader(_End):
     def __init__(self, settings: Settings, role: Role, queue: int) -> None:
         super().__init__(settings, role, queue)
         self._presence = PRESENCE + secrets.token_hex(4).encode()
-        self._next_poll = 0.0
 
     def take(self) -> Any:
         try:

@@ -9,6 +9,7 @@ from typing import Any
 import zmq
 
 from rtpredict.spec.errors import InputError
+from rtpredict.spec.messages import MAX_DETECTORS
 from rtpredict.spec.settings import Role, Settings
 from rtpredict.wire import endpoints
 from rtpredict.wire.zmq import keys
@@ -20,6 +21,7 @@ Context = zmq.Context[zmq.Socket[bytes]]
 POLLIN, RCVMORE = int(zmq.POLLIN), int(zmq.RCVMORE)
 
 MAX_TRANSPORT_BYTES = 2**20  # A larger message is never buffered: libzmq drops the connection.
+MAX_SETUP_BYTES = MAX_DETECTORS * 48 * 2**20  # A monitor's first message holds every model.
 RETRY_GRACE = 0.005  # s in which libzmq announces its own retry, if it is going to make one.
 REFUSAL_PAUSE = 0.25  # s between attempts at a handshake that was refused.
 MAX_AT_ONCE = 64  # Notices read in one go, so that a storm of them cannot hold up a frame.
@@ -103,7 +105,7 @@ class Link:
             options[zmq.MAXMSGSIZE] = MAX_TRANSPORT_BYTES
             options[zmq.RECONNECT_IVL_MAX] = 100  # ms. It may wait for a publisher all day.
         else:
-            options[zmq.MAXMSGSIZE] = 16 * MAX_TRANSPORT_BYTES  # A set-up holds its models.
+            options[zmq.MAXMSGSIZE] = MAX_SETUP_BYTES
         with ExitStack() as stack:
             self.socket = stack.enter_context(context.socket(zmq.XPUB if self._binds else zmq.SUB))
             for option, value in options.items():

@@ -1,0 +1,26 @@
+"""`rtpredict check`."""
+
+from typing import Annotated
+
+import typer
+
+from rtpredict.cli import options
+from rtpredict.cli.app import app
+
+
+@app.command()
+def check(
+    context: typer.Context,
+    setup_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="The set-up that must be in force.")
+    ] = None,
+    monitor: options.Monitor = None,
+    config: options.Config = None,
+    key: options.Key = None,
+    service_key: options.ServiceKey = None,
+    plain: options.Plain = None,
+) -> None:
+    """Exit with 0 only if the running service is ready for a shot, and has a listener."""
+    from rtpredict.service import readiness
+
+    print(readiness.check(options.settings_from(context), setup_id))

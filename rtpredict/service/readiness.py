@@ -1,0 +1,39 @@
+"""Asks a running service whether it can protect the next shot."""
+
+from rtpredict.spec.errors import RunError
+from rtpredict.spec.messages import MonitorMessage
+from rtpredict.spec.settings import Settings
+from rtpredict.wire import MonitorReceiver
+
+ANSWER_TIMEOUT = 0.35  # s. With Python's own start, the command ends within a second.
+
+
+def _faults(message: MonitorMessage, setup_id: str | None) -> list[str]:
+    faults = []
+    if not message["ready"]:
+        faults.append(f"the service is not ready: {message['reason']}")
+    if message["listeners"] == 0:
+        faults.append("no receiver is listening to its alarms")
+    if setup_id is not None and message["setup_id"] != setup_id:
+        faults.append(f"its setup_id is {message['setup_id']}, and not {setup_id!r}")
+    return faults
+
+
+def check(settings: Settings, setup_id: str | None = None) -> str:
+    """A line that describes the service if all is well. Otherwise `RunError` names each fault.
+
+    It reads the monitor endpoint, so that it does not count as a receiver itself.
+    """
+    with MonitorReceiver.from_settings(settings) as monitor:
+        message = monitor.receive(ANSWER_TIMEOUT)
+        if message is None:
+            cause = monitor.refusal or "is `rtpredict serve` running, with the same --monitor?"
+            raise RunError(f"no service answers on {monitor.endpoint}: {cause}")
+    if faults := _faults(message, setup_id):
+        raise RunError("; ".join(faults))
+    count = message["listeners"]
+    parts = [f"ready: setup_id {message['setup_id']}", f"state {message['state']}"]
+    parts.append(
+        "whether a receiver listens is not known" if count is None else f"{count} listening"
+    )
+    return "; ".join(parts + ["the frames are test frames"] * message["test"])

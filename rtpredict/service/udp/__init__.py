@@ -1,0 +1,1 @@
+"""The service on UDP. `compiled.py` is the path of one frame."""

@@ -1,0 +1,129 @@
+"""Datagrams to and from the dictionaries that the ZeroMQ protocol has."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict
+
+import msgpack
+import numpy as np
+
+from rtpredict.engine.diagnosis import reason_in_words
+from rtpredict.engine.dictionaries import VerdictReader
+from rtpredict.engine.envelope import FrameWriter
+from rtpredict.engine.records import FRAME, VERDICT, layout_id
+from rtpredict.spec import messages
+from rtpredict.spec.messages import UNSAID, Frame, Verdict
+from rtpredict.spec.setup import Outline
+from rtpredict.wire.udp.layout import check_signals, frame_bytes
+
+# A client may send QUESTION to either of the service's sockets. The answer is ANSWER, followed by
+# a `Description` in msgpack. No site's own program needs to do that.
+QUESTION, ANSWER = b"rtp?", b"rtp!"
+ACKNOWLEDGEMENT = b"alive"
+
+
+class Description(TypedDict):
+    """What the verdict datagram has no room for."""
+
+    signals: list[str]
+    service: Outline
+
+
+def pack_description(description: Description) -> bytes:
+    return ANSWER + bytes(msgpack.packb(description))
+
+
+def unpack_description(datagram: bytes) -> Description | None:
+    """None if the datagram is anything else."""
+    if datagram.startswith(ANSWER):
+        try:
+            found: Description = msgpack.unpackb(datagram[len(ANSWER) :])
+            if found.keys() >= Description.__required_keys__:
+                return found
+        except (ValueError, TypeError, AttributeError):
+            pass
+    return None
+
+
+def frame_packer(signals: Sequence[str]) -> Callable[[Frame], bytes]:
+    """A function that makes a frame's datagram, or raises `MalformedFrame`."""
+    check_signals(signals)
+    record = np.zeros(1, FRAME)
+    record["layout"] = layout_id(signals)
+    write = FrameWriter(record, list(signals)).write
+    datagram = record.view(np.uint8)[: frame_bytes(signals)].data
+
+    def pack(frame: Frame) -> bytes:
+        write(frame)
+        return datagram.tobytes()
+
+    return pack
+
+
+def as_frame(fields: tuple[Any, ...], signals: Sequence[str]) -> Frame:
+    """The frame in a record of `frame_dtype(signals)`, as its `item` method gives it."""
+    _, armed, last, test, _, shot, seq, time, samples = fields
+    sent = {name: x for name, x in zip(signals, samples.tolist(), strict=True) if x == x}
+    frame: Frame = {"shot": shot, "seq": seq, "time": time, "signals": sent}
+    if armed != UNSAID:
+        frame["armed"] = bool(armed)
+    if last:
+        frame["last"] = True
+    if test:
+        frame["test"] = True
+    return frame
+
+
+class DatagramReader:
+    """Reads verdict datagrams. With a `description`, it can also name signals in a reason."""
+
+    def __init__(self) -> None:
+        self._record = np.zeros(1, VERDICT)
+        self._bytes = self._record.view(np.uint8).data
+        self._header = self._record[["instance", "setup_id", "layout", "message", "live"]]
+        self._description: Description | None = None
+        self._reader_for: object = None
+        self.is_described = False  # Whether the description is that of the last datagram.
+        self.message = 0  # The number of the last datagram within its instance.
+
+    def describe(self, description: Description) -> None:
+        self._description, self._reader_for = description, None
+
+    def read(self, datagram: bytes) -> Verdict:
+        """Raises `ValueError` or `IndexError` for a datagram that is no verdict."""
+        self._bytes[:] = datagram
+        instance, setup_id, layout, self.message, live = self._header.item()
+        if self._reader_for != (instance, setup_id):
+            self._make_reader(f"{setup_id:016x}", layout)
+            self._reader_for = instance, setup_id
+        verdict = self._read(f"{instance:012x}")
+        if verdict["heartbeat"]:
+            verdict["live"] = bool(live)
+            if self._description and self.is_described:
+                verdict["service"] = self._description["service"]
+        return verdict
+
+    def _make_reader(self, setup_id: str, layout: int) -> None:
+        known, names = self._description, []
+        self.is_described = False
+        if known and (known["service"]["setup_id"], layout_id(known["signals"])) == (
+            setup_id,
+            layout,
+        ):
+            self.is_described, names = True, list(known["service"]["detectors"])
+        if self._record[0].detectors > messages.MAX_DETECTORS:
+            raise ValueError("too many detectors")
+        self._read = VerdictReader(self._record, self._reason, names).read
+
+    def _reason(self, code: int) -> str:
+        words = reason_in_words(self._record[0])
+        if not (self._description and self.is_described and code == messages.BLIND):
+            return words
+        detectors = self._description["service"]["detectors"].values()
+        needed = {name for detector in detectors for name in detector["signals"]}
+        statuses = zip(self._description["signals"], self._record[0].signal_status, strict=False)
+        faults = [
+            f"{name} ({messages.STATUSES[status]})"
+            for name, status in statuses
+            if name in needed and status != messages.GOOD
+        ]
+        return f"{words}: {', '.join(faults)}" if faults else words

@@ -1,0 +1,289 @@
+"""The service over UDP, through plain sockets and through our clients."""
+
+import random
+import signal
+import socket
+import struct
+import sys
+import time
+import zlib
+from math import nan
+
+import psutil
+import pytest
+
+from rtpredict import Engine, FramePublisher, InputError, RunError, VerdictReceiver
+from rtpredict.service.start import serve as serve_here
+from rtpredict.simulator import simulate
+from rtpredict.spec.settings import load_settings
+from rtpredict.wire import MonitorReceiver, decode_frame
+from rtpredict.wire.udp import sockets
+from tests.support import (
+    DOOMED,
+    QUIET,
+    Process,
+    frame,
+    free_udp_endpoints,
+    host_and_port,
+    next_verdict,
+    serve,
+    udp_flags,
+    wait_until,
+)
+
+MODELS = ("--machine", "diii-d", "--model", "collisionality")
+LAYOUT = zlib.crc32(",".join(QUIET).encode())
+IDLE, OK, WARNING, INVALID, ALARM = range(5)
+
+
+def datagram(seq, signals=QUIET, shot=1, last=False, layout=LAYOUT, armed=1, time=None):
+    header = struct.pack("<IbBBxqqd", layout, armed, last, 1, shot, seq, time or seq / 100)
+    return header + struct.pack(f"<{len(QUIET)}d", *(signals.get(name, nan) for name in QUIET))
+
+
+class Plain:
+    """Both ends with no code of ours, as a control system would have them."""
+
+    def __init__(self, stack, at, source="127.0.0.1"):
+        self.frames = host_and_port(at["frames"])
+        self.sender, self.receiver = (
+            stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)) for _ in range(2)
+        )
+        self.sender.bind((source, 0))
+        self.receiver.bind(host_and_port(at["alarms"]))
+        self.receiver.settimeout(30)
+
+    def send(self, *datagrams):
+        for each in datagrams:
+            self.sender.sendto(each, self.frames)
+
+    def read(self, heartbeat=False):
+        """The layout, state, armed, test, shot, seq and time of the next such verdict."""
+        while True:
+            layout, state, beat, *rest = struct.unpack_from("<IBBBBqqd", self.receiver.recv(2048))
+            if beat == heartbeat:
+                return layout, state, *rest
+
+    def exchange(self, each):
+        self.send(each)
+        return self.read()
+
+
+def watched(monitor, **least):
+    return next_verdict(monitor, lambda m: all(m["counters"][k] >= n for k, n in least.items()))
+
+
+def test_plain_sockets_get_the_promised_bytes_and_bad_datagrams_change_nothing(runtime, stack):
+    at = free_udp_endpoints()
+    service = stack.enter_context(
+        serve(runtime, *MODELS, *udp_flags(at), "--feed-addresses=127.0.0.2")
+    )
+    plain, monitor = Plain(stack, at, "127.0.0.2"), stack.enter_context(MonitorReceiver())
+    assert plain.read(heartbeat=True)[:2] == (LAYOUT, IDLE)
+
+    plain.send(datagram(0)[:-8])
+    next_verdict(monitor, lambda message: "size or layout" in message["reason"])
+    service.wait_for("it has 144 bytes, and a frame of a_minor,")
+    assert [plain.exchange(datagram(seq)) for seq in range(4)][-1] == (LAYOUT, OK, 1, 1, 1, 3, 0.03)
+
+    doomed = datagram(10**5, DOOMED, shot=2)
+    malformed = [b"", doomed[:-1], doomed + b"\0", bytes(60_000), random.Random(0).randbytes(152)]
+    malformed += [datagram(4, layout=LAYOUT + 1), datagram(4, armed=2), datagram(4, time=nan)]
+    stranger = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+    for seq, bad in enumerate(malformed, 4):
+        stranger.sendto(datagram(seq, DOOMED), plain.frames)
+        plain.send(bad)
+        assert plain.exchange(datagram(seq))[1:6] == (OK, 1, 1, 1, seq)
+
+    # One frame is lost, one is doubled, and the last one comes again with an earlier one.
+    states = [plain.exchange(datagram(seq, DOOMED))[1] for seq in range(13, 40)]
+    plain.send(datagram(39))
+    assert states[-1] == plain.exchange(datagram(40, DOOMED, last=True))[1] == ALARM
+    plain.send(datagram(40, DOOMED, last=True), datagram(38))
+    counters = watched(monitor, ignored=3)["counters"]
+    assert [counters[name] for name in ("accepted", "lost", "ignored", "malformed", "foreign")] == [
+        *(40, 1, 3),
+        *(len(malformed) + 1, len(malformed)),
+    ]
+    assert plain.read(heartbeat=True)[1] == ALARM
+    service.wait_for("dropped a datagram from 127.0.0.1").wait_for("ALARM from collisionality")
+    service.popen.terminate()
+    assert service.popen.wait(10) == 0
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]"])
+def test_our_clients_and_the_monitor_get_the_engines_verdicts_bit_for_bit(runtime, stack, host):
+    try:
+        at = free_udp_endpoints(host)
+    except OSError:
+        pytest.skip("needs IPv6 on loopback")
+    models = ["--machine=sim", "--model=sim-perceptron", "--request=collisionality"]
+    allowed = f"--feed-addresses={host.strip('[]')}"
+    stack.enter_context(serve(runtime, *models, *udp_flags(at), allowed))
+    engine = Engine.load("sim", "sim-perceptron", request=["collisionality"])
+    publisher = stack.enter_context(FramePublisher(at["frames"]))
+    receiver = stack.enter_context(VerdictReceiver(at["alarms"], every_verdict=True))
+    monitor = stack.enter_context(MonitorReceiver())
+    publisher.wait_for_service(30)
+    assert next_verdict(receiver, lambda v: "service" in v)["service"] == engine.setup.outline()
+    engine.instance, seen = next_verdict(monitor, bool)["instance"], set()
+    for shot in simulate("sim", 2, seed=4, kind="density-limit"):
+        sent, expected = [], []
+        for each in shot.frames():
+            each["signals"] = {k: v for k, v in each["signals"].items() if k in QUIET}
+            publisher.send(each)
+            wanted, verdict = engine.step(each), next_verdict(receiver)
+            assert verdict | {"reason": None} == wanted | {"reason": None}
+            assert bool(verdict["reason"]) == bool(wanted["reason"])
+            sent.append(each)
+            expected.append(wanted)
+            seen |= {verdict["state"], *verdict["requests"]}
+        for each, wanted in zip(sent, expected, strict=True):
+            message = next_verdict(monitor)
+            assert {key: message[key] for key in wanted if key != "message"} == wanted
+            assert decode_frame(message["frame"]) == each
+    assert {"idle", "ok", "alarm", "collisionality"} <= seen
+
+
+def test_it_runs_with_no_receiver_and_knows_of_one_where_it_can(runtime, stack, caplog):
+    def wait_for_listeners(count, meanwhile=lambda: None):
+        next_verdict(
+            monitor, lambda message: (meanwhile() and False) or message["listeners"] == count
+        )
+
+    at = free_udp_endpoints()
+    service = stack.enter_context(serve(runtime, *MODELS, *udp_flags(at)))
+    monitor = stack.enter_context(MonitorReceiver())
+    publisher = stack.enter_context(FramePublisher(at["frames"], signals=list(QUIET)))
+    for seq in range(4):
+        publisher.send(frame(seq, {"ip": 1e6}))
+    assert watched(monitor, accepted=4)["listeners"] == 0
+    with socket.socket(type=socket.SOCK_DGRAM) as mute:
+        mute.bind(host_and_port(at["alarms"]))
+        wait_for_listeners(None)
+    with VerdictReceiver(at["alarms"]) as receiver:
+        wait_for_listeners(1, lambda: receiver.receive(0))
+        next_verdict(receiver, lambda verdict: "service" in verdict)
+        publisher.send(frame(4, {"ip": 1e6}, test=True))
+        assert "n_edge (absent)" in next_verdict(receiver, lambda v: v["seq"] == 4)["reason"]
+        wait_for_listeners(0)  # It has stopped reading.
+
+    with FramePublisher(at["frames"], signals="ip,bt") as other, pytest.raises(RunError) as error:
+        other.wait_for_service(1)
+    assert f"it expects other signals: {','.join(QUIET)}" in str(error.value)
+    service.popen.kill()
+    wait_until(lambda: publisher.send(frame(5)) or "no service is connected" in caplog.text)
+    assert not publisher.subscribed
+
+
+# The reporting thread stops at its first frame until a line comes, and has a ring of 50 events.
+STALLS = """
+import sys
+from rtpredict.cli.main import main
+from rtpredict.service.reporter import Reporter
+from rtpredict.service.udp import stage
+stage.RING_BYTES = 50 * 176
+flush = Reporter.flush
+def stalling(self):
+    Reporter.flush = flush
+    print("stalled", flush=True)
+    sys.stdin.readline()
+    flush(self)
+Reporter.flush = stalling
+main()
+"""
+
+
+def test_a_stalled_reporter_delays_no_verdict_and_its_overrun_is_counted(runtime, stack):
+    at = free_udp_endpoints()
+    command = [sys.executable, "-c", STALLS, "serve", *MODELS, *udp_flags(at)]
+    service = stack.enter_context(Process(runtime, command, stdin=-1)).wait_for("ready on")
+    plain, monitor = Plain(stack, at), stack.enter_context(MonitorReceiver())
+    next_verdict(monitor, bool)
+    plain.exchange(datagram(0))
+    service.wait_for("stalled\n")
+    assert [plain.exchange(datagram(seq, DOOMED)) for seq in range(1, 40)][-1][1] == ALARM
+    for seq in range(40, 300):
+        plain.exchange(datagram(seq))
+    assert plain.read(heartbeat=True)[1] == ALARM
+    service.popen.stdin.close()
+    after = watched(monitor, overruns=299)
+    assert (after["counters"]["accepted"], after["seq"], after["state"]) == (300, 299, "alarm")
+    assert after["message"] > 300
+    service.wait_for("fell behind")
+    plain.exchange(datagram(300))
+    assert next_verdict(monitor)["seq"] == 300
+
+
+FAILS = """
+from rtpredict.cli.main import main
+from rtpredict.service.reporter import Reporter
+Reporter.flush = lambda self: 1 / 0
+main()
+"""
+
+
+def test_an_unexpected_exception_is_published_and_ends_the_service(runtime, stack):
+    at = free_udp_endpoints()
+    command = [sys.executable, "-c", FAILS, "serve", *MODELS, *udp_flags(at)]
+    service = stack.enter_context(Process(runtime, command)).wait_for("ready on")
+    receiver = stack.enter_context(VerdictReceiver(at["alarms"], every_verdict=True))
+    stack.enter_context(FramePublisher(at["frames"], signals=list(QUIET))).send(frame(0))
+    last = next_verdict(receiver, lambda verdict: "failed" in (verdict["reason"] or ""))
+    assert (last["state"], service.popen.wait(30)) == ("invalid", 1)
+
+
+def test_a_frozen_service_is_silent_and_then_answers_its_backlog(runtime, stack):
+    at = free_udp_endpoints()
+    service = stack.enter_context(serve(runtime, *MODELS, *udp_flags(at)))
+    receiver = stack.enter_context(VerdictReceiver(at["alarms"], every_verdict=True))
+    publisher = stack.enter_context(FramePublisher(at["frames"], signals=list(QUIET)))
+    process = psutil.Process(service.popen.pid)
+    before = sum(process.cpu_times()[:2])
+    time.sleep(0.5)
+    assert sum(process.cpu_times()[:2]) - before < 0.2  # Between shots it does not spin.
+    service.popen.send_signal(signal.SIGSTOP)
+    wait_until(lambda: receiver.receive() is None, "silence")
+    for seq in range(100):
+        publisher.send(frame(seq))
+    service.popen.send_signal(signal.SIGCONT)
+    assert [next_verdict(receiver)["seq"] for _ in range(100)] == list(range(100))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"alarms": None}, "must both use udp://, or neither"),
+        ({"monitor": "udp://127.0.0.1:9"}, "always ZeroMQ"),
+        ({"signals": []}, "--signals ip,bt"),
+        ({"signals": ["ip", "bt", "spare"]}, "collisionality needs n_edge, t_edge"),
+        ({"frames": None, "alarms": None, "feed_addresses": "127.0.0.1"}, "only UDP checks"),
+        ({"feed_addresses": "::1"}, "is IPv6"),
+        ({"feed_addresses": "control-host"}, "feed_addresses"),
+    ],
+)
+def test_wrong_settings_are_refused_at_the_start(runtime, monkeypatch, changes, message):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    given = {"machine": "diii-d", "model": "collisionality", "signals": list(QUIET)}
+    with pytest.raises(InputError, match=message):
+        serve_here(lambda: load_settings(**given | free_udp_endpoints() | changes))
+
+
+@pytest.mark.parametrize("host", ["*", "0.0.0.0", "192.0.2.1", "[::]"])
+def test_beyond_loopback_it_needs_plain_and_a_list_of_sources(monkeypatch, host):
+    """By the rule alone: no socket is opened."""
+    monkeypatch.delattr(socket, "socket")
+    endpoint, sender = f"udp://{host}:5555", "::1" if "[" in host else "127.0.0.1"
+    for plain, allowed in (([], []), (["frames"], []), ([], [sender])):
+        settings = load_settings(frames=endpoint, plain=plain, feed_addresses=allowed)
+        with pytest.raises(InputError, match="--plain frames"):
+            sockets.bound(settings, "frames", settings.feed_addresses, "--feed-addresses")
+    with pytest.raises(InputError, match="--plain frames"):
+        FramePublisher(endpoint)
+    with pytest.raises(InputError, match="--service-address"):
+        VerdictReceiver(endpoint, plain=True)
+
+
+def test_a_key_never_seems_to_protect_udp():
+    with pytest.raises(InputError, match=r"cannot use keys.*--plain alarms"):
+        VerdictReceiver(free_udp_endpoints()["alarms"], key="own.key_secret")
