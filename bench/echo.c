@@ -1,26 +1,82 @@
 /* Answers each frame with the frame itself, and computes nothing.
  *
- *     echo spin|yield|block FRAMES_ENDPOINT ALARMS_ENDPOINT [OWN.key_secret]
+ *     echo WAY FRAMES_ENDPOINT ALARMS_ENDPOINT WARMUP_NS [OWN.key_secret]
+ *
+ * WAY is spin, yield (spin, and yield the core each time round) or block. Unless WARMUP_NS is 0, it
+ * keeps itself warm as rtpredict does: that often, it echoes a made-up frame over private sockets.
  */
+#include "timing.h"
+
 #include <sched.h>
-#include <string.h>
+#include <unistd.h>
 
 #include "../deploy/keys.h"
 
-int main(int argc, char **argv) {
+static int blocks, yields;
+static int64_t warmup_interval;
+static char made_up[256];
+
+static int warmup_is_due(void) {
+    static int64_t due;
+    if (!warmup_interval || now() < due) return 0;
+    due = now() + warmup_interval;
+    return 1;
+}
+
+static int echo_udp(int from, int to, int flags) {
+    static char frame[MAX_BYTES];
+    const int size = recv(from, frame, MAX_BYTES, flags);
+    if (size >= 0 && send(to, frame, size, 0) < 0) send(to, frame, size, 0); /* An old error. */
+    return size >= 0;
+}
+
+static void serve_udp(char **argv) {
+    const int frames = udp_socket(argv[2], 1), alarms = udp_socket(argv[3], 0);
+    const int private = udp_socket("udp://127.0.0.1:0", 1);
+    struct sockaddr own;
+    getsockname(private, &own, &(socklen_t){sizeof own});
+    connect(private, &own, sizeof own);
+    send(private, made_up, sizeof made_up, 0); /* It goes round and round. */
+    for (;;) {
+        if (echo_udp(frames, alarms, blocks ? 0 : MSG_DONTWAIT)) continue;
+        if (warmup_is_due()) echo_udp(private, private, MSG_DONTWAIT);
+        if (yields) sched_yield();
+    }
+}
+
+static int echo_zmq(void *from, void *to, int flags) {
+    zmq_msg_t message;
+    zmq_msg_init(&message);
+    return zmq_msg_recv(&message, from, flags) >= 0 && zmq_msg_send(&message, to, 0) >= 0;
+}
+
+static void serve_zmq(int argc, char **argv) {
     void *context = zmq_ctx_new();
     void *frames = client_socket(context, ZMQ_SUB, 2, argv);
     void *alarms = client_socket(context, ZMQ_PUB, 2, argv);
-    for (int i = 0; argc == 5 && i < 2; i++) {
+    for (int i = 0; argc == 6 && i < 2; i++) {
         zmq_setsockopt(i ? frames : alarms, ZMQ_CURVE_SERVER, &(int){1}, sizeof(int));
-        set_key(i ? frames : alarms, ZMQ_CURVE_SECRETKEY, argv[4], " secret-key = \"%40s");
+        set_key(i ? frames : alarms, ZMQ_CURVE_SECRETKEY, argv[5], " secret-key = \"%40s");
     }
+    void *sender = zmq_socket(context, ZMQ_PUB), *private = zmq_socket(context, ZMQ_SUB);
+    void *nowhere = zmq_socket(context, ZMQ_PUB);
+    char address[64];
+    snprintf(address, sizeof address, "ipc://@rtpredict-echo-%d", (int)getpid());
     zmq_setsockopt(frames, ZMQ_SUBSCRIBE, "", 0);
-    if (zmq_bind(alarms, argv[3]) || zmq_connect(frames, argv[2])) return perror("echo"), 1;
-    const int flags = strcmp(argv[1], "block") ? ZMQ_DONTWAIT : 0, yields = !strcmp(argv[1], "yield");
-    zmq_msg_t message;
-    zmq_msg_init(&message);
-    for (;;)
-        if (zmq_msg_recv(&message, frames, flags) >= 0) zmq_msg_send(&message, alarms, 0);
-        else if (yields) sched_yield();
+    zmq_setsockopt(private, ZMQ_SUBSCRIBE, "", 0);
+    if (zmq_bind(sender, address) || zmq_connect(private, address) || zmq_bind(alarms, argv[3]) ||
+        zmq_connect(frames, argv[2]))
+        perror("echo"), exit(1);
+    for (;;) {
+        if (echo_zmq(frames, alarms, blocks ? 0 : ZMQ_DONTWAIT)) continue;
+        if (warmup_interval) echo_zmq(private, nowhere, ZMQ_DONTWAIT);
+        if (warmup_is_due()) zmq_send(sender, made_up, sizeof made_up, 0);
+        if (yields) sched_yield();
+    }
+}
+
+int main(int argc, char **argv) {
+    blocks = !strcmp(argv[1], "block"), yields = !strcmp(argv[1], "yield");
+    warmup_interval = atol(argv[4]);
+    is_udp(argv[2]) ? serve_udp(argv) : serve_zmq(argc, argv);
 }

@@ -1,115 +1,196 @@
 """The programs that the latency benchmark times, and the conditions that it times them under."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from bench.common import PAPERS, ROOT, RTPREDICT
+from bench.common import PAPERS, RESULTS, RTPREDICT, SIGNALS_FLAG, compiled
+from rtpredict.service.udp.compiled import WARMUP_INTERVAL as UDP_WARMUP
+from rtpredict.service.zmq.waiting import WARMUP_INTERVAL as ZMQ_WARMUP
 from rtpredict.spec.documents import save
 from rtpredict.spec.model import load_model
 from rtpredict.spec.model.perceptron import Layer
-from rtpredict.spec.settings import ROLES
 from rtpredict.wire.zmq.keys import make_key_pair
 
-FLOORS = {"C echo, spinning": "spin", "C echo, spinning and yielding": "yield"}
-BLOCKING = "C echo, blocking"
+OURS, OTHER, BLOCKING = "rtpredict", "rtpredict, other checkout", "C echo, blocking"
+WARM, WARM_YIELDING = "C echo, spinning, warm", "C echo, yielding, warm"
+SPINNING, YIELDING = "C echo, spinning", "C echo, yielding"
+# Each echo's way of waiting, and whether it keeps itself warm. The fastest is the floor.
+ECHOES = {
+    WARM: ("spin", True),
+    WARM_YIELDING: ("yield", True),
+    SPINNING: ("spin", False),
+    YIELDING: ("yield", False),
+    BLOCKING: ("block", False),
+}
+MADE_TO_BLOCK = "rtpredict, made to block"
+PYTHON_WARM, PYTHON_BLOCKING = "plain Python, spinning, warm", "plain Python, blocking"
+
+# The share of the rounds that a row takes part in.
+HEADLINE, PEER, SIDE = 1.0, 0.4, 0.2
+
 NEVER_WARM = """
-from rtpredict.service.zmq.waiting import Waiter
 from rtpredict.cli.main import main
-Waiter.warm = Waiter.asleep
+from rtpredict.service import contention
+contention.Contention.way_of_waiting = lambda *_, **__: contention.SLEEP
 main()
 """
+BUSY = ["sh", "-c", "while :; do :; done"]
 
 
 @dataclass
 class Case:
-    condition: str
+    transport: str  # ipc, tcp or udp.
+    condition: str  # Empty on a quiet host with default settings.
     peer: str
     command: list
     endpoints: dict[str, str]
+    share: float
+    options: dict = field(default_factory=dict)  # For starting the command.
     driver_keys: list[Path] = field(default_factory=list)
     prefix: list[str] = field(default_factory=list)  # Of the driver and the peer alike.
-    beside: list | None = None  # A process that runs during this case's rounds.
-    beside_frozen: bool = False
+    beside: list[list] = field(default_factory=list)  # Processes that run during its rounds.
     times_inside: bool = False
+    each_round: Callable[[subprocess.Popen], None] | None = None
 
+    @property
+    def group(self) -> str:
+        return f"{self.transport}, {self.condition}".removesuffix(", ")
 
-def compiled(name: str, folder: Path) -> Path:
-    source = ROOT / "bench" / f"{name}.c"
-    if subprocess.run(["cc", "-O2", "-o", folder / name, source, "-lzmq"]).returncode:
-        sys.exit("The benchmark needs a C compiler and libzmq's headers (libzmq3-dev).")
-    return folder / name
+    @property
+    def name(self) -> str:
+        return f"{self.group}: {self.peer}"
 
 
 def _wide_model(hidden: int, folder: Path) -> tuple[int, Path]:
     """Random weights over the paper's inputs, in two hidden layers. It runs as an adviser."""
-    random = np.random.default_rng(0)
+    random, model = np.random.default_rng(0), load_model("sim-perceptron")
+    sizes = ((len(model.input_names), hidden), (hidden, hidden), (hidden, 1))
     layers = [
         Layer(weights=random.normal(0, 0.1, (width, inputs)).tolist(), biases=[0.0] * width)
-        for inputs, width in ((7, hidden), (hidden, hidden), (hidden, 1))
+        for inputs, width in sizes
     ]
     path = folder / f"wide-{hidden}.toml"
-    save(load_model("sim-perceptron").model_copy(update={"layers": layers}), path)
-    return hidden * (hidden + 10) + 1, path
+    save(model.model_copy(update={"layers": layers}), path)
+    return sum((inputs + 1) * width for inputs, width in sizes), path
 
 
-def cases(folder: Path) -> list[Case]:
-    echo, found = compiled("echo", folder), []
-    service, client = make_key_pair(folder / "service"), make_key_pair(folder / "client")
-    with ExitStack() as held:  # So that no port is chosen twice.
+class Cases:
+    def __init__(self, folder: Path, held: ExitStack) -> None:
+        self.found: list[Case] = []
+        self._folder, self._held, self._echo = folder, held, compiled("echo", folder)
 
-        def endpoints(tcp: bool) -> dict[str, str]:
-            def port() -> int:
-                return held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-
-            return {
-                role: f"tcp://127.0.0.1:{port()}" if tcp else f"ipc://{folder}/{len(found)}{role}"
-                for role in ROLES
-            }
-
-        def ours(condition, *flags, peer="rtpredict", program=RTPREDICT, tcp=False, **more) -> Case:
-            at = endpoints(tcp)
-            command = [*program, "serve", *PAPERS, *flags, *(f"--{k}={v}" for k, v in at.items())]
-            found.append(Case(condition, peer, command, at, **more))
-            return found[-1]
-
-        def compared(condition, *flags, tcp=False, key=(), **more) -> None:
-            for peer, mode in (FLOORS | {BLOCKING: "block"}).items():
-                at = endpoints(tcp)
-                command = [echo, mode, at["frames"], at["alarms"], *key]
-                found.append(Case(condition, peer, command, at, **more))
-            ours(condition, *flags, tcp=tcp, **more)
-
-        compared("ipc")
-        at = endpoints(tcp=False)
-        plain = [sys.executable, "-m", "bench.plain_python", at["frames"], at["alarms"]]
-        found.append(Case("ipc", "plain Python", plain, at))
-        never_warm = {
-            "peer": "rtpredict, made to block",
-            "program": [sys.executable, "-c", NEVER_WARM],
+    def _endpoints(self, transport: str) -> dict[str, str]:
+        at = {
+            role: f"ipc://{self._folder}/{len(self.found)}{role}" for role in ("frames", "alarms")
         }
-        ours("ipc", **never_warm)
-        compared("tcp", tcp=True)
-        curve = [f"--key={service[1]}", f"--feed-keys={client[0]}", f"--watch-keys={client[0]}"]
-        compared("curve", *curve, tcp=True, key=[service[1]], driver_keys=[client[1], service[0]])
-        compared("busy neighbour", beside=[sys.executable, "-c", "while True: pass"])
+        if transport != "ipc":
+            kind = socket.SOCK_DGRAM if transport == "udp" else socket.SOCK_STREAM
+            for role in at:  # Each port is held until all are chosen, so that none is chosen twice.
+                taken = self._held.enter_context(socket.socket(type=kind))
+                taken.bind(("127.0.0.1", 0))
+                at[role] = f"{transport}://127.0.0.1:{taken.getsockname()[1]}"
+        return at | {"monitor": f"ipc://{self._folder}/{len(self.found)}monitor"}
+
+    def ours(
+        self, transport, condition="", *flags, peer=OURS, program=RTPREDICT, share=SIDE, **more
+    ) -> Case:
+        at = self._endpoints(transport)
+        flags = [
+            *flags,
+            *(f"--{k}={v}" for k, v in at.items()),
+            *[SIGNALS_FLAG] * (transport == "udp"),
+        ]
+        command = [*program, "serve", *PAPERS, *flags]
+        self.found.append(Case(transport, condition, peer, command, at, share, **more))
+        return self.found[-1]
+
+    def echo(self, transport, condition, peer, *key, share=SIDE, **more) -> None:
+        at, (way, warm) = self._endpoints(transport), ECHOES[peer]
+        interval = round((UDP_WARMUP if transport == "udp" else ZMQ_WARMUP) * 1e9) * warm
+        command = [self._echo, way, at["frames"], at["alarms"], interval, *key]
+        self.found.append(Case(transport, condition, peer, command, at, share, **more))
+
+    def plain_python(self, transport, peer) -> None:
+        at, way = self._endpoints(transport), "warm" if peer == PYTHON_WARM else "block"
+        command = [sys.executable, "-m", "bench.plain_python", way, at["frames"], at["alarms"]]
+        self.found.append(Case(transport, "", peer, command, at, SIDE))
+
+    def headline(self, transport: str) -> None:
+        self.ours(transport, share=HEADLINE)
+        for peer in ECHOES:
+            # On each transport, the two that have been fastest get every round.
+            likely = (WARM, SPINNING) if transport == "udp" else (WARM, WARM_YIELDING)
+            self.echo(transport, "", peer, share=HEADLINE if peer in (*likely, BLOCKING) else PEER)
+        self.plain_python(transport, PYTHON_WARM)
+        self.ours(transport, peer=MADE_TO_BLOCK, program=[sys.executable, "-c", NEVER_WARM])
+        self.plain_python(transport, PYTHON_BLOCKING)
+
+    def other_checkout(self, checkout: Path) -> None:
+        variables = {"PYTHONPATH": str(checkout), "NUMBA_CACHE_DIR": str(RESULTS / "other-cache")}
+        options = {
+            "cwd": checkout,
+            "env": os.environ | variables | {"PYTHONDONTWRITEBYTECODE": "1"},
+        }
+        self.ours("ipc", peer=OTHER, share=HEADLINE, options=options)
+
+    def hosts(self, transport: str) -> None:
+        busy = {"beside": [BUSY] * 4, "share": PEER}
+        self.ours(transport, "four busy processes", **busy)
+        self.echo(transport, "four busy processes", BLOCKING, **busy)
         one_core = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
-        compared("one core", prefix=one_core)
-        ours("one core", prefix=one_core, **never_warm)
-        ours("bare subscriber", times_inside=True)
-        for condition, frozen in (("monitor recording", False), ("monitor frozen", True)):
-            case = ours(condition, beside_frozen=frozen)
-            case.beside = [*RTPREDICT, "monitor", f"--monitor={case.endpoints['monitor']}"]
-            case.beside += ["--port=0", f"--record={folder}/recordings-{frozen}"]
+        self.ours(transport, "one core", prefix=one_core)
+        self.echo(transport, "one core", BLOCKING, prefix=one_core)
         if not subprocess.run(["chrt", "-f", "51", "true"], capture_output=True).returncode:
-            ours("real-time priority", "--realtime-priority=50")
-        for hidden in (27, 95, 218):
-            weights, path = _wide_model(hidden, folder)
-            ours(f"with {weights} more weights", f"--advise={path}")
-    return found
+            self.ours(transport, "real-time priority", "--realtime-priority=50")
+
+    def watchers(self, transport: str) -> None:
+        case = self.ours(transport, "monitor recording")
+        monitor = f"--monitor={case.endpoints['monitor']}"
+        record = f"--record={self._folder}/recordings-{transport}"
+        case.beside = [[*RTPREDICT, "monitor", monitor, "--port=0", record]]
+        self.ours(transport, "bare subscriber", times_inside=True)
+
+    def campaign(self, transport: str) -> None:
+        """A model that requests, one that advises, and the settings read again in each round."""
+        flags = "--request=greenwald", "--advise=edge-greenwald"
+        self.ours(transport, "requests and reloads", *flags, share=HEADLINE, each_round=_reload)
+
+    def links(self) -> None:
+        self.ours("tcp")
+        self.echo("tcp", "", WARM_YIELDING)
+        service, client = (make_key_pair(self._folder / name) for name in ("service", "client"))
+        flags = [f"--key={service[1]}", f"--feed-keys={client[0]}", f"--watch-keys={client[0]}"]
+        self.ours("tcp", "CURVE", *flags, driver_keys=[client[1], service[0]])
+        self.echo("tcp", "CURVE", WARM_YIELDING, service[1], driver_keys=[client[1], service[0]])
+
+    def large_models(self) -> None:
+        weights, path = _wide_model(218, self._folder)
+        self.ours("ipc", f"{weights} more weights", f"--advise={path}")
+
+
+def _reload(service: subprocess.Popen) -> None:
+    service.send_signal(signal.SIGHUP)
+
+
+def cases(folder: Path, other_checkout: Path | None) -> list[Case]:
+    with ExitStack() as held:
+        made = Cases(folder, held)
+        for transport in ("udp", "ipc"):
+            made.headline(transport)
+            if other_checkout and transport == "ipc":
+                made.other_checkout(other_checkout.resolve())
+            made.campaign(transport)
+            made.hosts(transport)
+            made.watchers(transport)
+        made.links()
+        made.large_models()
+    return made.found

@@ -1,11 +1,17 @@
 """A peer: the same two detectors as one would first write them, on pydantic, SciPy and NumPy.
 
-It does a little less than the service: no guard against bad samples, no ages, no heartbeats.
+It does a little less than the service: no guard against bad samples, no ages, no heartbeats. It
+either blocks, or spins and answers warm-up frames over private sockets as the service does.
 
-    python -m bench.plain_python FRAMES_ENDPOINT ALARMS_ENDPOINT
+    python -m bench.plain_python warm|block FRAMES_ENDPOINT ALARMS_ENDPOINT
 """
 
+import os
+import select
+import socket
+import struct
 import sys
+from time import monotonic
 
 import msgpack
 import numpy as np
@@ -13,6 +19,10 @@ import zmq
 from pydantic import BaseModel
 from scipy import constants, signal, special
 
+from bench.common import SIGNALS
+from rtpredict.service.udp.compiled import WARMUP_INTERVAL as UDP_WARMUP
+from rtpredict.service.zmq.waiting import WARMUP_INTERVAL as ZMQ_WARMUP
+from rtpredict.spec.messages import STATES
 from rtpredict.spec.setup import load_setup
 
 
@@ -95,17 +105,93 @@ class Shot:
         )
 
 
+class ZeroMQ:
+    interval = ZMQ_WARMUP
+
+    def __init__(self, frames: str, alarms: str) -> None:
+        context = zmq.Context()
+        self.frames, self.alarms, self.sender, self.private, self.nowhere = map(
+            context.socket, (zmq.SUB, zmq.PUB, zmq.PUB, zmq.SUB, zmq.PUB)
+        )
+        private = f"ipc://@rtpredict-plain-{os.getpid()}"
+        self.alarms.bind(alarms)
+        self.sender.bind(private)
+        for subscriber, address in ((self.frames, frames), (self.private, private)):
+            subscriber.subscribe(b"")
+            subscriber.connect(address)
+
+    def receive(self, source: zmq.Socket, blocks: bool) -> bytes | None:
+        return source.recv() if blocks or zmq.zmq_poll([(source, 1)], 0) else None
+
+    def decode(self, message: bytes) -> Frame:
+        return Frame.model_validate(msgpack.unpackb(message))
+
+    def encode(self, verdict: Verdict) -> bytes:
+        return msgpack.packb(verdict.model_dump())
+
+    def pause(self) -> None:
+        os.sched_yield()
+
+
+class Udp:
+    interval = 4 * UDP_WARMUP  # Its warm-up frame takes far longer, and must not fill the time.
+    frame, verdict = struct.Struct(f"<IbBBxqqd{len(SIGNALS)}d"), struct.Struct("<IBBxxqqd2d")
+
+    def __init__(self, frames: str, alarms: str) -> None:
+        self.frames, self.alarms, self.private, self.nowhere = (
+            socket.socket(type=socket.SOCK_DGRAM) for _ in range(4)
+        )
+        self.frames.bind(("127.0.0.1", int(frames.rpartition(":")[2])))
+        self.alarms.connect(("127.0.0.1", int(alarms.rpartition(":")[2])))
+        for own in (self.private, self.nowhere):  # The second is never read, and drops the rest.
+            own.bind(("127.0.0.1", 0))
+            own.connect(own.getsockname())
+        self.sender = self.private
+
+    def receive(self, source: socket.socket, blocks: bool) -> bytes | None:
+        return source.recv(2048) if blocks or select.select([source], [], [], 0)[0] else None
+
+    def decode(self, message: bytes) -> Frame:
+        _, armed, last, _, shot, seq, time, *samples = self.frame.unpack(message)
+        signals = dict(zip(SIGNALS, samples, strict=True))
+        return Frame(shot=shot, seq=seq, time=time, armed=armed, last=last, signals=signals)
+
+    def encode(self, verdict: Verdict) -> bytes:
+        state, scores = STATES.index(verdict.state), [d.score for d in verdict.detectors.values()]
+        return self.verdict.pack(0, state, 0, verdict.shot, verdict.seq, verdict.time, *scores)
+
+    def pause(self) -> None:
+        pass
+
+
+class Answerer:
+    def __init__(self, link: ZeroMQ | Udp, outlet: zmq.Socket | socket.socket) -> None:
+        self.link, self.outlet, self.shot = link, outlet, None
+
+    def answer(self, message: bytes) -> None:
+        frame = self.link.decode(message)
+        if frame.seq == 0 or self.shot is None:
+            self.shot = Shot(frame.signals)
+        self.outlet.send(self.link.encode(self.shot.answer(frame)))
+
+
 def main() -> None:
-    context = zmq.Context()
-    frames, alarms = context.socket(zmq.SUB), context.socket(zmq.PUB)
-    frames.subscribe(b"")
-    alarms.bind(sys.argv[2])
-    frames.connect(sys.argv[1])
+    way, frames, alarms = sys.argv[1:]
+    link = (Udp if frames.startswith("udp:") else ZeroMQ)(frames, alarms)
+    live, warmup = Answerer(link, link.alarms), Answerer(link, link.nowhere)
+    print("ready", file=sys.stderr, flush=True)
+    latest, due = None, 0.0
     while True:
-        frame = Frame.model_validate(msgpack.unpackb(frames.recv()))
-        if frame.seq == 0:
-            shot = Shot(frame.signals)
-        alarms.send(msgpack.packb(shot.answer(frame).model_dump()))
+        if message := link.receive(link.frames, way == "block"):
+            live.answer(latest := message)
+            due = monotonic() + link.interval
+            continue
+        if message := link.receive(link.private, False):
+            warmup.answer(message)
+        if latest and monotonic() >= due:
+            due = monotonic() + link.interval
+            link.sender.send(latest)
+        link.pause()
 
 
 if __name__ == "__main__":
