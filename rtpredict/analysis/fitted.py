@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from math import isnan
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -18,17 +17,9 @@ from rtpredict.analysis.scoring.timeline import Tally
 from rtpredict.engine import Engine
 from rtpredict.spec.model import Model
 from rtpredict.spec.setup import Setup, place
-from rtpredict.spec.shot import UNSAID, Floats, Trace
+from rtpredict.spec.shot import UNSAID, Trace
 
 NAME = "model"  # Of the one detector in these traces.
-
-
-class Baseline(ABC):
-    """A predictor that the engine cannot run. Its features and two-step rule are the engine's."""
-
-    @abstractmethod
-    def scores(self, examples: Examples) -> Floats:
-        """For each frame of the timeline: 1 at the threshold, and NaN where it is blind."""
 
 
 class Fit(NamedTuple):
@@ -68,34 +59,12 @@ class CheckedRecipe(ABC):
         return self.best_fit(examples).model
 
 
-def traces_from(examples: Examples, scores: Floats) -> list[Trace]:
-    """Enough of a trace to be scored, from a score for each frame of the timeline."""
-    line = examples.timeline()
-    alarms = line.tally(line.levels(scores))["alarm_time"].tolist()
-    return [
-        Trace(
-            shot=example.shot.number,
-            time=example.shot.time,
-            state=np.zeros(len(part), np.int8),
-            armed=example.armed,
-            scores={NAME: part},
-            time_to_disruption={},
-            features={},
-            alarm_time=None if isnan(alarm) else alarm,
-            alarm_detector=None if isnan(alarm) else NAME,
-        )
-        for example, part, alarm in zip(
-            examples.shots, np.split(scores, line.starts[1:]), alarms, strict=True
-        )
-    ]
-
-
-def traces(fitted: Model | Baseline, examples: Examples, both_armings: bool = True) -> list[Trace]:
+def traces(
+    model: Model, examples: Examples, both_armings: bool = True, threshold: float | None = None
+) -> list[Trace]:
     """One for each of the examples. That of a shot with an arming column carries a second."""
-    if isinstance(fitted, Baseline):
-        return traces_from(examples, fitted.scores(examples))
-    machine = examples.machine
-    engine = Engine(Setup(machine=machine, detectors=[place(NAME, fitted, machine)]))
+    detector = place(NAME, model, examples.machine, threshold=threshold)
+    engine = Engine(Setup(machine=examples.machine, detectors=[detector]))
     return [
         replace(engine.run(shot), under_profile=under_profile_arming(engine, shot))
         if both_armings and (shot.armed != UNSAID).any()

@@ -1,89 +1,182 @@
-"""scikit-learn's forest and network, which the frozen models are compared with."""
+"""scikit-learn's trees and its network, fitted to shots and frozen as classifiers."""
 
 import warnings
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from rtpredict.analysis.boundary import logarithms
+from rtpredict.analysis.conditions import learn_conditions, rounded
 from rtpredict.analysis.examples import Examples
-from rtpredict.analysis.fitted import Baseline
+from rtpredict.analysis.fitted import CheckedRecipe, Fit
+from rtpredict.analysis.freezing import Nodes, StepList, freeze
 from rtpredict.analysis.scoring import thresholds
 from rtpredict.analysis.scoring.timeline import Flags
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.model import MAX_INPUTS, Model
+from rtpredict.spec.model.steps import LEAF, MAX_TREES, Array, Step
+from rtpredict.spec.quantities import WINDSOR_INPUTS
 from rtpredict.spec.shot import Floats
 
 MAX_FRAMES = 10_000  # Of each class. Neighbouring frames are near repeats.
 INNER_FOLDS = 3
+BOOSTED_DEPTH = 3
+TUNED_DEPTHS = {"random": (4, 8, None), "boosted": (2, 3, 5)}
+HIGHEST_THRESHOLD = 0.999999
+
+# The network is only a baseline of the studies.
+Method = Literal["random", "boosted", "network"]
 
 
-def _chances(classifier: Any, inputs: Floats) -> Floats:
-    seen = np.isfinite(inputs).all(axis=1)
-    chances = np.full(len(inputs), np.nan)
-    if seen.any():
-        chances[seen] = classifier.predict_proba(inputs[seen])[:, 1]
-    return chances
+def _nodes(trees: list[Any], leaves: list[Floats]) -> Nodes:
+    """scikit-learn's trees, with these values for their leaves."""
+    sizes = [tree.node_count for tree in trees]
+    roots = np.cumsum(sizes) - sizes
+    left, right, features, splits = (
+        np.concatenate([getattr(tree, name) for tree in trees])
+        for name in ("children_left", "children_right", "feature", "threshold")
+    )
+    # It compares a float32 input with a float64 split, which is the same as with that rounded down.
+    single = splits.astype(np.float32)
+    single = np.where(single > splits, np.nextafter(single, np.float32(-np.inf)), single)
+    values = np.where(left < 0, np.concatenate(leaves).astype(np.float32), single)
+    offsets = np.repeat(roots, sizes)
+    return Nodes(roots, np.where(left < 0, LEAF, features), values, left + offsets, right + offsets)
+
+
+def _forest(steps: StepList, inputs: Array, forest: Any) -> Array:
+    trees = [each.tree_ for each in forest.estimators_]
+    shares = [tree.value[:, 0, 1] / len(trees) for tree in trees]
+    return steps.trees(steps.apply("float32", inputs), _nodes(trees, shares))
+
+
+def _boosted(steps: StepList, inputs: Array, boosted: Any) -> Array:
+    trees = [each.tree_ for each in boosted.estimators_[:, 0]]
+    terms = [tree.value[:, 0, 0] * boosted.learning_rate for tree in trees]
+    return steps.apply("sigmoid", steps.trees(steps.apply("float32", inputs), _nodes(trees, terms)))
+
+
+def _network(steps: StepList, inputs: Array, pipeline: Any) -> Array:
+    scaler, network = pipeline
+    scaled = steps.dense(inputs, np.diag(1 / scaler.scale_), -scaler.mean_ / scaler.scale_)
+    hidden = steps.apply("relu", steps.dense(scaled, network.coefs_[0], network.intercepts_[0]))
+    return steps.apply("sigmoid", steps.dense(hidden, network.coefs_[1], network.intercepts_[1]))
 
 
 @dataclass(frozen=True)
-class BaselineRecipe:
-    kind: Literal["forest", "network"]
-    quantities: tuple[str, ...]
+class ForestRecipe(CheckedRecipe):
+    """It learns to tell the frames of a precursor from the others."""
+
+    quantities: tuple[str, ...] = WINDSOR_INPUTS
+    method: Method = "random"
+    trees: int = 100
+    depth: int | None = None  # By default a random forest has no limit.
+    aim: thresholds.Aim = thresholds.NO_AIM
+    seed: int = 0
     # Maris's task has logarithms for inputs, and a threshold that catches 95%. Windsor's has the
     # inputs as they are, and the threshold with the fewest failures.
-    task: Literal["maris", "windsor"]
-    seed: int = 0
+    task: Literal["maris", "windsor"] = "windsor"
+    tune: bool = False  # Whether to choose the depth within the training shots.
 
-    def inputs(self, examples: Examples) -> Floats:
-        values = examples.columns(self.quantities)
-        return logarithms(values) if self.task == "maris" else values
+    def __post_init__(self) -> None:
+        if not 0 < len(self.quantities) <= MAX_INPUTS:
+            raise InputError(f"{option('inputs')}: give 1 to {MAX_INPUTS}")
+        if not 0 < self.trees <= MAX_TREES:
+            raise InputError(f"{option('trees', self.trees)}: give 1 to {MAX_TREES}")
+        if self.depth is not None and self.depth < 1:
+            raise InputError(f"{option('depth', self.depth)}: give at least 1")
+        if self.depth is not None and self.tune:
+            raise InputError(f"{option('tune', True)} chooses the depth; leave one of the two out")
 
-    def _classifier(self, inputs: Floats, unstable: Flags, usable: Flags) -> Any:
+    def __str__(self) -> str:
+        what = {
+            "random": f"A random forest of {self.trees} trees",
+            "boosted": f"{self.trees} boosted trees",
+            "network": "A neural network",
+        }
+        depth = f" of depth {self.depth}" if self.depth else ""
+        return f"{what[self.method]}{depth} on {len(self.quantities)} inputs"
+
+    def threshold_in_words(self, model: Model) -> str:
+        return f"It alarms at a {model.in_words(model.threshold)}."
+
+    def variants(self) -> list[Self]:
+        if not self.tune:
+            return [self]
+        return [replace(self, depth=depth, tune=False) for depth in TUNED_DEPTHS[self.method]]
+
+    def estimator(self) -> Any:
+        # These take a second to load, which `train` spends only for this kind.
+        from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+        from sklearn.neural_network import MLPClassifier
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+
+        if self.method == "random":
+            return RandomForestClassifier(self.trees, max_depth=self.depth, random_state=self.seed)
+        if self.method == "boosted":
+            return GradientBoostingClassifier(
+                n_estimators=self.trees,
+                max_depth=self.depth or BOOSTED_DEPTH,
+                max_features="sqrt",
+                subsample=0.5,
+                init="zero",
+                random_state=self.seed,
+            )
+        network = MLPClassifier((32,), solver="lbfgs", alpha=0.1, random_state=self.seed)
+        return make_pipeline(StandardScaler(), network)
+
+    def steps(self, fitted: Any) -> list[Step]:
+        """What the fitted `estimator` computes, from the quantities as they are."""
+        steps = StepList(len(self.quantities))
+        inputs = steps.apply("log", steps.inputs) if self.task == "maris" else steps.inputs
+        convert = {"random": _forest, "boosted": _boosted, "network": _network}[self.method]
+        return steps.leading_to(convert(steps, inputs, fitted)[0])
+
+    def _fitted(self, inputs: Floats, unstable: Flags, usable: Flags) -> Any:
+        from sklearn.exceptions import ConvergenceWarning
+
         random = np.random.default_rng(self.seed)
         classes = [np.flatnonzero(usable & own) for own in (unstable, ~unstable)]
         if not all(map(len, classes)):
             raise InputError(
-                f"too few disruptions have all the inputs of the {self.kind}; add shots"
+                "too few training shots have all the inputs, both shortly before a disruption and "
+                "far from one; add shots, or leave out inputs that `rtpredict inspect` shows to be "
+                "missing"
             )
         rows = np.concatenate([random.permutation(own)[:MAX_FRAMES] for own in classes])
-        if self.kind == "forest":
-            depth = 8 if self.task == "maris" else None  # Maris, table 9.
-            classifier = RandomForestClassifier(100, max_depth=depth, random_state=self.seed)
-        else:
-            network = MLPClassifier((32,), solver="lbfgs", alpha=0.1, random_state=self.seed)
-            classifier = make_pipeline(StandardScaler(), network)
+        estimator = self.estimator()
         with (
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
             threadpool_limits(1),
         ):
-            return classifier.fit(inputs[rows], unstable[rows])
+            return estimator.fit(inputs[rows], unstable[rows])
 
-    def fit(self, examples: Examples) -> Baseline:
+    def fit_and_check(self, examples: Examples) -> Fit:
         examples = examples.scored()
-        line, inputs = examples.timeline(), self.inputs(examples)
+        line, inputs = examples.timeline(), examples.columns(self.quantities)
+        if self.task == "maris":
+            inputs = np.log(np.where(inputs > 0, inputs, np.nan))
+        complete = (abs(inputs) <= np.finfo(np.float32).max).all(axis=1)
         usable, unstable = examples.precursor_frames(line)
-        usable &= np.isfinite(inputs).all(axis=1)
+        usable &= complete
         # A forest knows its training frames by heart, so the threshold comes from inner folds.
-        groups, chances = line.groups(INNER_FOLDS), np.empty(len(inputs))
+        groups, chances = line.groups(INNER_FOLDS), np.full(len(inputs), np.nan)
         for own in (groups == group for group in range(INNER_FOLDS)):
-            chances[own] = _chances(self._classifier(inputs, unstable, usable & ~own), inputs[own])
-        choose = thresholds.catching_95 if self.task == "maris" else thresholds.fewest_failures
-        level = choose(line.tally(line.levels(chances)))
-        return _Fitted(self, self._classifier(inputs, unstable, usable), level)
-
-
-@dataclass(frozen=True)
-class _Fitted(Baseline):
-    recipe: BaselineRecipe
-    classifier: Any
-    level: float
-
-    def scores(self, examples: Examples) -> Floats:
-        return _chances(self.classifier, self.recipe.inputs(examples)) / self.level
+            fitted = self._fitted(inputs, unstable, usable & ~own)
+            if (scored := own & complete).any():
+                chances[scored] = fitted.predict_proba(inputs[scored])[:, 1]
+        usual = thresholds.catching_95 if self.task == "maris" else thresholds.fewest_failures
+        tally = line.tally(line.levels(chances))
+        level = min(rounded(self.aim.level(tally, usual), 6), HIGHEST_THRESHOLD)
+        model = freeze(
+            self.steps(self._fitted(inputs, unstable, usable)),
+            self.quantities,
+            "the fitted model",
+            description=f"{self}.",
+            origin=examples.origin(self.seed),
+            conditions=learn_conditions(examples, self.quantities),
+            threshold=level,
+        )
+        return Fit(model, tally, level)

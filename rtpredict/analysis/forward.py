@@ -77,5 +77,5 @@ def pooled(steps: Sequence[HeldOut]) -> HeldOut:
     return HeldOut(
         steps[0].examples.having(shot for step in steps for shot in step.examples.shots),
         [trace for step in steps for trace in step.traces],
-        [model for step in steps for model in step.models],
+        [model for step in steps for model in step.scorers],
     )

@@ -9,6 +9,7 @@ import numpy as np
 from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits
 from rtpredict.analysis.conditions import rounded
 from rtpredict.analysis.examples import Examples
+from rtpredict.analysis.forest import ForestRecipe
 from rtpredict.analysis.perceptron import PerceptronRecipe
 from rtpredict.analysis.scoring.evaluation import ARMING_TITLES, Evaluation
 from rtpredict.analysis.scoring.thresholds import Aim
@@ -18,7 +19,7 @@ from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.model import Model
 from rtpredict.spec.shot import Trace
 
-Trainable = PerceptronRecipe | BoundaryRecipe | ScalingRecipe
+Trainable = PerceptronRecipe | BoundaryRecipe | ScalingRecipe | ForestRecipe
 
 RECORDED = (
     *("failure_rate", "true_positive_rate", "false_alarm_rate"),

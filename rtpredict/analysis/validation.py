@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from rtpredict.analysis.examples import Example, Examples
-from rtpredict.analysis.fitted import NAME, Baseline, score_traces, traces
+from rtpredict.analysis.fitted import NAME, score_traces, traces
 from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.spec.errors import InputError, in_command, naming_flags, option
 from rtpredict.spec.model import Model
@@ -24,7 +24,7 @@ MAX_TASKS = 16  # For one recipe. Each task carries a copy of the shots.
 
 
 class Recipe(Protocol):
-    def fit(self, examples: Examples) -> Model | Baseline: ...
+    def fit(self, examples: Examples) -> Model: ...
 
 
 class HeldOut(NamedTuple):
@@ -32,7 +32,22 @@ class HeldOut(NamedTuple):
 
     examples: Examples
     traces: list[Trace]  # One for each of those.
-    models: list[Model]  # One a fold, unless the engine cannot run them.
+    scorers: list[Model]  # The same: the model that gave each trace.
+
+    @property
+    def models(self) -> list[Model]:
+        """One a fold."""
+        return list({id(model): model for model in self.scorers}.values())
+
+    def at_threshold(self, threshold: float) -> Evaluation:
+        """The score of the same models, run again with this threshold."""
+        shots, found = [], []
+        for model in self.models:
+            paired = zip(self.examples.shots, self.scorers, strict=True)
+            own = self.examples.having(shot for shot, scorer in paired if scorer is model)
+            shots += own.shots
+            found += traces(model, own, both_armings=False, threshold=threshold)
+        return score_traces(self.examples.having(shots), found)
 
     def placed(self) -> list[Detector]:
         """The models as they ran on these shots' machine."""
@@ -49,19 +64,19 @@ def _hold_out(
     recipe: Recipe, examples: Examples, folds: Sequence[int], chosen: Sequence[int]
 ) -> tuple[list[Trace], list[Model]]:
     """`folds` has the fold of each shot. Each of the `chosen` ones is held out in turn."""
-    found, models = [], []
+    found: list[Trace] = []
+    scorers: list[Model] = []
     paired = list(zip(examples.shots, folds, strict=True))
     for fold in chosen:
         fitted = recipe.fit(examples.having(shot for shot, its in paired if its != fold))
         found += traces(fitted, examples.having(shot for shot, its in paired if its == fold))
-        if not isinstance(fitted, Baseline):
-            models.append(fitted)
-    return found, models
+        scorers += [fitted] * (len(found) - len(scorers))
+    return found, scorers
 
 
 def _test(recipe: Recipe, examples: Examples, test: Examples) -> tuple[list[Trace], list[Model]]:
     fitted = recipe.fit(examples)
-    return traces(fitted, test), [] if isinstance(fitted, Baseline) else [fitted]
+    return traces(fitted, test), [fitted] * len(test.shots)
 
 
 def _run(flags: bool, function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
@@ -139,9 +154,10 @@ class Folds:
         for start in range(0, len(done), len(shares)):
             parts = done[start : start + len(shares)]
             # The traces come fold by fold. A shot's number may be there twice, as in recordings.
-            found = [trace for part, _ in parts for trace in part]
-            ordered = [found[position] for position in positions]
-            results.append(HeldOut(examples, ordered, [m for _, models in parts for m in models]))
+            found, scorers = (list(chain(*each)) for each in zip(*parts, strict=True))
+            results.append(
+                HeldOut(examples, [found[n] for n in positions], [scorers[n] for n in positions])
+            )
         return results
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from rtpredict.analysis.boundary import FEATURE_SETS, BoundaryRecipe, ScalingRecipe
 from rtpredict.analysis.examples import unavailable
+from rtpredict.analysis.forest import ForestRecipe
 from rtpredict.analysis.inputs import measured_signals, trend_memories
 from rtpredict.analysis.perceptron import PerceptronRecipe
 from rtpredict.analysis.scoring.thresholds import Aim
@@ -122,7 +123,28 @@ def boundary(
     return BoundaryRecipe(quantities, method or "svm", aim)
 
 
-RECIPES: dict[str, Callable[..., Trainable]] = {"perceptron": perceptron, "boundary": boundary}
+def forest(
+    offer: Offer,
+    aim: Aim,
+    inputs: Names = None,
+    without: Names = None,
+    trends: Numbers = None,
+    method: Literal["random", "boosted"] = "random",
+    trees: int = 100,
+    depth: int | None = None,
+    tune: bool = False,
+    seed: int = 0,
+) -> ForestRecipe:
+    require_choice("method", method, ("random", "boosted"))
+    names, _ = chosen_inputs(offer, inputs, without, trends)
+    return ForestRecipe(names, method, trees, depth, aim, seed, tune=tune)
+
+
+RECIPES: dict[str, Callable[..., Trainable]] = {
+    "perceptron": perceptron,
+    "boundary": boundary,
+    "forest": forest,
+}
 
 
 def recipe_of(kind: str, keywords: dict[str, Any], job: str, offer: Offer) -> Trainable:

@@ -1,4 +1,4 @@
-"""`rtpredict train perceptron` and `rtpredict train boundary`."""
+"""`rtpredict train perceptron`, `train boundary` and `train forest`."""
 
 import shlex
 import sys
@@ -23,11 +23,11 @@ train = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(train, name="train", help="Fit a model to an archive, score it, and freeze it.")
 
 
-def _command(context: typer.Context) -> str:
+def typed_command(context: typer.Context) -> str:
     """As it was typed, without the folders of its files, and the flags that change no model."""
     given = context.params
-    named = [given.get(name) for name in ("machine", "output", "labels", "scaling")]
-    paths = {Path(path) for path in [*given["archive"], *named] if path}
+    named = [given.get(name) for name in ("file", "machine", "output", "labels", "scaling")]
+    paths = {Path(path) for path in [*(given["archive"] or ()), *named] if path}
 
     def bare(word: str) -> str:
         flag = word[: word.find("=") + 1] if word[:2] == "--" else "-o" * (word[:2] == "-o")
@@ -44,7 +44,7 @@ def run_training(context: typer.Context, kind: str) -> None:
     from rtpredict.api.train import train
 
     given = context.params
-    trained = train(given["archive"], kind, command=_command(context), **keywords(context))
+    trained = train(given["archive"], kind, command=typed_command(context), **keywords(context))
     show(trained, given["as_json"])
 
 
@@ -119,3 +119,44 @@ def boundary(
 ) -> None:
     """A power law for the density limit, by Maris's methods."""
     run_training(context, "boundary")
+
+
+@train.command()
+def forest(
+    context: typer.Context,
+    archive: archives.Archives,
+    machine: recipes.Machine,
+    output: Output,
+    inputs: recipes.Inputs = None,
+    without: recipes.Without = None,
+    trends: recipes.Trends = None,
+    method: Annotated[
+        Literal["random", "boosted"] | None,
+        Option(help="A random forest, or gradient boosting.  [default: random]"),
+    ] = None,
+    trees: Annotated[int | None, Option(metavar="N", min=1, help="[default: 100]")] = None,
+    depth: Annotated[
+        int | None, Option(metavar="N", min=1, help="Of each tree.  [default: any; 3 if boosted]")
+    ] = None,
+    tune: Annotated[
+        bool, Option("--tune", help="Choose the depth, within the training shots.")
+    ] = False,
+    false_alarm_rate: recipes.FalseAlarmRate = None,
+    early_alarm_rate: recipes.EarlyAlarmRate = None,
+    miss_cost: recipes.MissCost = None,
+    seed: recipes.Seed = None,
+    folds: FoldCount = 5,
+    block: recipes.Block = None,
+    source: Source = None,
+    terms: Terms = None,
+    shot: archives.Shots = None,
+    cause: archives.Causes = None,
+    labels: archives.Labels = None,
+    column: archives.Columns = None,
+    arming: archives.Arming = "archive",
+    all_figures: recipes.AllFigures = False,
+    as_json: options.Json = False,
+    force: options.Force = False,
+) -> None:
+    """scikit-learn's trees, which give the probability that a disruption is near."""
+    run_training(context, "forest")

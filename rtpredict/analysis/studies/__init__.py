@@ -12,7 +12,8 @@ import numpy as np
 from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits
 from rtpredict.analysis.conditions import rounded
 from rtpredict.analysis.examples import Examples
-from rtpredict.analysis.fitted import NAME, score_traces, traces, traces_from
+from rtpredict.analysis.fitted import traces
+from rtpredict.analysis.forest import ForestRecipe
 from rtpredict.analysis.forward import Forward, pooled
 from rtpredict.analysis.perceptron import PerceptronRecipe
 from rtpredict.analysis.scoring.evaluation import ARMING_TITLES
@@ -35,8 +36,6 @@ SCALINGS = {
 
 def _detail(held: HeldOut) -> str:
     """What was fitted. Of several folds: the middle threshold, or the first fold's alarm limit."""
-    if not held.models:
-        return ""
     thresholds = [found.threshold for found in held.placed()]
     model = held.models[0]
     # A fitted limit's other terms differ from fold to fold, so its threshold must be its own.
@@ -133,11 +132,8 @@ def threshold(
         raise InputError(f"{option('values')}: give thresholds above 0, in seconds")
     (held,) = split.hold_out([recipe], examples)
     chosen = float(np.median([detector.threshold for detector in held.placed()]))
-    predicted = np.concatenate([trace.time_to_disruption[NAME] for trace in held.traces])
-    rows = []
-    for value in values or [rounded(chosen * 2 ** (step / 4), 3) for step in range(-6, 5)]:
-        scores = value / np.maximum(predicted, 1e-12)  # Above 1 just where the engine's would be.
-        rows.append(Row(value, score_traces(held.examples, traces_from(held.examples, scores))))
+    values = values or [rounded(chosen * 2 ** (step / 4), 3) for step in range(-6, 5)]
+    rows = [Row(value, held.at_threshold(value)) for value in values]
     return _study("Threshold scan", "Threshold, s", FAILURES, rows, examples, split)
 
 
@@ -171,7 +167,7 @@ def time_ratio(
         typical = {"tau_e": ratio * tau, "a_minor": model.minor_radius * ratio**0.5}
         machine = away.model_copy(update={"typical": away.typical | typical})
         test = replace(split.test, machine=machine)
-        rows.append(Row(ratio, HeldOut(test, traces(model, test), [model]).evaluation()))
+        rows.append(Row(ratio, HeldOut(test, traces(model, test), held.scorers).evaluation()))
     title = f"Time-ratio scan. The minor radii give {expected:.3g}"
     shown = ("failure_rate", "best_failure_rate", "time_residual")
     return _study(title, "Time ratio", shown, rows, examples, split)
@@ -179,9 +175,7 @@ def time_ratio(
 
 def forest(recipe: PerceptronRecipe, examples: Examples, split: Split) -> Study:
     """The perceptron beside a forest of 100 trees on the same inputs."""
-    from rtpredict.analysis.forest import BaselineRecipe
-
-    baseline = BaselineRecipe("forest", recipe.inputs, "windsor", recipe.seed)
+    baseline = ForestRecipe(recipe.inputs, aim=recipe.aim, seed=recipe.seed)
     rows = _rows({"Perceptron": recipe, "Random forest": baseline}, examples, split)
     return _study(f"{recipe}, and a forest", "Predictor", SKILL, rows, examples, split)
 
@@ -193,14 +187,13 @@ def scalings() -> dict[str, ScalingRecipe]:
 
 def boundaries(recipe: BoundaryRecipe, examples: Examples, split: Split, seed: int = 0) -> Study:
     """Maris, tables 3, 5, 6, 11 and 12, with each scaling whose quantities `examples` has."""
-    from rtpredict.analysis.forest import BaselineRecipe
-
     examples = density_limits(examples)
     if isinstance(split, OtherShots):
         split = OtherShots(density_limits(split.test))
+    baseline = ForestRecipe(recipe.quantities, seed=seed, task="maris")
     recipes: dict[str, Recipe] = {
-        "Neural network": BaselineRecipe("network", recipe.quantities, "maris", seed),
-        "Random forest": BaselineRecipe("forest", recipe.quantities, "maris", seed),
+        "Neural network": replace(baseline, method="network"),
+        "Random forest": replace(baseline, depth=8),  # Maris, table 9.
         "Linear SVM": replace(recipe, method="svm"),
         "Regression": replace(recipe, method="regression"),
         **{name: s for name, s in scalings().items() if {*s.quantities} <= {*examples.names}},
