@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rtpredict.api.calibrate import calibrate
     from rtpredict.api.compare import compare
     from rtpredict.api.evaluate import evaluate
+    from rtpredict.api.import_model import import_model
     from rtpredict.api.label import label
     from rtpredict.api.read import read
     from rtpredict.api.study import study
@@ -33,6 +34,7 @@ __all__ = [
     "compare",
     "edge_average",
     "evaluate",
+    "import_model",
     "label",
     "read",
     "study",
@@ -43,6 +45,7 @@ _HOMES = {
     "api.calibrate": ["calibrate"],
     "api.compare": ["compare"],
     "api.evaluate": ["evaluate"],
+    "api.import_model": ["import_model"],
     "api.label": ["label"],
     "api.read": ["read"],
     "api.study": ["study"],

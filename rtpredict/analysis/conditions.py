@@ -128,7 +128,7 @@ def sample_intervals(examples: Examples) -> dict[str, float]:
 
 
 def learn_conditions(examples: Examples, inputs: Sequence[str]) -> Conditions:
-    """For a model with these inputs that is fitted to these shots."""
+    """For a model with these inputs that is fitted to these shots, if there are any."""
     machine, parts = examples.machine, ingredients(inputs)
     said = any((example.shot.armed != UNSAID).any() for example in examples.shots)
     stated: dict[str, Any] = {
@@ -140,6 +140,6 @@ def learn_conditions(examples: Examples, inputs: Sequence[str]) -> Conditions:
         machine=machine.name,
         period=machine.period,
         arming="frames" if said else machine.arming,
-        signals=_learn(examples, signals_behind(inputs)),
+        signals=_learn(examples, signals_behind(inputs)) if examples.shots else {},
         **stated,
     )

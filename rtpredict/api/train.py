@@ -91,7 +91,7 @@ def split_choice(keywords: dict[str, Any]) -> Any:
     return {name: keywords.pop(name) for name in Choice.__annotations__ if name in keywords}
 
 
-def _call(source: str, kind: str, machine: str, keywords: dict[str, Any]) -> str:
+def call_in_words(name: str, first: list[str], machine: str, keywords: dict[str, Any]) -> str:
     """The call as a model's origin records it. A table of labels is named by its type."""
 
     def shown(value: object) -> str:
@@ -101,7 +101,7 @@ def _call(source: str, kind: str, machine: str, keywords: dict[str, Any]) -> str
         return repr(value) if plain else f"<{type(value).__name__}>"
 
     given = [f"{name}={shown(value)}" for name, value in keywords.items() if value is not None]
-    return f"rtpredict.train({', '.join([source, repr(kind), f'machine={machine!r}', *given])})"
+    return f"rtpredict.{name}({', '.join([*first, f'machine={machine!r}', *given])})"
 
 
 @verb
@@ -137,7 +137,7 @@ def train(
     if command is None:
         files = [file.name for file in opened.paths]
         shown = repr(files[0]) if len(files) == 1 else f"<{len(opened.numbers)} shots>"
-        command = _call(shown, kind, profile.name, given)
+        command = call_in_words("train", [shown, repr(kind)], profile.name, given)
         same_command = command if len(files) == 1 else None
     read = [*opened.paths, *([Path(machine)] if isinstance(machine, str | Path) else [])]
     with model_file(path, same_command, force, read) if path else nullcontext() as draft:

@@ -1,0 +1,147 @@
+"""`rtpredict.import_model`."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from rtpredict.analysis.conditions import learn_conditions
+from rtpredict.analysis.examples import Examples, read_examples
+from rtpredict.analysis.scoring.rule import Rule
+from rtpredict.api.display import Block, Result
+from rtpredict.api.keywords import Names, names_in
+from rtpredict.api.read import Choice, Profile, Source, open_source, profile_of
+from rtpredict.api.setups import log_cautions
+from rtpredict.api.train import call_in_words, model_file
+from rtpredict.physics.formulas import FEATURES
+from rtpredict.spec.errors import InputError, RunError, option
+from rtpredict.spec.machine import Machine
+from rtpredict.spec.model import MAX_INPUTS, Model, Origin, save_model
+from rtpredict.spec.quantities import checked_name, trend
+from rtpredict.spec.setup import Setup, place
+from rtpredict.spec.signals import SIGNALS
+
+if TYPE_CHECKING:
+    from rtpredict.analysis.importing import Proof
+
+
+def _meaning(name: str) -> str:
+    """What the model will be given under this name, so that a slip in a name or a unit shows."""
+    if of := trend(name):
+        return f"The slope of {of.source}, per second"
+    if name in SIGNALS:
+        unit = SIGNALS[name].unit
+        return SIGNALS[name].meaning + (f", in {unit}" if unit not in ("", "1") else "")
+    return "A feature" if name in FEATURES else "No standard signal, so the frames must carry it"
+
+
+@dataclass(frozen=True, repr=False)
+class Imported(Result):
+    """A frozen model, with its proof. Any verb takes this among its `models`."""
+
+    name: str
+    model: Model
+    proof: "Proof"
+    path: Path | None = None  # Where it was written.
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return self.proof._asdict()
+
+    def save(self, path: str | Path, *, force: bool = False) -> None:
+        with model_file(path, self.model.origin.command, force) as draft:
+            save_model(self.model, draft, Path(path).stem)
+
+    def as_json(self) -> dict[str, Any]:
+        model = {"name": self.name, "threshold": self.model.threshold, "hash": self.model.digest()}
+        return {"summary": self.summary, "model": model}
+
+    def blocks(self) -> list[Block]:
+        model, proof = self.model, self.proof
+        start = f"Wrote {self.path}, with its weights beside it: " if self.path else ""
+        sequences = f", in sequences of up to {proof.frames} frames" if model.has_memory else ""
+        return [
+            f"{start}{model.description}\nIt alarms at a {model.in_words(model.threshold)}.",
+            [["Input", "What it is"], *([name, _meaning(name)] for name in model.input_names)],
+            f"The largest difference from ONNX Runtime is {proof.largest_difference:.2g}, over "
+            f"{proof.compared} probabilities from {max(proof.lowest, 0):.3f} to "
+            f"{proof.highest:.3f}{sequences}.",
+        ]
+
+
+def _checked_inputs(inputs: Names) -> list[str]:
+    try:
+        names = list(map(checked_name, names_in(inputs)))
+    except ValueError as error:
+        raise InputError(f"{option('inputs')}: {error}") from None
+    if not 0 < len(set(names)) == len(names) <= MAX_INPUTS:
+        raise InputError(f"{option('inputs')}: give 1 to {MAX_INPUTS} names, each once")
+    return names
+
+
+def _no_examples(machine: Machine) -> Examples:
+    return Examples(machine, Rule.of(Setup(machine=machine).outline(), "disruption"), (), [])
+
+
+def import_model(
+    file: str | Path,
+    *,
+    machine: Profile,
+    inputs: Names,
+    threshold: float,
+    output: str | Path | None = None,
+    archive: Source | None = None,
+    probability: str | None = None,
+    disruptive_class: str | int | None = None,
+    logits: bool = False,
+    source: str | None = None,
+    terms: str | None = None,
+    force: bool = False,
+    command: str | None = None,
+    **choice: Unpack[Choice],
+) -> Imported:
+    """Freeze an ONNX file as a model, once it is shown to agree with ONNX Runtime.
+
+    `inputs` names its columns in order, and `threshold` is the probability at which it alarms. An
+    `archive` gives it each signal's calm value and plausible range. Without `output` nothing is
+    written. The other keywords are the flags of `rtpredict import`.
+    """
+    if not (find_spec("onnx") and find_spec("onnxruntime")):
+        raise RunError("importing a model needs the extra `onnx`: run pip install '.[onnx]'")
+    from rtpredict.analysis.importing import OnnxFile, Reading
+
+    file, profile, names = Path(file), profile_of(machine), _checked_inputs(inputs)
+    if not 0 < threshold < 1:
+        raise InputError(f"threshold: give a probability between 0 and 1, not {threshold:g}")
+    if archive is None and any(name != "arming" for name in choice):
+        raise InputError(f"there are no shots to choose or to read without {option('archive')}")
+    reading = Reading(probability, disruptive_class, logits)
+    given = {"inputs": names, "threshold": threshold, "archive": archive} | reading._asdict()
+    command = command or call_in_words("import_model", [repr(file.name)], profile.name, given)
+    opened = None if archive is None else open_source(archive, profile, **choice)
+    path, read = None if output is None else Path(output), [file, *(opened.paths if opened else ())]
+    with model_file(path, command, force, read) if path else nullcontext() as draft:
+        onnx_file = OnnxFile(file, names, reading)
+        examples, measured = _no_examples(profile), None
+        if opened:
+            examples = read_examples(opened, profile, names)
+            measured = examples.columns(names)
+            measured = measured[np.isfinite(measured).all(axis=1)]
+        credit = f"Imported from {file.name}" + (f". {source}" if source else "")
+        model, proof = onnx_file.frozen(
+            measured,
+            origin=Origin(
+                source=credit, simulated=examples.simulated, terms=terms, command=command
+            ),
+            conditions=learn_conditions(examples, names),
+            threshold=float(threshold),
+        )
+        name = (path or file).stem
+        detector = place(name, model, profile)
+        if draft:
+            save_model(model, draft, name)
+    log_cautions(Setup(machine=profile, detectors=[detector]))
+    return Imported(name, model, proof, path)
