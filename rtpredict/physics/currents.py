@@ -148,8 +148,8 @@ def _is_repeat(current: Floats, starts: Indices) -> Flags:
     lengths = np.diff(runs, append=len(current))
     like_previous = np.abs(np.diff(lengths, prepend=0)) <= lengths // 3
     like_previous[runs.searchsorted(starts)] = False
-    held: Flags = np.repeat(like_previous & np.roll(like_previous, 1), lengths)
-    return held & ~first
+    repeats: Flags = ~first & np.repeat(like_previous & np.roll(like_previous, 1), lengths)
+    return repeats
 
 
 def tables(

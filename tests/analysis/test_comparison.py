@@ -17,6 +17,7 @@ from rtpredict.simulator import simulate
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import load_machine
 from tests import support
+from tests.classifiers import EVERY_KIND
 
 PAIR = ["sim-perceptron", "collisionality"]
 
@@ -68,6 +69,15 @@ def test_a_model_does_not_differ_from_itself_however_wide_its_own_interval(shots
     assert not same.differences.select("value", "low", "high").to_numpy().any()
     assert same.shots.is_empty()
     assert "same outcome" in str(same)
+
+
+def test_every_kind_of_model_can_be_compared(shots):
+    models = {"collisionality": "collisionality"} | {k: make() for k, make in EVERY_KIND.items()}
+    found = rtpredict.compare(shots, "sim", models, shots="0-29")
+    assert list(found.summary["differences"]) == list(EVERY_KIND)
+    for kind in EVERY_KIND:  # They all see a locked mode, to which the density limit is blind.
+        assert found.summary["differences"][kind]["true_positive_rate"]["value"] != 0
+        assert kind in str(found)
 
 
 def test_one_model_at_two_thresholds(shots):
