@@ -156,7 +156,8 @@ class Archive:
                 frames.shots.tolist(), pairwise(frames.bounds.tolist()), strict=True
             ):
                 rows = slice(start, stop)
-                for name in self.withheld.get(number, {}).keys() & frames.columns.keys():
+                withheld = tuple(name for name in self.withheld.get(number, ()) if name in names)
+                for name in withheld:
                     frames.columns[name][rows] = np.nan
                 yield Shot(
                     number,
@@ -166,6 +167,7 @@ class Archive:
                     self.labels.get(number),
                     number in self.catalogue.simulated,
                     number in disputed,
+                    withheld,
                 )
 
     def _recorded(self, playing: Playing, names: list[str]) -> Shot:

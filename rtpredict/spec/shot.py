@@ -33,6 +33,7 @@ class Shot:
     label: Label | None = None  # None: nobody knows how it ended.
     simulated: bool = False
     label_disagrees: bool = False  # True if the shot's current contradicts its label.
+    withheld: tuple[str, ...] = ()  # Signals left out, since in this shot their unit is in doubt.
 
     def frames(self) -> Iterator[Frame]:
         """The frames that a control system would have sent, marked `test`, and with `last`."""

@@ -35,7 +35,8 @@ def test_recordings_give_their_frames_exactly_and_every_playing(tmp_path):
     archive = open_archive(tmp_path, labels=labels)
     first, second = archive.shots(0.025)
     assert archive.numbers == [1, 1]
-    assert list(first.frames()) == [*frames[:-1], frames[-1] | {"last": True}]
+    frames[-1] |= {"last": True}
+    assert list(first.frames()) == [sent | {"test": True} for sent in frames]
     np.testing.assert_array_equal(second.time, times[:2])
     assert (first.label, first.simulated) == (Label(0.07), True)
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import rtpredict
 from rtpredict.archive import open_archive, units
 from rtpredict.archive.inspection import inspect
 from rtpredict.spec.errors import InputError, RunError, naming_flags
@@ -87,6 +88,11 @@ def test_one_shot_of_many_in_another_unit_loses_that_signal(column, lost, caplog
     assert [np.isnan(shot.signals[lost]).all() for shot in archive.shots()] == [False, True, False]
     assert "Is it in k" in archive.withheld[2][lost]
     assert f"{column} is not used in shot 2" in caplog.text
+
+
+def test_a_score_gives_the_unit_as_the_reason_for_leaving_a_shot_out():
+    scores = rtpredict.evaluate(in_shot(2, "ip", 1e6, table([1, 2, 3])), "diii-d", "greenwald")
+    assert "2 (its ip looks like another unit" in str(scores)
 
 
 def test_failed_shots_are_not_another_unit(caplog):

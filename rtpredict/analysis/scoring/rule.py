@@ -88,6 +88,8 @@ class Rule:
         before = np.flatnonzero(armed[: shot.time.searchsorted(due.event_time + SLACK)])
         if not len(before):
             note = "it disrupts before it is armed" if armed.any() else "it is never armed"
+            if "ip" in shot.withheld and (shot.armed < 0).all():
+                note = "its ip looks like another unit than that of the other shots"
             return ShotTruth(left_out="unarmed", note=note)
         ends_armed = before[-1] == len(armed) - 1
         if due.event is None:
