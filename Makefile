@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The measured shots that the MAST models are fitted to: see docs/models.md.
 MAST ?= ../shared/data/mast.parquet
+# ONNX files that take q95, li, beta_n and locked_mode, for the benchmark of imported models.
+ONNX ?= ../shared/onnx
 
 .PHONY: demo test lint bench soak models install clean
 
@@ -22,6 +24,7 @@ bench: install
 	$(BIN)/python -m bench.latency
 	$(BIN)/python -m bench.faults
 	$(BIN)/python -m bench.library
+	$(BIN)/python -m bench.models --onnx $(ONNX)
 	$(BIN)/python -m bench.commands --mast $(MAST)
 
 soak: install
