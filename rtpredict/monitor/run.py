@@ -8,6 +8,7 @@ from pathlib import Path
 from time import monotonic, sleep
 
 from rtpredict.monitor.metrics import Metrics
+from rtpredict.monitor.priority import favour_reading
 from rtpredict.monitor.recorder import Recorder
 from rtpredict.monitor.server import serving
 from rtpredict.monitor.watch import Watch
@@ -79,6 +80,7 @@ def monitor(
     settings: Settings, host: str, port: int, record: Path | None, parent: int | None = None
 ) -> None:
     """Run until SIGTERM or SIGINT, or until the process `parent` is gone."""
+    favour_reading()
     stops: list[float] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stops.append(monotonic()))

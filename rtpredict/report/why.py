@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rtpredict.report.view import SCORE_RANGE, number, signal_rows
+from rtpredict.spec.machine import Machine
 from rtpredict.spec.messages import STATUSES, WARNING_SCORE, Detail
 from rtpredict.spec.quantities import is_signal
 from rtpredict.spec.setup import Detector
@@ -33,7 +34,15 @@ def frames_up_to(shot: Shot, frame: int, count: int = HISTORY_FRAMES) -> Shot:
     return replace(shot, time=shot.time[rows], armed=shot.armed[rows], signals=signals)
 
 
-def calm_values(detector: Detector, trace: Trace, signals: list[str]) -> dict[str, float]:
+def _fitted_calm(detector: Detector, machine: Machine) -> dict[str, float]:
+    """The calm values of the training shots, which hold only on the model's own machine."""
+    conditions = detector.model.conditions
+    if conditions is None or detector.model.home != machine.name:
+        return {}
+    return {name: fitted.calm for name, fitted in conditions.signals.items()}
+
+
+def _shots_own_calm(detector: Detector, trace: Trace, signals: list[str]) -> dict[str, float]:
     """Each signal's median over the shot's calm frames: the lower half of its quiet scores."""
     scores = trace.scores[detector.name]
     quiet = scores < WARNING_SCORE
@@ -97,7 +106,8 @@ def explain(engine: "Engine", shot: Shot, scores: list[float | None]) -> dict[st
         if not isclose(trace.scores[detector.name][-1], score, rel_tol=SAME_SCORE, abs_tol=1e-3):
             return {"problem": "Frames are missing, so the score cannot be worked out again."}
         effects = []
-        for name, calm in calm_values(detector, trace, signals).items():
+        calms = _shots_own_calm(detector, trace, signals) | _fitted_calm(detector, setup.machine)
+        for name, calm in ((name, calms[name]) for name in signals if name in calms):
             calm_score = scores_with(name, calm)[detector.name]
             effects.append(
                 {
