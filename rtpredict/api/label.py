@@ -1,5 +1,6 @@
 """`rtpredict.label`."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
@@ -19,6 +20,8 @@ from rtpredict.physics.currents import PHASES, is_sample
 from rtpredict.physics.quench import Ending
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.files import OutputKind, output_file
+
+log = logging.getLogger(__name__)
 
 MADE_BY = "rule (rtpredict label)"
 FORMAT_VERSION = 1
@@ -186,7 +189,13 @@ def label(
     """
     profile = None if machine is None else profile_of(machine)
     given: dict[str, Any] = {"shots": shots, "columns": columns}
-    archive = open_source(source, profile, **{k: x for k, x in given.items() if x is not None})
+    choice = {name: value for name, value in given.items() if value is not None}
+    try:
+        archive = open_source(source, profile, **choice)
+    except InputError as error:
+        # Faulty labels are a reason to make new ones. Any other fault is raised again here.
+        archive = open_source(source, profile, labels=False, **choice)
+        log.warning("the archive's own labels are ignored: %s", error)
     if "ip" not in archive.signals:
         raise InputError(
             f"{archive} has no plasma current, from which labels are made; name its column, as in "

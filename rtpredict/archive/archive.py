@@ -236,7 +236,7 @@ def open_archive(
     `paths` is one of these, or a list of them. `machine` gives the period and a column map, and
     `columns` adds to that, as in `ip=Ipl[MA]`. `labels` is a shot list, as a file or a DataFrame.
     `causes` keeps the shots with those causes, and those with no event. With `arming="profile"` a
-    column that gives the arming is ignored.
+    column that gives the arming is ignored, and with `labels=False` so are the archive's labels.
     """
     given, causes = _several(paths), _several(causes)
     shots = [shots] if isinstance(shots, int | np.integer) else list(shots)
@@ -247,7 +247,7 @@ def open_archive(
     named = [str(each) for each in given if isinstance(each, str | Path)]
     named += [source.name for source in sources if not source.path]
     name = ", ".join(named) if len(named) < 4 else f"{named[0]} and {len(named) - 1} more"
-    shot_list = None if labels is None else labelling.find_list(labels)
+    shot_list = None if labels is None or labels is False else labelling.find_list(labels)
     listed = labelling.read_list(shot_list, column_map) if shot_list else []
     if shot_list and shot_list.path:  # It may lie in a folder among the shots.
         sources = [s for s in sources if not (s.folder and s.data.samefile(shot_list.path))]
@@ -277,7 +277,7 @@ def open_archive(
     column_map.check_used(name)
     consistency.check_unconverted(catalogue)
     consistency.report_unread(catalogue)
-    found = _labels(catalogue, shot_list, listed, name)
+    found = {} if labels is False else _labels(catalogue, shot_list, listed, name)
     for warning in list(catalogue.warnings)[:MAX_WARNINGS]:
         log.warning("%s", warning)
     if len(catalogue.warnings) > MAX_WARNINGS:

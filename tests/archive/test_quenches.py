@@ -90,6 +90,12 @@ def test_zeros_can_be_declared_real(shots):
     assert declared.filter(shot=4).select("disruption_time", "phase").row(0) == (0.99, "flat-top")
 
 
+def test_faulty_labels_in_the_archive_do_not_stop_it(shots, caplog):
+    wrong_sign = shots.with_columns(time_until_disrupt=pl.col("time") - 0.8)
+    assert rtpredict.label(wrong_sign).shots.equals(rtpredict.label(shots).shots)
+    assert "own labels are ignored" in caplog.text
+
+
 def test_it_needs_a_current(shots):
     with pytest.raises(InputError, match="no plasma current"):
         rtpredict.label(shots.drop("ip"))
