@@ -101,7 +101,6 @@ def numbers(
     return found
 
 
-def words(column: pl.Series) -> pl.Series:
-    """Cells as text, with null for a missing one."""
-    text = column.cast(pl.String).str.strip_chars(_PADDING)
-    return text.set(text.str.to_lowercase().is_in(MISSING).fill_null(False), None)
+def text_or_none(cell: object) -> str | None:
+    text = str(cell).strip(_PADDING)
+    return None if text.casefold() in MISSING else text

@@ -16,7 +16,7 @@ from rtpredict.archive.columns import Planner
 from rtpredict.archive.formats.table import Source, naming_failures
 from rtpredict.archive.names import LABELS, key
 from rtpredict.archive.plausibility import listed
-from rtpredict.archive.rows import Rows
+from rtpredict.archive.rows import Rows, run_starts
 from rtpredict.archive.samples import take
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.shot import Label
@@ -69,10 +69,15 @@ def statements(rows: Rows, starts: Array) -> pl.DataFrame | None:
 
 def causes(shot: Array, column: pl.Series) -> pl.DataFrame:
     """The causes that a column gives for each shot."""
-    changes = np.diff(shot, prepend=np.nan) != 0
-    first = np.flatnonzero(changes | column.ne_missing(column.shift()).to_numpy())
-    stated = {"shot": shot[first], "cause": cells.words(column.gather(first))}
-    return pl.DataFrame(stated, nan_to_null=True).drop_nulls().cast({"shot": pl.Int64})
+    first: Array = np.zeros(0, int)
+    if column.null_count() < len(column):
+        first = run_starts(shot, column.rle_id().to_numpy())
+    stated = [
+        (int(number), cause)
+        for number, cell in zip(shot[first].tolist(), column.gather(first), strict=True)
+        if number == number and (cause := cells.text_or_none(cell))
+    ]
+    return pl.DataFrame(stated, {"shot": pl.Int64, "cause": pl.String}, orient="row")
 
 
 def find_list(given: object) -> Source:

@@ -5,24 +5,19 @@ import numpy as np
 import pytest
 
 from rtpredict.archive import names, open_archive
-from rtpredict.archive.recording import Recording
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.setup import load_setup
 from rtpredict.spec.shot import Label
 from rtpredict.spec.signals import SIGNALS
 from tests.archive.samples import read, saved, table
-from tests.monitor.rigs import messages
+from tests.archive.test_recording import record as record_frames
 from tests.support import QUIET, frame
 
 PAGE = Path(__file__).parents[2] / "docs" / "archives.md"
 
 
 def record(folder, frames):
-    setup = load_setup("sim", ["collisionality"])
-    recording = Recording(folder, 1, setup)
-    for message, sent in zip(messages(setup, frames), frames, strict=True):
-        recording.add(message, sent, 0)
-    recording.flush()
+    record_frames(folder, load_setup("sim", ["collisionality"]), frames)
 
 
 def test_recordings_give_their_frames_exactly_and_every_playing(tmp_path):

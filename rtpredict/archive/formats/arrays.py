@@ -69,6 +69,14 @@ class _ShotArrays:
         self._scales = {path for variable in variables for path in variable.scales}
         self._regular: dict[object, Variable] = {}
         self.clocks = [variable for variable in variables if self._is_clock(variable, variables)]
+        # The column map or a dimension scale may link a time base to an array in any group.
+        self._stated: list[Variable] = []
+        self._by_group: dict[PurePosixPath, list[Variable]] = {}
+        for clock in self.clocks:
+            if clock.path in self._scales or column_map.states_clock(source, clock.heading):
+                self._stated.append(clock)
+            else:
+                self._by_group.setdefault(clock.group, []).append(clock)
         self._guides = [v for v in variables if self._role(v) in ("shot", *names.RADII)]
         self._guides.sort(key=lambda guide: -len(guide.group.parts))
         axes = {id(variable) for variable in self.clocks + self._guides}
@@ -96,7 +104,7 @@ class _ShotArrays:
     def _distance(self, clock: Variable, variable: Variable) -> tuple[float, ...] | None:
         """The least is that of the array's time base. None if nothing links the two."""
         rank = self._column_map.serves(self._source, clock.heading, variable.heading)
-        if clock.path in variable.scales:
+        if variable.scales and clock.path in variable.scales:
             rank = 0
         if rank != 0 and not clock.reaches(variable):
             return None
@@ -114,7 +122,12 @@ class _ShotArrays:
         return rank, -len(clock.group.parts), known.rank if known else 99
 
     def _clock(self, variable: Variable) -> Variable | None:
-        linked = [(far, c) for c in self.clocks if (far := self._distance(c, variable))]
+        clocks = self._stated + [
+            c
+            for group in (variable.group, *variable.group.parents)
+            for c in self._by_group.get(group, ())
+        ]
+        linked = [(far, c) for c in clocks if (far := self._distance(c, variable))]
         linked.sort(key=lambda pair: pair[0])
         is_stated = linked and linked[0][0][0] < _BY_PLACE
         if not is_stated and (regular := regular_clock(variable)):

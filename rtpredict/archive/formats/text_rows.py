@@ -125,6 +125,7 @@ def text_pieces(
         _check_widths(source, cells, line, layout)
         if types is None and size > PIECE_BYTES:
             types = _types(cells, layout, column_map)
-        yield Piece(cells.drop(str(width)).rechunk(), line, size)
+        cells.drop_in_place(str(width))
+        yield Piece(cells.rechunk() if types else cells, line, size)
         line += len(cells)
         text = _whole_rows(file, PIECE_BYTES, numbered)

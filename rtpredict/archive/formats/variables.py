@@ -38,7 +38,7 @@ class Variable(NamedTuple):
 
     def reaches(self, other: "Variable") -> bool:
         """Whether it is in the other's group, or in one above that."""
-        return other.group.is_relative_to(self.group)
+        return other.group.parts[: len(self.group.parts)] == self.group.parts
 
     def scalar(self) -> Any:
         return np.asarray(self.read(())).item()
