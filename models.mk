@@ -3,11 +3,13 @@
 RTPREDICT := $(BIN)/rtpredict
 
 MAST_CREDIT := --source "UKAEA's FAIR-MAST archive (CC BY-SA 4.0), as extracted in \
-mladen1312/FusionMind-4-CausalPlasma at 1953dccd. Disruptions and flat-tops are model-labelled, \
-by rule." --terms "For research and evaluation only: the licence of its training data does not \
-allow production use."
-MAST_NETWORK := --inputs ip,n_e,q95,q_axis,li,beta_n,beta_p,kappa,tribot,tritop,a_minor,wmhd,p_input,greenwald_fraction \
-	--trends 2,20,60 --hidden 16 --fits 10 --loss shots --f-factor 4
+mladen1312/FusionMind-4-CausalPlasma at 1953dccd. Disruptions are model-labelled, by rule." \
+--terms "For research and evaluation only: the licence of its training data does not allow \
+production use."
+# The archive's flat-top was drawn with hindsight, so the current arms the shots, as it would live.
+ON_MAST = $(MAST) --machine mast --arming profile
+MAST_NETWORK := --inputs ip,n_e,q95,q_axis,li,beta_n,beta_p,kappa,tribot,tritop,a_minor,greenwald_fraction \
+	--trends 2,20,60,200 --hidden 16 --fits 10 --loss shots --f-factor 4 --tune
 
 .PHONY: sim-models mast-models mast-study
 
@@ -17,16 +19,21 @@ models: sim-models mast-models
 sim-models: install
 	mkdir -p build
 	$(RTPREDICT) simulate --machine sim --count 600 --seed 2005 --first 900000 -o build/sim-seed-2005.parquet
-	$(RTPREDICT) train perceptron build/sim-seed-2005.parquet --machine sim --f-factor 2 \
+	$(RTPREDICT) train perceptron build/sim-seed-2005.parquet --machine sim --arming profile --f-factor 2 \
 		--source "From rtpredict simulate --machine sim --count 600 --seed 2005 --first 900000." \
-		-o models/sim-perceptron.toml
+		-o models/sim-perceptron.toml --force
 
+# The archive's ohmic power is only an estimate, so the profile is made without it.
 mast-models: install
-	$(RTPREDICT) calibrate $(MAST) --machine mast -o models/machines/mast.toml
-	$(RTPREDICT) train perceptron $(MAST) --machine mast --without locked_mode $(MAST_CREDIT) \
-		-o models/mast-perceptron.toml
-	$(RTPREDICT) train perceptron $(MAST) --machine mast $(MAST_NETWORK) $(MAST_CREDIT) \
-		-o models/mast-network.toml
+	$(RTPREDICT) calibrate $(MAST) --machine models/machines/mast.toml --arming profile \
+		--column p_ohm_estimate=p_ohm -o models/machines/mast.toml
+	$(RTPREDICT) train perceptron $(ON_MAST) --without locked_mode,p_input $(MAST_CREDIT) \
+		-o models/mast-perceptron.toml --force
+	$(RTPREDICT) train perceptron $(ON_MAST) $(MAST_NETWORK) $(MAST_CREDIT) \
+		-o models/mast-network.toml --force
 
+# The network beside a forest: over folds, forward in time, and armed with hindsight.
 mast-study: install
-	$(RTPREDICT) study forest $(MAST) --machine mast $(MAST_NETWORK)
+	$(RTPREDICT) study forest $(ON_MAST) $(MAST_NETWORK)
+	$(RTPREDICT) study forest $(ON_MAST) $(MAST_NETWORK) --steps 4
+	$(RTPREDICT) study folds $(MAST) --machine mast $(MAST_NETWORK)

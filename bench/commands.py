@@ -190,10 +190,15 @@ def measured(inputs: Inputs, mast: Path) -> Rows:
     )
     yield (
         "MAST: study leave-one-out",
-        command("study", "leave-one-out", *on_mast, "--without=locked_mode", repeats=1),
+        command("study", "leave-one-out", *on_mast, "--without=locked_mode,p_input", repeats=1),
     )
     recipe = re.search(r"MAST_NETWORK := (.*\\\n.*)", (ROOT / "models.mk").read_text())[1]
-    flags = [*recipe.replace("\\", "").split(), "-o", inputs.folder / "network.toml"]
+    flags = [
+        "--arming=profile",
+        *recipe.replace("\\", "").split(),
+        "-o",
+        inputs.folder / "network.toml",
+    ]
     yield "MAST: train mast-network", command("train", "perceptron", *on_mast, *flags, repeats=1)
 
 

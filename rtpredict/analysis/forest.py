@@ -22,7 +22,12 @@ from rtpredict.spec.shot import Floats
 MAX_FRAMES = 10_000  # Of each class. Neighbouring frames are near repeats.
 INNER_FOLDS = 3
 BOOSTED_DEPTH = 3
-TUNED_DEPTHS = {"random": (4, 8, None), "boosted": (2, 3, 5)}
+# What `tune` tries: two kinds or depths of tree, each with even weights and with these.
+TUNED_TREES: dict[str, list[dict[str, Any]]] = {
+    "random": [{}, {"extra": True}],
+    "boosted": [{"depth": 3}, {"depth": 5}],
+}
+CAUTIOUS: dict[str, Any] = {"leaf": 5, "quiet_weight": 15.0, "ramp_down_weight": 0.02}
 HIGHEST_THRESHOLD = 0.999999
 
 # The network is only a baseline of the studies.
@@ -77,7 +82,11 @@ class ForestRecipe(CheckedRecipe):
     # Maris's task has logarithms for inputs, and a threshold that catches 95%. Windsor's has the
     # inputs as they are, and the threshold with the fewest failures.
     task: Literal["maris", "windsor"] = "windsor"
-    tune: bool = False  # Whether to choose the depth within the training shots.
+    tune: bool = False  # Whether to choose the depth and the next four in the training shots.
+    extra: bool = False  # Whether a random forest's trees are extremely randomised.
+    leaf: int = 1  # The fewest frames in a leaf.
+    quiet_weight: float = 1.0  # Of a frame of a quiet shot.
+    ramp_down_weight: float = 1.0  # Of a frame of a shot that disrupts in the ramp-down.
 
     def __post_init__(self) -> None:
         if not 0 < len(self.quantities) <= MAX_INPUTS:
@@ -91,12 +100,13 @@ class ForestRecipe(CheckedRecipe):
 
     def __str__(self) -> str:
         what = {
-            "random": f"A random forest of {self.trees} trees",
+            "random": f"A random forest of {self.trees}{' extremely randomised' * self.extra} trees",
             "boosted": f"{self.trees} boosted trees",
             "network": "A neural network",
         }
         depth = f" of depth {self.depth}" if self.depth else ""
-        return f"{what[self.method]}{depth} on {len(self.quantities)} inputs"
+        weights = ", with more weight on quiet shots" if self.quiet_weight > 1 else ""
+        return f"{what[self.method]}{depth} on {len(self.quantities)} inputs{weights}"
 
     def threshold_in_words(self, model: Model) -> str:
         return f"It alarms at a {model.in_words(model.threshold)}."
@@ -104,21 +114,33 @@ class ForestRecipe(CheckedRecipe):
     def variants(self) -> list[Self]:
         if not self.tune:
             return [self]
-        return [replace(self, depth=depth, tune=False) for depth in TUNED_DEPTHS[self.method]]
+        return [
+            replace(self, tune=False, **trees, **weights)
+            for trees in TUNED_TREES[self.method]
+            for weights in ({}, CAUTIOUS)
+        ]
 
     def estimator(self) -> Any:
         # These take a second to load, which `train` spends only for this kind.
-        from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+        from sklearn.ensemble import (
+            ExtraTreesClassifier,
+            GradientBoostingClassifier,
+            RandomForestClassifier,
+        )
         from sklearn.neural_network import MLPClassifier
         from sklearn.pipeline import make_pipeline
         from sklearn.preprocessing import StandardScaler
 
         if self.method == "random":
-            return RandomForestClassifier(self.trees, max_depth=self.depth, random_state=self.seed)
+            kind = ExtraTreesClassifier if self.extra else RandomForestClassifier
+            return kind(
+                self.trees, max_depth=self.depth, min_samples_leaf=self.leaf, random_state=self.seed
+            )
         if self.method == "boosted":
             return GradientBoostingClassifier(
                 n_estimators=self.trees,
                 max_depth=self.depth or BOOSTED_DEPTH,
+                min_samples_leaf=self.leaf,
                 max_features="sqrt",
                 subsample=0.5,
                 init="zero",
@@ -134,24 +156,25 @@ class ForestRecipe(CheckedRecipe):
         convert = {"random": _forest, "boosted": _boosted, "network": _network}[self.method]
         return steps.leading_to(convert(steps, inputs, fitted)[0])
 
-    def _fitted(self, inputs: Floats, unstable: Flags, usable: Flags) -> Any:
+    def _fitted(self, inputs: Floats, unstable: Flags, usable: Flags, weights: Floats) -> Any:
         from sklearn.exceptions import ConvergenceWarning
 
         random = np.random.default_rng(self.seed)
-        classes = [np.flatnonzero(usable & own) for own in (unstable, ~unstable)]
+        classes = [np.flatnonzero(usable & side) for side in (unstable, ~unstable)]
         if not all(map(len, classes)):
             raise InputError(
                 "too few training shots have all the inputs, both shortly before a disruption and "
                 "far from one; add shots, or leave out inputs that `rtpredict inspect` shows to be "
                 "missing"
             )
-        rows = np.concatenate([random.permutation(own)[:MAX_FRAMES] for own in classes])
+        rows = np.concatenate([random.permutation(side)[:MAX_FRAMES] for side in classes])
         estimator = self.estimator()
         with (
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
             threadpool_limits(1),
         ):
-            return estimator.fit(inputs[rows], unstable[rows])
+            weighted = {"sample_weight": weights[rows]} if (weights != 1).any() else {}
+            return estimator.fit(inputs[rows], unstable[rows], **weighted)
 
     def fit_and_check(self, examples: Examples) -> Fit:
         examples = examples.scored()
@@ -161,17 +184,19 @@ class ForestRecipe(CheckedRecipe):
         complete = (abs(inputs) <= np.finfo(np.float32).max).all(axis=1)
         usable, unstable = examples.precursor_frames(line)
         usable &= complete
+        weights = line.spread(examples.shot_weights(self.ramp_down_weight))
+        weights[np.isinf(line.lead)] = self.quiet_weight
         # A forest knows its training frames by heart, so the threshold comes from inner folds.
         groups, chances = line.groups(INNER_FOLDS), np.full(len(inputs), np.nan)
-        for own in (groups == group for group in range(INNER_FOLDS)):
-            fitted = self._fitted(inputs, unstable, usable & ~own)
-            if (scored := own & complete).any():
+        for left_out in (groups == group for group in range(INNER_FOLDS)):
+            fitted = self._fitted(inputs, unstable, usable & ~left_out, weights)
+            if (scored := left_out & complete).any():
                 chances[scored] = fitted.predict_proba(inputs[scored])[:, 1]
         usual = thresholds.catching_95 if self.task == "maris" else thresholds.fewest_failures
         tally = line.tally(line.levels(chances))
         level = min(rounded(self.aim.level(tally, usual), 6), HIGHEST_THRESHOLD)
         model = freeze(
-            self.steps(self._fitted(inputs, unstable, usable)),
+            self.steps(self._fitted(inputs, unstable, usable, weights)),
             self.quantities,
             "the fitted model",
             description=f"{self}.",

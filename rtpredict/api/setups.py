@@ -46,6 +46,7 @@ def setup_of(
     thresholds: Mapping[str, float] | None = None,
     mitigation_time: float | None = None,
     config: str | Path | None = None,
+    request: Models = None,
 ) -> Setup:
     """The keywords win over the settings file `config`."""
     settings = load_settings(
@@ -59,6 +60,7 @@ def setup_of(
         named_models(advise) or settings.advise,
         settings.threshold,
         settings.mitigation_time,
+        named_models(request) or settings.request,
     )
 
 

@@ -16,6 +16,7 @@ def evaluate(
     machine: options.Machine = None,
     model: options.Model = None,
     advise: options.Advise = None,
+    request: options.Request = None,
     threshold: options.Threshold = None,
     mitigation_time: options.MitigationTime = None,
     config: options.Config = None,

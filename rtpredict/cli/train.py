@@ -138,9 +138,7 @@ def forest(
     depth: Annotated[
         int | None, Option(metavar="N", min=1, help="Of each tree.  [default: any; 3 if boosted]")
     ] = None,
-    tune: Annotated[
-        bool, Option("--tune", help="Choose the depth, within the training shots.")
-    ] = False,
+    tune: recipes.Tune = False,
     false_alarm_rate: recipes.FalseAlarmRate = None,
     early_alarm_rate: recipes.EarlyAlarmRate = None,
     miss_cost: recipes.MissCost = None,

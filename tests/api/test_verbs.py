@@ -29,6 +29,7 @@ def archive(tmp_path_factory):
 
 def test_the_command_prints_what_the_function_returns(archive, tmp_path):
     flags = ["--machine", "sim", "--model", MODELS[0], "--advise", MODELS[1], "--shot", "1-12"]
+    flags += ["--request", "greenwald"]
     flags += ["--threshold", "collisionality=2", "--json", "--trace", tmp_path / "trace.parquet"]
     printed = json.loads(support.rtpredict("evaluate", archive, *flags).stdout)
     result = rtpredict.evaluate(
@@ -36,10 +37,12 @@ def test_the_command_prints_what_the_function_returns(archive, tmp_path):
         machine="sim",
         models=MODELS[:1],
         advise=MODELS[1],
+        request="greenwald",
         shots=range(1, 13),
         thresholds={"collisionality": 2},
     )
     assert result.summary == printed["summary"]
+    assert result.summary["detectors"]["greenwald"]["role"] == "request"
     assert result.shots["alarm_time"].to_list() == [s["alarm_time"] for s in printed["shots"]]
     written = pl.read_parquet(tmp_path / "trace.parquet").drop("trace_version")
     assert_frame_equal(result.trace, written)

@@ -113,7 +113,7 @@ def test_on_another_machine_a_perceptron_takes_its_ranges_and_scales_its_times()
     [
         (
             ("jet", ["mast-perceptron"]),
-            "needs typical.tau_e, typical.a_minor .*rtpredict calibrate",
+            "needs typical.a_minor .*rtpredict calibrate",
         ),
         (("aug", ["stroth"]), "train boundary --scaling stroth"),
         (("aug", ["greenwald", "greenwald"]), "two models are named greenwald"),

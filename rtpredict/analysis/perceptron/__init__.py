@@ -26,12 +26,12 @@ from rtpredict.spec.quantities import WINDSOR_INPUTS
 from rtpredict.spec.shot import Floats
 
 # Windsor has no penalty on the weights. The one for that loss only keeps them finite.
-DECAYS = {"frames": 1e-6, "shots": 4e-4}
+DECAYS = {"frames": 1e-6, "shots": 5e-4}
 ITERATIONS = {"frames": 300, "shots": 100}
 INNER_FOLDS = 5  # For the threshold of a single fit.
 # What `tune` tries: multiples of the decay, and for the loss by shot, weights of the ramp-down.
-DECAY_FACTORS = {"frames": (1, 30, 1000), "shots": (1, 4)}
-RAMP_DOWN_WEIGHTS = {"frames": (1.0,), "shots": (1.0, 0.25)}
+DECAY_FACTORS = {"frames": (1, 30, 1000), "shots": (1, 3)}
+RAMP_DOWN_WEIGHTS = {"frames": (1.0,), "shots": (1.0, 0.05)}
 # Where no confinement time is known, τ̄ is this many prediction times.
 STAND_IN_TAU = 2.0
 

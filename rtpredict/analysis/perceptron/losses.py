@@ -15,7 +15,7 @@ LEADS = 0.05 * np.sqrt(2) ** np.arange(15)
 
 SHARPNESS = 2.0  # Of the soft maximum.
 # The parts of the loss by shot, against the weight of 1 that the part by frame has.
-RANKING_WEIGHT = 0.5
+RANKING_WEIGHT = 0.3
 WINDOW_WEIGHT = 0.25
 MAX_PARTNERS = 128  # Quiet shots that each disruption is ranked against.
 # Frames for the loss by shot. More are thinned, since neighbouring frames are near repeats.

@@ -24,7 +24,14 @@ from rtpredict.spec.model import Perceptron, load_model
 
 FAILURES = ("failure_rate", "early_rate", "late_rate", "false_alarm_share")
 RESIDUALS = ("output_residual", "time_residual")
-SKILL = ("auc", "auc_30ms", "failure_rate", "best_failure_rate")
+SKILL = (
+    "auc",
+    "auc_30ms",
+    "failure_rate",
+    "best_failure_rate",
+    "true_positive_rate",
+    "false_alarm_rate",
+)
 MARIS = ("auc_30ms", "tnr_at_95_tpr")
 SCALINGS = {
     "Greenwald": "greenwald",
@@ -174,8 +181,8 @@ def time_ratio(
 
 
 def forest(recipe: PerceptronRecipe, examples: Examples, split: Split) -> Study:
-    """The perceptron beside a forest of 100 trees on the same inputs."""
-    baseline = ForestRecipe(recipe.inputs, aim=recipe.aim, seed=recipe.seed)
+    """The perceptron beside a forest on the same inputs. Both are tuned, or neither is."""
+    baseline = ForestRecipe(recipe.inputs, aim=recipe.aim, seed=recipe.seed, tune=recipe.tune)
     rows = _rows({"Perceptron": recipe, "Random forest": baseline}, examples, split)
     return _study(f"{recipe}, and a forest", "Predictor", SKILL, rows, examples, split)
 
