@@ -45,15 +45,18 @@ def export(
     """Write a set-up as a C library that needs only libc and libm."""
     settings = options.settings_from(context)
     setup = settings.setup()
-    from rtpredict.export import write_library
+    from rtpredict.export import frame_signals, write_library
 
     for caution in setup.cautions():
         log.warning(caution)
     shots: Iterable[Shot] = ()
     if check:
         from rtpredict.archive import open_archive
+        from rtpredict.spec.setup import require_signals
 
-        shots = open_archive(check, setup.machine).shots()
+        archive = open_archive(check, setup.machine)
+        require_signals(setup.outline(), archive.signals, archive)
+        shots = archive.shots(setup.machine.period, frame_signals(setup, settings.signals))
     coverage = write_library(setup, output, settings.signals, cpu=cpu, shots=shots, force=force)
     print(
         f"Wrote rtpredict.h, librtpredict.a, librtpredict.so and example.c to {output}\n"

@@ -8,6 +8,7 @@ from itertools import chain
 from math import isnan
 from pathlib import Path
 
+from rtpredict.analysis.running import batches
 from rtpredict.engine import Engine
 from rtpredict.export import sources
 from rtpredict.export.check import NOTHING_WRITTEN, Check, Coverage
@@ -80,9 +81,10 @@ def write_library(
             players = {each: toolchain.build_program("player.c", each) for each in (STATIC, SHARED)}
 
             check = Check(setup, signals, players)
-            check.compare(Streams(signals, setup.machine.period, plasmas))
-            for shot in shots:
-                check.compare([(f"shot {shot.number}", events_of(shot, signals))])
+            given = ((f"shot {shot.number}", events_of(shot, signals)) for shot in shots)
+            streams = chain(Streams(signals, setup.machine.period, plasmas), given)
+            for batch in batches(streams, lambda stream: len(stream[1])):
+                check.compare(batch)
             _require_coverage(check.coverage)
             for file, draft in drafts.items():
                 shutil.copyfile(work / file, draft)

@@ -17,6 +17,7 @@ Stream = tuple[str, Records]  # What the events show, and the events.
 
 STAGE_TIME = 0.2  # s, which is longer than a signal is usually held.
 MIN_STAGE = 20  # Frames.
+SHORT_STAGE = 50  # Frames. At a short period, only the shots that need time have longer stages.
 STAGES = 4  # A shot is calm, moves towards danger, and stays there for two stages.
 ARMING_SIGNALS = ["ip", "ip_reference", "wmhd"]
 NOISE = 1e-3  # As a part of each value.
@@ -44,48 +45,50 @@ def events_of(shot: Shot, signals: Sequence[str]) -> Records:
 
 
 class Streams:
-    """One library takes all of them in turn, so each also follows the end of the one before."""
+    """They are meant to be played in turn, so that a shot also follows the end of another."""
 
     def __init__(self, signals: Sequence[str], period: float, plasmas: Plasmas) -> None:
         self._signals, self._period, self._plasmas = signals, period, plasmas
-        self._stage = stage_frames(period)
+        self._long_stage = stage_frames(period)
+        self._stage = min(self._long_stage, SHORT_STAGE)
         self._numbers = count(1)
         self._generator = np.random.default_rng(0)
 
     def __iter__(self) -> Iterator[Stream]:
         for dangerous in self._plasmas.dangerous:
-            yield "a move towards danger", self._shot(dangerous)
+            yield "a move towards danger", self._shot(dangerous, long=True)
         yield from self._arming()
         yield from self._faults()
         yield from self._order()
         yield from self._clocks()
         yield from self._silences()
 
-    def _shot(self, dangerous: Floats | None = None) -> Records:
+    def _shot(self, dangerous: Floats | None = None, *, long: bool = False) -> Records:
         calm, choices = self._plasmas
-        number, steps = next(self._numbers), np.arange(STAGES * self._stage)
+        stage = self._long_stage if long else self._stage
+        number, steps = next(self._numbers), np.arange(STAGES * stage)
         dangerous = choices[number % len(choices)] if dangerous is None else dangerous
-        samples = calm + np.clip(steps / self._stage - 1, 0, 1)[:, None] * (dangerous - calm)
+        samples = calm + np.clip(steps / stage - 1, 0, 1)[:, None] * (dangerous - calm)
         samples *= 1 + NOISE * self._generator.standard_normal(samples.shape)
-        armed = (steps >= self._stage // 2).astype(np.int8)
+        armed = (steps >= stage // 2).astype(np.int8)
         columns = dict(zip(self._signals, samples.T, strict=True))
         time = self._period * steps.astype(np.float64)
         return events_of(Shot(number, time, armed, columns), self._signals)
 
     def _arming(self) -> Iterator[Stream]:
-        events = self._shot()
+        events = self._shot(long=True)
         events["frame"]["armed"] = UNSAID
         if "ip" in self._signals:
             current = events["frame"]["samples"][:, self._signals.index("ip")]
             current[:5] *= np.linspace(0, 1, 5)
             current[-5:] *= np.linspace(1, 0, 5)
         yield "arming by the profile's rule", events
-        for start, fill in (0, nan), (self._stage, nan), (self._stage, 0.0):
-            events = self._shot()
+        for start, fill in (0, nan), (self._long_stage, nan), (self._long_stage, 0.0):
+            events = self._shot(long=True)
             events["frame"]["armed"] = UNSAID
             events["frame"]["samples"][start:, np.isin(self._signals, ARMING_SIGNALS)] = fill
             yield "arming by the profile's rule, without its signals", events
-        events = self._shot()
+        events = self._shot(long=True)
         events["frame"]["last"] = False
         after = np.repeat(events[-1:], ceil(1.1 * LATCH_TIME / (10 * self._period)))
         after["frame"]["time"] += 10 * self._period * np.arange(1, len(after) + 1)
@@ -116,12 +119,8 @@ class Streams:
         }
         for name, fault in faults.items():
             some = self._generator.random(len(self._signals)) < 0.3
-            for chosen, frames in (
-                (some, 1),
-                (some, 2 * self._stage),
-                (slice(None), 99 * self._stage),
-            ):
-                events = self._shot()
+            for chosen, frames in (some, 1), (some, 2 * self._stage), (slice(None), None):
+                events = self._shot(long=frames is None and name in ("missing", "frozen"))
                 samples = events["frame"]["samples"][self._stage :][:frames]
                 samples[:, chosen] = fault(samples[:, chosen])  # type: ignore[no-untyped-call]
                 yield f"signals that are {name}", events
@@ -157,7 +156,7 @@ class Streams:
             events["frame"]["time"] *= pace
             yield f"frames that are {pace:g} periods apart", events
         for pace, test in (1, False), (20, False), (20, True):
-            events = self._shot()
+            events = self._shot(long=pace > 1 and not test)
             start = 100.0 * events["frame"]["shot"]
             events["seconds"], events["frame"]["test"] = (
                 start + pace * events["frame"]["time"],

@@ -90,7 +90,7 @@ def test_a_set_up_that_only_requests_is_never_ok(tmp_path):
 @pytest.mark.parametrize(
     "profile",
     [
-        {"period": 0.0005, "arming": {"method": "window", "start": 0.05, "end": 0.7}},
+        {"period": 0.0001, "arming": {"method": "window", "start": 0.05, "end": 0.7}},
         {"arming": {"method": "reference"}, "sample_interval": {"n_e": 0.05}},
     ],
 )
