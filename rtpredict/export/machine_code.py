@@ -78,6 +78,7 @@ def object_file(program: Any, state: Any, cpu: str) -> bytes:
     caller = llvm.parse_assembly(_caller(program, state), context)
     caller.triple, caller.data_layout = module.triple, module.data_layout
     module.link_in(caller)
+    module.get_function(kernels.ENTRY).add_function_attribute("alwaysinline")
     for symbol in (*module.functions, *module.global_variables):
         if symbol.name in _SHARED:
             symbol.visibility = "hidden"
