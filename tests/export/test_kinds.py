@@ -5,46 +5,25 @@ import re
 import numpy as np
 import pytest
 
+from rtpredict.analysis.freezing import StepList
 from rtpredict.export import write_library
 from rtpredict.spec.messages import CANNOT_ARM, REASONS, SHADOW
-from rtpredict.spec.model import KINDS, Classifier, Limit
-from rtpredict.spec.model.classifier import Weights
-from rtpredict.spec.model.steps import FUNCTIONS, LEAF, PAIR_FUNCTIONS, Step
+from rtpredict.spec.model import KINDS, Limit
+from rtpredict.spec.model.steps import FUNCTIONS, PAIR_FUNCTIONS
 from rtpredict.spec.setup import load_setup
+from tests.classifiers import EVERY_KIND, classifier, forest
 from tests.engine import rigs
 from tests.export.rigs import build, output_of
 
-INPUTS = ["q95", "li", "beta_n", "spare"]
 
-
-def classifier(*steps):
-    fields = {"format_version": 2, "kind": "classifier", "description": "", "origin": rigs.ORIGIN}
-    weights = Weights.of(steps, len(INPUTS))
-    return Classifier(**fields, threshold=0.55, inputs=INPUTS, weights=weights)
-
-
-def forest(trees, depth):
-    """Full trees with random splits. The first split of each is on beta_n, which is the danger."""
-    generator, nodes = np.random.default_rng(0), 2 ** (depth + 1) - 1
-    features = generator.integers(len(INPUTS), size=(trees, nodes), dtype=np.int16)
-    numbers = generator.uniform(0, 5, (trees, nodes)).astype(np.float32)
-    features[:, 0], features[:, -(2**depth) :] = INPUTS.index("beta_n"), LEAF
-    numbers[:, -(2**depth) :] /= 25 * trees
-    numbers[:, -(2 ** (depth - 1)) :] += 0.8 / trees
-    step = Step("trees", np.arange(4), numbers.ravel(), features.ravel(), np.full(trees, nodes))
-    return classifier(step)
-
-
-def recurrent():
-    """A memory of one unit, which is fed by every function that a classifier may use."""
-    steps = [Step("memory", np.array([6 + len(FUNCTIONS) + len(PAIR_FUNCTIONS)]))]
-    steps += [Step("dense", np.arange(5), np.array([[0.1], [0], [0], [0.3], [0], [0.5]]))]
-    steps += [Step(kind, np.array([5])) for kind in FUNCTIONS]
-    steps += [Step(kind, np.array([[5], [1]])) for kind in PAIR_FUNCTIONS]
-    results = np.arange(6, 4 + len(steps))
-    weights = np.append(-3, np.full(len(results), 0.1))[:, None]
-    last = np.array([4 + len(steps)])
-    return classifier(*steps, Step("dense", results, weights), Step("sigmoid", last))
+def every_function():
+    """A classifier that uses each function there is, on a further signal too."""
+    steps = StepList(2)
+    mode, spare = steps.inputs[:1], steps.inputs[1:]
+    results = [steps.apply(kind, spare) for kind in FUNCTIONS]
+    results += [steps.apply(kind, spare, mode) for kind in PAIR_FUNCTIONS]
+    total = steps.dense(np.concatenate(results), np.full((len(results), 1), 0.1), -3)
+    return classifier(steps, steps.apply("sigmoid", total), ["locked_mode", "spare"])
 
 
 def limit(quantity, **fields):
@@ -52,16 +31,16 @@ def limit(quantity, **fields):
 
 
 def test_every_kind_and_role_at_once(tmp_path):
-    alarms = [("mode", limit("locked_mode", above=0.5, duration=0.03)), "sim-perceptron"]
-    requests = ["collisionality", ("cell", recurrent()), ("cold", limit("t_edge", below=30))]
-    advisers = [("forest", forest(11, 4)), ("rise", limit("n_e_trend_30ms", above=1e19))]
+    alarms = ["sim-perceptron", *((name, make()) for name, make in EVERY_KIND.items())]
+    requests = ["collisionality", ("cold", limit("t_edge", below=30))]
+    advisers = [("all", every_function()), ("rise", limit("n_e_trend_30ms", above=1e19))]
     setup = load_setup("sim", alarms, advisers, request=requests)
     assert {detector.model.kind for detector in setup.detectors} == set(KINDS)
     coverage = write_library(setup, tmp_path)
     assert min(coverage.highest_scores.values()) > 1
     assert coverage.requested
     header = (tmp_path / "rtpredict.h").read_text()
-    for said in "mode raises the alarm", "cell requests", "forest advises", f"0x{setup.id}":
+    for said in "forest raises the alarm", "cold requests", "rise advises", f"0x{setup.id}":
         assert said in header
 
 
@@ -72,7 +51,7 @@ def test_a_forest_of_a_million_nodes_is_constant_data_and_no_part_of_the_state(t
         assert coverage.highest_scores[name] > 1
         assert REASONS[CANNOT_ARM] in coverage.reasons
         states += re.findall(r"RTP_STATE_BYTES (\d+)", (folder / "rtpredict.h").read_text())
-    assert model.steps[0].features.size > 1e6
+    assert sum(step.features.size for step in model.steps) > 1e6
     assert states[0] == states[1]
     text, data, bss = map(int, output_of("size", folder / "librtpredict.so").split()[6:9])
     assert (text > 8e6, data < 1000, bss) == (True, True, 0)
