@@ -23,6 +23,7 @@ def export(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
     machine: options.Machine = None,
     model: options.Model = None,
+    request: options.Request = None,
     advise: options.Advise = None,
     threshold: options.Threshold = None,
     mitigation_time: options.MitigationTime = None,
