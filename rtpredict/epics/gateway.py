@@ -16,16 +16,14 @@ from rtpredict.spec.errors import InputError, RunError
 from rtpredict.spec.messages import MonitorMessage
 from rtpredict.spec.settings import Settings
 from rtpredict.wire import MonitorReceiver
-from rtpredict.wire.latch import KeptAlarm
+from rtpredict.wire.freshness import Freshness
+from rtpredict.wire.latch import KeptLatch
 
 log = logging.getLogger(__name__)
 
 PAUSE = 0.02  # s. Reading in batches spares the service's cores a wake-up for every frame.
 BATCH_TIME = 0.1  # s of reading, after which the variables get a turn.
 STALE_AFTER = 0.5  # s
-# s. After a stall this long, an empty queue proves nothing for as long again: the backlog may still
-# be on its way through libzmq's I/O thread.
-STALL = 0.3
 
 
 def _outline(message: MonitorMessage) -> object:
@@ -38,11 +36,12 @@ class Gateway:
         self, receiver: MonitorReceiver, variables: Variables, write: Callable[[Readings], None]
     ) -> None:
         self._receiver, self._variables, self._write = receiver, variables, write
-        self._kept_alarm = KeptAlarm()
+        self._kept_latch = KeptLatch()
         self._latest: MonitorMessage | None = None
-        self._started_at = self._looked_at = self._settled_at = self._emptied_at = monotonic()
+        self._started_at = monotonic()
+        self._freshness = Freshness(self._started_at)
         self._heard_at = -inf  # The latest message is no older than this.
-        self._taken_at = -inf
+        self._taken_at = -inf  # When the gateway read it.
         self._logged = ""
 
     def _silence(self) -> str | None:
@@ -66,11 +65,9 @@ class Gateway:
         if "setup_id" not in message:
             raise RunError(f"the service at {self._receiver.endpoint} is too old; upgrade it")
         self._taken_at = monotonic()
-        self._kept_alarm.apply(message, self._taken_at)
+        self._kept_latch.apply(message, self._taken_at)
         previous, self._latest = self._latest, message
-        # All that is known of a message's age is that it came after the queue was last empty. So a
-        # backlog, or a gateway that was frozen, never passes for fresh.
-        self._heard_at = self._emptied_at
+        self._heard_at = self._freshness.emptied_at
         if previous is None or _outline(previous) != _outline(message):
             self._show()
 
@@ -78,12 +75,9 @@ class Gateway:
         """Take the messages that are waiting, and bring every variable up to date."""
         start = monotonic()
         while (now := monotonic()) - start < BATCH_TIME:
-            if now - self._looked_at > STALL:
-                self._settled_at = now + STALL
-            self._looked_at = now
-            if (message := self._receiver.receive(0)) is None:
-                if now >= self._settled_at:
-                    self._emptied_at = now
+            message = self._receiver.receive(0)
+            self._freshness.note(now, empty=message is None)
+            if message is None:
                 break
             self._take(message)
         self._show()

@@ -53,7 +53,7 @@ class Ioc:
             if self._written.get(name) == reading:
                 continue
             self._written[name], kind = reading, self._table[name].kind
-            value = _ABSENT[kind] if reading.value is None else reading.value
+            value: Any = _ABSENT[kind] if reading.value is None else reading.value
             if kind == "state":
                 value = CHOICES.index(value)
             elif kind == "text":

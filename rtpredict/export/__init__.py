@@ -20,22 +20,18 @@ from rtpredict.export.toolchain import SHARED, STATIC, Toolchain
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.setup import Setup
 from rtpredict.spec.shot import Shot
-from rtpredict.wire.udp.layout import check_signals
+from rtpredict.wire.udp.layout import check_carried
 
 log = logging.getLogger(__name__)
 
 
 def frame_signals(setup: Setup, given: Sequence[str] = ()) -> list[str]:
     """The samples of a frame. By default they are all that the arming and the models need."""
-    if given:
-        check_signals(given)
     outline = setup.outline()
-    needs = {name: each["signals"] for name, each in outline["detectors"].items()}
-    needed = list(dict.fromkeys(chain(outline["arming_signals"], *needs.values())))
-    for name, signals in needs.items():
-        if given and (missing := [signal for signal in signals if signal not in given]):
-            raise InputError(f"{option('signals')} lacks {', '.join(missing)}, which {name} needs")
-    return list(given) or needed
+    needs = [detector["signals"] for detector in outline["detectors"].values()]
+    signals = list(given or dict.fromkeys(chain(outline["arming_signals"], *needs)))
+    check_carried(setup, signals)
+    return signals
 
 
 def _require_coverage(coverage: Coverage) -> None:

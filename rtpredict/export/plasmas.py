@@ -39,7 +39,7 @@ def _first_guesses(engine: Engine, signals: Sequence[str]) -> Floats:
     with suppress(InputError):  # The simulator does not take every profile.
         values |= {name: float(x) for name, x in reference(machine, limit).typical.items()}
         values |= {"p_rad": 0.3 * values["p_input"], "ip_reference": values["ip"]}
-    ranges = {}
+    ranges: dict[str, tuple[float, float]] = {}
     for detector in engine.setup.detectors:
         ranges |= detector.ranges
         further = {name: ends for name, ends in detector.ranges.items() if name not in SIGNALS}

@@ -11,7 +11,7 @@ from rtpredict.engine.records import Records, layout_id
 from rtpredict.export.plasmas import Plasmas
 from rtpredict.spec.messages import HEARTBEAT_INTERVAL, LATCH_TIME, STALE_TIME, UNSAID
 from rtpredict.spec.shot import Floats, Shot
-from rtpredict.wire.udp.layout import frame_fields
+from rtpredict.wire.udp.layout import frame_dtype
 
 Stream = tuple[str, Records]  # What the events show, and the events.
 
@@ -25,8 +25,7 @@ NOISE = 1e-3  # As a part of each value.
 
 def event_dtype(signals: Sequence[str]) -> np.dtype[Any]:
     """As in c/player.c. `seconds` is the length of a silence, or a frame's arrival, or NaN."""
-    frame = [(each.name, each.type, each.elements or ()) for each in frame_fields(signals)]
-    return np.dtype([("silent", "i8"), ("seconds", "f8"), ("frame", frame)])
+    return np.dtype([("silent", "i8"), ("seconds", "f8"), ("frame", frame_dtype(signals))])
 
 
 def stage_frames(period: float) -> int:

@@ -14,15 +14,13 @@ from rtpredict.monitor.server import serving
 from rtpredict.monitor.watch import Watch
 from rtpredict.spec.settings import Settings
 from rtpredict.wire import MonitorReceiver
+from rtpredict.wire.freshness import Freshness
 
 log = logging.getLogger(__name__)
 
 PAUSE = 0.05  # s. Reading in batches spares the service's cores a wake-up for every frame.
 BATCH = 500  # Messages, after which the page gets a turn.
 FLUSH_INTERVAL = 0.25  # s
-# s. After a stall this long, an empty queue proves nothing for as long again: the backlog may still
-# be on its way through libzmq's I/O thread.
-STALL = 0.3
 SETUP_WAIT = 3.0  # s without the service's set-up, after which the monitor subscribes anew.
 LAST_READ = 20.0  # s in which to record a backlog after the monitor is asked to stop.
 
@@ -34,9 +32,8 @@ class _Reader:
         self._settings, self._watch, self._metrics = settings, watch, metrics
         self.receiver = MonitorReceiver.from_settings(settings)
         now = monotonic()
-        self.emptied_at = now  # When the queue was last known to hold nothing.
-        self._looked_at = self._settled_at = self._received_at = now
-        self._flushed_at = self._had_setup_at = now
+        self.freshness = Freshness(now)
+        self._received_at = self._flushed_at = self._had_setup_at = now
 
     def close(self) -> None:
         self.receiver.close()
@@ -54,16 +51,10 @@ class _Reader:
         watch = self._watch
         with watch.lock:
             count, now = self._read_batch(), monotonic()
-            if now - self._looked_at > STALL:
-                self._settled_at = now + STALL
-            self._looked_at = now
             watch.behind, watch.refusal = count == BATCH, self.receiver.refusal
             if count:
-                # All that is known of a message's age is that it came after the queue was last
-                # empty. So a backlog, or a monitor that was frozen, never passes for fresh.
-                watch.heard_at, self._received_at = self.emptied_at, now
-            if not watch.behind and now >= self._settled_at:
-                self.emptied_at = now
+                watch.heard_at, self._received_at = self.freshness.emptied_at, now
+            if self.freshness.note(now, empty=not watch.behind):
                 watch.hear_nothing(now - self._received_at)
             if watch.recorder and now - self._flushed_at >= FLUSH_INTERVAL:
                 watch.recorder.flush()
@@ -111,6 +102,6 @@ def _read_backlog(reader: _Reader, watch: Watch, stops: list[float]) -> None:
         if len(stops) > 1 or monotonic() > asked_at + LAST_READ:
             log.warning("a gap: the monitor stopped before it had recorded all that was waiting")
             return
-        before = reader.emptied_at
+        before = reader.freshness.emptied_at
         reader.read()
-        empty_reads = empty_reads + 1 if reader.emptied_at > before else 0
+        empty_reads = empty_reads + 1 if reader.freshness.emptied_at > before else 0

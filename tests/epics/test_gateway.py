@@ -96,9 +96,9 @@ def test_a_day_of_operation_as_both_protocols_show_it(site, runtime, stack):
         wait_until(lambda: client.updates(protocol, name)[-1].severity == INVALID, name, 5)  # noqa: B023
 
     # Another set-up takes the first place, and the model that was named no longer runs.
-    stack.enter_context(serve(runtime, "--machine", "diii-d", "--model", "edge"))
-    client.sees("DET1:NAME", "edge", NO_ALARM)
-    client.sees("SETUP_ID", Engine.load("diii-d", "edge").setup.id, NO_ALARM)
+    stack.enter_context(serve(runtime, "--machine", "diii-d", "--model", "collisionality-2025"))
+    client.sees("DET1:NAME", "collisionality-2025", NO_ALARM)
+    client.sees("SETUP_ID", Engine.load("diii-d", "collisionality-2025").setup.id, NO_ALARM)
     client.sees("DET2:NAME", "", INVALID)
     client.sees("MODEL:greenwald:SCORE", "nan", INVALID)
     running.popen.terminate()

@@ -45,12 +45,12 @@ def test_the_command_takes_signals_in_order_and_checks_a_users_shots(tmp_path):
     write_shots(shots, tmp_path / "shots.parquet")
     signals = "spare,ip,bt,a_minor,r_major,kappa,t_edge,n_edge,n_e"
     models = "--machine", "sim", "--model", "collisionality", "--advise", "greenwald"
-    models += "--request", "edge"
+    models += "--request", "collisionality-2025"
     folder = tmp_path / "new" / "a folder"
     flags = "--signals", signals, "--check", tmp_path / "shots.parquet", "-o", folder
     said = command("export", *models, *flags).stdout
     assert f'RTP_SIGNAL_NAMES "{signals}"' in (folder / "rtpredict.h").read_text()
-    setup = load_setup("sim", ["collisionality"], ["greenwald"], request=["edge"])
+    setup = load_setup("sim", ["collisionality"], ["greenwald"], request=["collisionality-2025"])
     made_up = write_library(setup, tmp_path / "again", signals.split(",")).frames
     assert f"{made_up + sum(len(shot.time) for shot in shots):,} frames" in said
     for name in FILES:  # The same set-up always gives the same bytes.
@@ -129,7 +129,7 @@ def test_it_keeps_a_file_of_the_same_name_that_it_did_not_write(setup, tmp_path,
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"signals": ["ip", "bt"]}, "lacks n_edge.*collisionality"),
+        ({"signals": ["ip", "bt"]}, "collisionality needs n_edge"),
         ({"signals": ["ip", "ip"]}, "ip is named twice"),
         ({"cpu": "pentium"}, "give one of .*native"),
     ],

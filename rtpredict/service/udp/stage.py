@@ -6,11 +6,10 @@ from rtpredict.engine.records import Records
 from rtpredict.service.reloading import Loaded
 from rtpredict.service.udp.memory import EVENT, PROGRESS, Bytes, Shared
 from rtpredict.service.udp.ring import RingReader
-from rtpredict.spec.errors import InputError
 from rtpredict.spec.settings import Settings
 from rtpredict.spec.setup import Setup
 from rtpredict.wire.udp.datagrams import frame_packer, pack_description
-from rtpredict.wire.udp.layout import check_signals
+from rtpredict.wire.udp.layout import check_carried
 
 RING_BYTES = 8 * 2**20  # With 15 signals that is about 47,000 frames, or 4.7 s at 10 kHz.
 MAX_HOT_BYTES = 2**15  # Of one array. A larger one is kept warm by the warm-up frames alone.
@@ -21,17 +20,10 @@ def _rows(rows: list[bytes]) -> Bytes:
     return joined.reshape(len(rows), len(rows[0]) if rows else 0)
 
 
-def _require_carried(setup: Setup, signals: list[str]) -> None:
-    for name, detector in setup.outline()["detectors"].items():
-        if missing := [signal for signal in detector["signals"] if signal not in signals]:
-            raise InputError(f"signals: {name} needs {', '.join(missing)}; add to --signals")
-
-
 class Stage(Loaded):
     def __init__(self, settings: Settings, control: Records, setup: Setup) -> None:
         signals = settings.signals
-        check_signals(signals)
-        _require_carried(setup, signals)
+        check_carried(setup, signals)
         super().__init__(setup, signals)
         self.description = pack_description({"signals": signals, "service": setup.outline()})
         warmup_frames = _rows(list(map(frame_packer(signals), self.warmup_frames)))

@@ -10,6 +10,7 @@ from rtpredict.engine.records import FRAME, VERDICT, layout_id
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.messages import MAX_DETECTORS, MAX_SIGNALS, REASONS, STATES, STATUSES
 from rtpredict.spec.quantities import checked_name, is_signal
+from rtpredict.spec.setup import Setup
 
 SAMPLE_BYTES = 8
 HEADER_BYTES = FRAME.itemsize - MAX_SIGNALS * SAMPLE_BYTES
@@ -43,6 +44,14 @@ def check_signals(signals: Sequence[str]) -> None:
             raise InputError(f"signals: {name} is computed by the service; name its signals")
         if name in signals[:index]:
             raise InputError(f"signals: {name} is named twice")
+
+
+def check_carried(setup: Setup, signals: Sequence[str]) -> None:
+    """The same, and refuse a list that lacks a signal of a model."""
+    check_signals(signals)
+    for name, detector in setup.outline()["detectors"].items():
+        if missing := [signal for signal in detector["signals"] if signal not in signals]:
+            raise InputError(f"signals: {name} needs {', '.join(missing)}; add to --signals")
 
 
 def _fields(record: np.dtype[Any]) -> Iterator[Field]:
