@@ -149,7 +149,8 @@ class RecordedRows:
 
     def frames(self) -> Shot:
         """The frames as the service accepted them. Their times need not rise."""
-        table = self.table.filter(pl.col("heartbeat") != 1)
+        heartbeats = self.table["heartbeat"]
+        table = self.table.filter(heartbeats != 1) if heartbeats.max() else self.table
         signals: dict[str, Floats] = {
             name: table[name].to_numpy(writable=True) for name in SIGNALS if table[name].count()
         }
@@ -181,17 +182,20 @@ def _table(data: bytes, header: list[str], detectors: Sequence[str], version: in
     types = {written.get(name, name): kind for name, kind in schema.items() if name not in absent}
     table = (
         pl.read_csv(data, infer_schema=False, schema_overrides=types)
-        .filter(pl.any_horizontal(pl.all().is_not_null()))  # Blank lines.
+        .lazy()
+        .filter(
+            pl.col("recording_version").is_not_null() | pl.col("time").is_not_null()
+        )  # Blank lines.
         .rename({in_file: name for name, in_file in written.items()})
         .with_columns(pl.lit(None, schema[name]).alias(name) for name in absent)
         .select(*schema)
         # The writer puts a quote before text that a spreadsheet would take for a formula.
         .with_columns(pl.col("reason", "silence", "alarm_detector").str.replace("^'([=+@-])", "$1"))
     )
-    return _filled_in(table, detectors) if version == 1 else table
+    return (_filled_in(table, detectors) if version == 1 else table).collect()
 
 
-def _filled_in(table: pl.DataFrame, detectors: Sequence[str]) -> pl.DataFrame:
+def _filled_in(table: pl.LazyFrame, detectors: Sequence[str]) -> pl.LazyFrame:
     """Add to the rows of version 1 what follows from their other columns."""
     alarmed = [
         pl.when(pl.col(detector_column(name, "state")) == "alarm").then(pl.lit(name))

@@ -2,6 +2,7 @@
 
 from array import array
 from datetime import datetime
+from itertools import repeat
 from math import nan
 from typing import Any
 
@@ -10,7 +11,7 @@ import polars as pl
 
 from rtpredict.archive.recording import End
 from rtpredict.monitor.record import THINNED_ROWS, Raised, ShotRecord, requests_in
-from rtpredict.monitor.recording_file import faults_in, samples_in
+from rtpredict.monitor.recording_file import faults_in
 from rtpredict.report import track as tracks
 from rtpredict.report import view
 from rtpredict.report.why import HISTORY_FRAMES
@@ -44,7 +45,9 @@ class ShotHistory:
         self._recent = array("d")  # The time, `armed` and the signals of each of the newest frames.
         self._kept: dict[int, Floats] = {}  # The frames up to the telling one, by its index.
 
-    def add(self, message: MonitorMessage, frame: dict[str, Any] | None) -> None:
+    def add(
+        self, message: MonitorMessage, frame: dict[str, Any] | None, samples: dict[str, float]
+    ) -> None:
         """Without a `frame`, the message is a heartbeat that follows frames which were missed."""
         self.latest = message
         self._test |= message["test"]
@@ -53,9 +56,9 @@ class ShotHistory:
         if message["requests"]:
             self._requests = message["requests"] | self._requests
         if frame:
-            samples, armed = samples_in(frame), frame.get("armed")
+            armed = frame.get("armed")
             self._recent.extend((frame["time"], UNSAID if armed is None else armed))
-            self._recent.extend([samples.get(name, nan) for name in self._signals])
+            self._recent.extend(map(samples.get, self._signals, repeat(nan)))
             self._frame_count += 1
         verdicts = message["detectors"].values()
         self._add_row(

@@ -26,6 +26,7 @@ MAX_SETUP_CELL = 1_000_000  # Characters. A larger set-up is written once, in a 
 _PLACES = {
     name: index for index, name in enumerate(recording.LATER_COLUMNS, -len(recording.LATER_COLUMNS))
 }
+_HAS_COLUMN = frozenset(recording.SIGNALS)
 _MISSED = list(recording.FRAME_COLUMNS).index("missed")
 
 
@@ -49,15 +50,6 @@ class StoredSetup:
             with replacing(self._path) as draft:
                 draft.write_text(self._json, encoding="utf-8")
         return self._path.name
-
-
-def samples_in(frame: dict[str, Any]) -> dict[str, float]:
-    """The signals of a frame that the engine takes for numbers."""
-    return {
-        name: sample
-        for name, sample in frame["signals"].items()
-        if type(sample) in (float, int) and type(name) is str and sample == sample
-    }
 
 
 def faults_in(message: MonitorMessage) -> dict[str, str]:
@@ -86,18 +78,24 @@ class RecordingFile:
         self._amended = False
         self._lost = 0  # Frames that the file lacks since its last row.
 
-    def add(self, message: MonitorMessage, frame: dict[str, Any] | None, missed: int) -> None:
+    def add(
+        self,
+        message: MonitorMessage,
+        frame: dict[str, Any] | None,
+        samples: dict[str, float],
+        missed: int,
+    ) -> None:
         """Add a frame, after `missed` frames that the service accepted and the monitor did not see.
 
         Without a `frame`, the message is a heartbeat, which tells how the last of those was judged.
         """
-        samples = samples_in(frame) if frame else {}
+        further = {name: samples[name] for name in samples if name not in _HAS_COLUMN}
         armed, last = (frame.get("armed"), frame.get("last")) if frame else (None, False)
         reason, alarm, requests = message["reason"], message["alarm"], message["requests"]
         row: list[Any] = [recording.VERSION, missed, message["shot"], message["seq"]]
         row += [message["time"], None if armed is None else int(armed), int(bool(last))]
-        row += [int(message["test"]), *[samples.pop(name, None) for name in recording.SIGNALS]]
-        row += [json.dumps(samples) if samples else None, int(frame is None)]
+        row += [int(message["test"]), *map(samples.get, recording.SIGNALS)]
+        row += [json.dumps(further) if further else None, int(frame is None)]
         row += [int(message["armed"]), int(message["ready"]), message["state"]]
         row.append(reason and inert(reason))
         for own in message["detectors"].values():

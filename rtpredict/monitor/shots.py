@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from rtpredict.engine import Engine
 
 PAGE_SIZE = 50  # Shots. Only the recordings on one page of the list are read.
+MAX_RECORDING_BYTES = 200 * 10**6  # Opening a larger one could take the recorder's memory.
 LIVE_HISTORY_FRAMES = 1000  # The latest frame is explained again and again, so from fewer frames.
 
 
@@ -88,6 +89,11 @@ class Shots:
         return list(entries.values())
 
     def _read(self, entry: Entry, *, drawn: bool) -> ShotRecord:
+        if self._size(entry) > MAX_RECORDING_BYTES:
+            raise InputError(
+                f"{self._path(entry)} has over {MAX_RECORDING_BYTES // 10**6} MB, which is too "
+                "much for the page; see it with `rtpredict evaluate --report`"
+            )
         rows = RecordedRows(self._path(entry))
         try:
             return from_recording(rows, entry.started, self._run if drawn else None)

@@ -28,6 +28,15 @@ DROP_REASONS = ("lost", "ignored", "malformed", "oversized", "foreign")
 SERVICE_SILENT = "the service was silent"
 
 
+def _samples_in(frame: dict[str, Any]) -> dict[str, float]:
+    """The signals of a frame that the engine takes for numbers."""
+    return {
+        name: sample
+        for name, sample in frame["signals"].items()
+        if type(sample) in (float, int) and type(name) is str and sample == sample
+    }
+
+
 def dropped_frames(counters: Mapping[str, Any]) -> dict[str, int]:
     """The totals of frames that got no verdict, by the reason."""
     return {reason: counters[reason] for reason in DROP_REASONS if reason in counters}
@@ -109,9 +118,10 @@ class Watch:
             live = self._start_shot(message)
         missed = self._count_missed(earlier + (frame is None))
         self._accounted, self._silence = earlier + 1, None
-        live.add(message, frame)
+        samples = _samples_in(frame) if frame else {}
+        live.add(message, frame, samples)
         if self.recorder and self.recorder.file:
-            self.recorder.file.add(message, frame, missed)
+            self.recorder.file.add(message, frame, samples, missed)
         if frame and frame.get("last"):
             self.end_shot("last")
 

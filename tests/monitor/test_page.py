@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from rtpredict.wire import VerdictReceiver
-from tests.monitor.rigs import MARKUP, Feed, plotted, room, shows
+from tests.monitor.rigs import MARKUP, Feed, axis_range, drag_to_zoom, plotted, room, shows
 from tests.support import QUIET, serve, wait_until
 
 pytestmark = pytest.mark.usefixtures("runtime")
@@ -95,3 +95,25 @@ def test_silence_shows_within_a_second_and_the_page_recovers(page, tmp_path):
             assert page.locator("#time-plots > *").count() == 1
             shows(page, "#shots .caution", "end not seen: the service stopped")
             assert after(monitor, signal.SIGKILL) == "NO DATA"
+
+
+def test_a_request_shows_and_a_zoom_outlasts_the_redrawing_of_a_live_shot(page, tmp_path):
+    with room(tmp_path, serving=["--request", "greenwald"]) as (_, monitor, publisher):
+        page.goto(monitor.url)
+        with Feed(publisher) as feed:
+            shows(page, "#shot-title", "in progress")
+            shows(page, "#health .panel:not(.trouble)", "Ready")
+            shows(page, "#signals", "good")
+            drag_to_zoom(page, "#time-plots")
+            wait_until(lambda: axis_range(page, "scores")[0] > 0.01, "the zoom")
+            zoomed = [axis_range(page, "scores", axis) for axis in "xy"]
+            drawn = len(plotted(page, "track", "time"))
+            feed.signals = QUIET | {"n_e": 1e20}
+            shows(page, "#requests", "REQUEST: greenwald at")
+            shows(page, "#state", "WARNING")
+            wait_until(lambda: len(plotted(page, "track", "time")) > drawn + 50, "more frames")
+            assert [axis_range(page, "scores", axis) for axis in "xy"] == zoomed
+        shows(page, "#shots", "Request: greenwald")
+        metrics = monitor.metrics()
+        assert metrics["rtpredict_requests_total greenwald"] == 1
+        assert metrics["rtpredict_test_frames_total"] == feed.sent

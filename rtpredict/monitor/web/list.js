@@ -19,7 +19,7 @@ function doubtsAbout(shot) {
 }
 
 function resultOf(shot) {
-  if (shot.unreadable) return element("span", "caution", "▲ The recording cannot be read");
+  if (shot.unreadable) return element("span", "caution", "▲ The page cannot read this recording");
   let words = shot.armed ? `No alarm${shot.end_unseen || shot.missed ? " seen" : ""}` : "Never armed";
   if (shot.peak != null) words += `, peak ${shot.peak.toFixed(2)}`;
   const doubts = doubtsAbout(shot);
