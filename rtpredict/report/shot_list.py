@@ -13,7 +13,7 @@ from rtpredict.report.why import explain, frames_up_to
 
 TRACK_POINTS = 1000
 # What the list can be filtered by. A shot that was missed is late too.
-TAGS = ("failure", *OUTCOMES, "missed", "left_out")
+TAGS = ("failure", *OUTCOMES, "missed", "left_out", "request")
 EVENT_WORDS = {"disruption": "disruption", "precursor": "end of precursor"}
 
 
@@ -45,6 +45,7 @@ def _row(result: ShotResult, view_index: int | None) -> dict[str, Any]:
         result.outcome: True,
         "failure": result.outcome in OUTCOMES[1:],
         "missed": missed,
+        "request": bool(result.requests),
         "left_out": result.outcome in EXCLUSIONS,
     }
     event_time = result.disruption_time if result.event_time is None else result.event_time

@@ -47,6 +47,9 @@ def test_a_trace_has_a_row_a_frame_and_no_formula(clean, tmp_path):
     rows = pl.read_csv(tmp_path / "trace.csv")
     assert rows["shot"].to_list() == ([11] * 30 + [12] * 30) * 2
     assert rows["state"][0] == "idle"
+    assert rows["n_e.status"].gather([0, 29]).to_list() == ["starting", "good"]
+    assert rows["ready"].to_list() == rows["reason"].is_null().to_list()
+    assert set(rows["ready"]) == {False, True}
     assert rows["'=1+1.score"][0] is None
     scores = np.concatenate([trace.scores["greenwald"] for trace in traces])
     np.testing.assert_array_equal(rows["'=1+1.score"], scores)

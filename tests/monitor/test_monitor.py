@@ -19,12 +19,15 @@ import psutil
 import pytest
 import zmq
 
+from rtpredict import FramePublisher, evaluate
 from rtpredict.archive.recording import read_recording
 from rtpredict.simulator import simulate
+from rtpredict.spec.model import save_model
 from rtpredict.spec.setup import load_setup
 from rtpredict.wire import VerdictReceiver
+from tests.classifiers import forest
 from tests.monitor.rigs import LOCKED, Feed, Monitor, messages, network, played, room
-from tests.support import DOOMED, QUIET, frame, next_verdict, rtpredict, wait_until
+from tests.support import DOOMED, QUIET, frame, next_verdict, rtpredict, serve, wait_until
 
 pytestmark = pytest.mark.usefixtures("runtime")
 
@@ -241,3 +244,35 @@ def test_the_command_of_the_systemd_unit_starts(tmp_path, runtime):
     with Monitor(tmp_path, *arguments) as monitor:
         assert monitor.status()["recorder"]["fault"] is None
     assert (tmp_path / unit["Service"]["StateDirectory"]).is_dir()
+
+
+def test_a_reload_to_a_large_forest_is_recorded_and_explained(tmp_path):
+    settings, folder = tmp_path / "settings.toml", tmp_path / "shots"
+    settings.write_text('machine = "sim"\nmodel = "collisionality"')
+    save_model(forest(count=101, depth=10), tmp_path / "forest.toml")
+    frames = list(next(simulate("sim", 1, 9004, kind="locked-mode")).frames())
+    with (
+        Monitor(tmp_path, "--record", folder) as monitor,
+        serve(tmp_path, "--config", settings) as service,
+        FramePublisher() as publisher,
+    ):
+        publisher.wait_for_service()
+        for done, model in enumerate(["collisionality", "forest"], 1):
+            if done > 1:
+                settings.write_text('machine = "sim"\nmodel = "forest.toml"')
+                service.popen.send_signal(signal.SIGHUP)
+            monitor.wait_for(f"watching sim with {model}")
+            for each in frames:
+                publisher.send(each | {"shot": done})
+            monitor.wait_for("recorded", times=done)
+        second, first = json.loads(monitor.get("shots"))["shots"]
+        moment = json.loads(monitor.get(f"why?shot={second['name']}"))
+    assert first["setup_id"] != second["setup_id"]
+    effects = moment["explanation"]["detectors"][0]["effects"]
+    assert max(effects, key=lambda each: each["effect"])["name"] == "locked_mode"
+    assert len(list(folder.glob("*.rtsetup"))) == 1
+    for path in tmp_path.glob("forest.*"):
+        path.unlink()
+    result = evaluate(folder, shots=2)
+    assert result.summary["setup_id"] == second["setup_id"]
+    assert result.shots["alarm_time"][0] == second["alarm"]["time"]
