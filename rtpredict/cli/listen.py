@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 
 
 def _alarm_in_words(alarm: "Alarm") -> str:
-    words = f"ALARM from {alarm['detector']}, asserted at {alarm['time']:.3f} s"
+    words = f"ALARM from {alarm['detector']}, asserted at {alarm['time']:.4f} s"
     if alarm["time_to_disruption"] is None:
         return words
     in_time = "in time" if alarm["in_time"] else "TOO LATE"
     return (
-        f"{words}; disruption in {alarm['time_to_disruption'] * 1e3:.0f} ms, {in_time} for "
-        f"mitigation in {alarm['mitigation_time'] * 1e3:.0f} ms"
+        f"{words}; disruption in {alarm['time_to_disruption'] * 1e3:.3g} ms, {in_time} for "
+        f"mitigation in {alarm['mitigation_time'] * 1e3:.4g} ms"
     )
 
 
@@ -30,12 +30,12 @@ def _in_words(verdict: "Verdict | None", alarm: "Alarm | None") -> str:
     where = (
         "no frame yet"
         if verdict["time"] is None
-        else f"shot {verdict['shot']} at {verdict['time']:.3f} s"
+        else f"shot {verdict['shot']} at {verdict['time']:.4f} s"
     )
     what = _alarm_in_words(alarm) if alarm else verdict["state"]
     parts = [f"{where}: {what}" + (f": {verdict['reason']}" if verdict["reason"] else "")]
     for name, request in verdict["requests"].items():
-        parts.append(f"REQUEST from {name}, asserted at {request['time']:.3f} s")
+        parts.append(f"REQUEST from {name}, asserted at {request['time']:.4f} s")
     return "; ".join(parts) + " (test frames)" * verdict["test"]
 
 

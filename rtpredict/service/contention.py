@@ -24,9 +24,9 @@ def _cores() -> set[int]:
     return os.sched_getaffinity(0) if sys.platform == "linux" else set(range(os.cpu_count() or 1))
 
 
-def idle_time() -> float | None:
-    """The total idle time of this process's cores, in seconds, or None where it is not known."""
-    names = {b"cpu%d" % core for core in _cores()}
+def idle_time(cores: set[int]) -> float | None:
+    """The total idle time of these cores, in seconds, or None where it is not known."""
+    names = {b"cpu%d" % core for core in cores}
     try:
         rows = [line.split(None, 6) for line in Path("/proc/stat").read_bytes().splitlines()]
     except OSError:
@@ -42,16 +42,19 @@ class Contention:
     """
 
     def __init__(
-        self, loop_time: Callable[[], float], idle_time: Callable[[], float | None] = idle_time
+        self,
+        loop_time: Callable[[], float],
+        idle_time: Callable[[set[int]], float | None] = idle_time,
     ) -> None:
         self._loop_time, self._idle_time = loop_time, idle_time
+        self._cores = _cores()
         self._realtime = sys.platform == "linux" and os.sched_getscheduler(0) in (
             os.SCHED_FIFO,
             os.SCHED_RR,
         )
         # Other threads need a second core. At real-time priority, spinning would also meet the
         # kernel's throttle, which stops such a thread for 50 ms in every second.
-        self._best = SPIN if len(_cores()) > 1 and not self._realtime else NAP
+        self._best = SPIN if len(self._cores) > 1 and not self._realtime else NAP
         self._busy = self._logged_busy = False
         self._measured_at = self._used = 0.0
         self._idle: float | None = None
@@ -72,7 +75,7 @@ class Contention:
         used, window = self._loop_time(), now - self._measured_at
         share = (used - self._used) / window
         # A loop that gets most of a core has its answer, and is spared the reading of a file.
-        idle = None if share >= ENOUGH else self._idle_time()
+        idle = None if share >= ENOUGH else self._idle_time(self._cores)
         if idle is not None and self._idle is not None and window < MAX_WINDOW:
             self._busy = share + (idle - self._idle) / window < ENOUGH
         self._measured_at, self._used, self._idle = now, used, idle

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from rtpredict.spec.errors import InputError
 
@@ -52,6 +53,31 @@ def lending_priority(priority: int | None) -> Iterator[None]:
     finally:
         if priority:
             give_up_priority()
+
+
+class OtherThreads:
+    """Keeps every thread of this process but the loop's out of the loop's way, on Linux."""
+
+    NICENESS = 10  # A control system's thread that wakes on their core then displaces them at once.
+
+    def __init__(self, loop_thread: int) -> None:
+        self._loop_thread = loop_thread
+        self._cores = self._given = os.sched_getaffinity(0)
+        for thread in self._threads():
+            niceness = max(os.getpriority(os.PRIO_PROCESS, thread), self.NICENESS)
+            os.setpriority(os.PRIO_PROCESS, thread, niceness)
+
+    def _threads(self) -> list[int]:
+        found = (int(task.name) for task in Path("/proc/self/task").iterdir())
+        return [thread for thread in found if thread != self._loop_thread]
+
+    def keep_off(self, core: int | None) -> None:
+        """With None they may use every core again."""
+        if (cores := self._cores - {core}) != self._given:
+            self._given = cores
+            for thread in self._threads():
+                with suppress(OSError):  # The thread has ended.
+                    os.sched_setaffinity(thread, cores)
 
 
 def lock_memory() -> None:

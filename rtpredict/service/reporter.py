@@ -112,19 +112,19 @@ class Reporter:
         if verdict["requests"] != self._logged_requests:
             self._logged_requests = verdict["requests"]
             if names := ", ".join(verdict["requests"]):
-                log.warning("shot %s at %.3f s: REQUEST from %s", shot, time, names)
+                log.warning("shot %s at %.4f s: REQUEST from %s", shot, time, names)
         if state == self._logged_state:
             return
         if time is None:
             log.warning("before any frame: %s: %s", state, verdict["reason"])
         elif alarm := verdict["alarm"]:
-            log.warning("shot %s at %.3f s: ALARM from %s", shot, time, alarm["detector"])
+            log.warning("shot %s at %.4f s: ALARM from %s", shot, time, alarm["detector"])
         elif state == "invalid" and verdict["heartbeat"]:
-            log.warning("shot %s after %.3f s: invalid: %s", shot, time, verdict["reason"])
+            log.warning("shot %s after %.4f s: invalid: %s", shot, time, verdict["reason"])
         elif state == "invalid":
-            log.warning("shot %s at %.3f s: invalid: %s", shot, time, verdict["reason"])
+            log.warning("shot %s at %.4f s: invalid: %s", shot, time, verdict["reason"])
         elif self._logged_state == "invalid":
-            log.info("shot %s at %.3f s: %s again", shot, time, state)
+            log.info("shot %s at %.4f s: %s again", shot, time, state)
         self._logged_state = state
 
     def note_peers(self, listeners: int | None, publishers: int | None) -> None:

@@ -14,7 +14,7 @@ class Host:
 
     def __init__(self):
         self.now, self.used, self.idle = 100.0, 0.0, 0.0
-        self.contention = Contention(lambda: self.used, lambda: self.idle)
+        self.contention = Contention(lambda: self.used, lambda _: self.idle)
 
     def run(self, seconds, *, loop_share, idle_cores, step=0.01):
         """Each way of waiting that is chosen in this time."""
@@ -48,9 +48,5 @@ def test_the_time_in_which_the_service_was_stopped_is_not_measured():
 
 
 def test_the_idle_time_is_that_of_the_allowed_cores():
-    cores, total = os.sched_getaffinity(0), idle_time()
-    try:
-        os.sched_setaffinity(0, [min(cores)])
-        assert 0 < idle_time() < total
-    finally:
-        os.sched_setaffinity(0, cores)
+    cores = os.sched_getaffinity(0)
+    assert 0 < idle_time({min(cores)}) < idle_time(cores)

@@ -14,7 +14,7 @@ from time import monotonic
 import numpy as np
 
 from rtpredict.service import realtime
-from rtpredict.service.contention import Contention
+from rtpredict.service.contention import SPIN, Contention
 from rtpredict.service.reloading import Loaded, Reloader
 from rtpredict.service.reporter import Reporter
 from rtpredict.service.udp.compiled import compile_loop
@@ -65,6 +65,7 @@ class Loop:
         control.accepted_at = control.published_at = monotonic() - STALE_TIME
         control.refused_at = -inf
         self._receiver = Receiver(self._alarms)
+        self._spins = self._is_behind = False
         self._failure: BaseException | None = None
 
     @property
@@ -79,7 +80,8 @@ class Loop:
         with realtime.lending_priority(self._settings.realtime_priority):
             self._contention = Contention(lambda: time.clock_gettime(self._cpu_clock))
             self._thread.start()
-        assert self._thread.ident is not None
+        assert self._thread.ident and self._thread.native_id
+        self._other_threads = realtime.OtherThreads(self._thread.native_id)
         self._cpu_clock = time.pthread_getcpuclockid(self._thread.ident)
 
     def _run_compiled(self) -> None:
@@ -128,7 +130,7 @@ class Loop:
         reporter.counts |= {"foreign": int(control.foreign), "malformed": int(control.malformed)}
         has_ended = len(self._unreported) > 1
         reader = self._unreported[0].reader
-        reader.report(reporter)
+        reader.report(reporter, gives_way=self._spins)
         if has_ended and not reader.is_behind:
             self._unreported.popleft()
             reporter.follow(self._unreported[0], self._unreported[0].reader.mirror)
@@ -143,9 +145,10 @@ class Loop:
         self._upkeep.poll(now, loop_is_alive=now - control.published_at < STALL_TIME)
         control.switch = self._reloader.is_waiting
         if self._thread.is_alive():
-            control.way = self._contention.way_of_waiting(
-                now, now - control.accepted_at < STALE_TIME
-            )
+            in_shot = now - control.accepted_at < STALE_TIME
+            control.way = self._contention.way_of_waiting(now, in_shot)
+            self._spins = in_shot and control.way == SPIN
+            self._other_threads.keep_off(int(control.core) if self._spins else None)
 
     def _pause(self) -> None:
         if self._is_behind:

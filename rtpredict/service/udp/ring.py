@@ -4,6 +4,7 @@ The ring holds only frames and times. A second engine takes the same events in t
 it passes through the same states, and the log and the monitor's messages are made from that one.
 """
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,9 +44,11 @@ class RingReader:
     def is_behind(self) -> bool:
         return bool(self._progress.finished > self._position)
 
-    def report(self, reporter: Reporter) -> None:
-        """Report up to a batch of the events that are waiting."""
+    def report(self, reporter: Reporter, *, gives_way: bool) -> None:
+        """Report up to a batch of the waiting events. It may offer its core before each one."""
         for (kind, size, clock, answered_at), frame in self._batch(reporter):
+            if gives_way:
+                os.sched_yield()
             if kind == HEARTBEAT:
                 reporter.report(self.mirror.heartbeat(clock))
                 continue
