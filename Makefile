@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 MAST ?= ../shared/data/mast.parquet
 # ONNX files that take q95, li, beta_n and locked_mode, for the benchmark of imported models.
 ONNX ?= ../shared/onnx
+# Another checkout, whose service `make bench` then times in the same run.
+AGAINST ?=
 
 .PHONY: demo test lint bench soak models install clean
 
@@ -21,7 +23,8 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python -m bench.latency
+	$(BIN)/python -m bench.latency $(if $(AGAINST),--against $(AGAINST))
+	$(BIN)/python -m bench.high_rate
 	$(BIN)/python -m bench.faults
 	$(BIN)/python -m bench.library
 	$(BIN)/python -m bench.models --onnx $(ONNX)

@@ -19,7 +19,16 @@ import numpy as np
 import polars as pl
 import psutil
 
-from bench.common import PAPERS, ROOT, RTPREDICT, publish, running
+from bench.common import (
+    PAPERS,
+    ROOT,
+    RTPREDICT,
+    free_endpoints,
+    link_flags,
+    papers_at,
+    publish,
+    running,
+)
 from rtpredict import Engine, VerdictReceiver
 from rtpredict.analysis.running import run_shots
 from rtpredict.archive import open_archive
@@ -30,6 +39,8 @@ from rtpredict.simulator import simulate
 
 # The size of the database of Maris et al. Simulated shots of this machine are about as long.
 MARIS_SHOTS, MARIS_FRAMES = 4786, 1_400_000
+REPLAYED_SHOTS = 1000
+STEP_LIMIT = 500  # ns, with both papers' detectors.
 Rows = Iterator[tuple[str, str]]
 
 
@@ -47,7 +58,8 @@ def command(*arguments: object, repeats: int = 3) -> str:
             time.sleep(0.005)
         times.append(time.perf_counter() - started)
         assert child.returncode == 0, child.stderr.read().decode()
-    return f"{median(times):.2f} s, {memory:.0f} MB"
+    slowest = f" (slowest of {repeats}: {max(times):.2f} s)" if repeats > 1 else ""
+    return f"{median(times):.2f} s{slowest}, {memory:.0f} MB"
 
 
 def seconds(job: Callable[[], object], repeats: int = 3) -> float:
@@ -61,12 +73,8 @@ class Inputs:
         self.csv, self.tenfold = folder / "maris.csv", folder / "tenfold.parquet"
         command("simulate", "--machine=sim", "-n", 200, "--seed=11", "-o", self.small, repeats=1)
         # At 7 ms the shots have as many frames as that database's.
-        self.machine = folder / "sim.toml"
-        profile = (ROOT / "models/machines/sim.toml").read_text()
-        self.machine.write_text(
-            profile.replace("simulated = true", "simulated = true\nperiod = 0.007")
-        )
-        self.models = [*PAPERS, f"--machine={self.machine}"]
+        self.models = papers_at(0.007, folder)
+        self.machine, _, self.perceptron = (flag.partition("=")[2] for flag in self.models)
         self.simulating = command(
             "simulate",
             f"--machine={self.machine}",
@@ -98,7 +106,7 @@ def start_up(inputs: Inputs) -> Rows:
                 process = psutil.Process(service.pid)
                 with VerdictReceiver(f"ipc://{inputs.folder}/alarms") as receiver:
                     process.cpu_percent()
-                    for _ in range(300):
+                    for _ in range(100):
                         receiver.receive()
                     idle, memory = process.cpu_percent(), process.memory_info().rss / 1e6
             started = time.perf_counter()
@@ -111,7 +119,7 @@ def start_up(inputs: Inputs) -> Rows:
 
 
 def engine(inputs: Inputs) -> Rows:
-    rig = Engine.load(inputs.machine, "collisionality", "sim-perceptron")
+    rig = Engine.load(inputs.machine, "collisionality", inputs.perceptron)
     archive = open_archive([inputs.maris], rig.setup.machine)
     shots = list(archive.shots())
     signals = {name: np.tile(samples, 40) for name, samples in shots[0].signals.items()}
@@ -119,18 +127,23 @@ def engine(inputs: Inputs) -> Rows:
     long = replace(
         shots[0], time=np.arange(steps) * 0.007, armed=np.ones(steps, "i1"), signals=signals
     )
+    times = np.array(timeit.repeat(lambda: rig.run(long), number=1, repeat=101)) / steps * 1e9
+    met = "met" if median(times) < STEP_LIMIT else "NOT met"
     yield (
-        "One step, in a compiled loop",
-        f"{seconds(lambda: rig.run(long), 31) / steps * 1e9:.0f} ns",
+        "One step, in a compiled loop: median and slowest of 101 runs",
+        f"{median(times):.0f} ns, {max(times):.0f} ns; the target of {STEP_LIMIT} ns is {met}",
     )
     frames = list(long.frames())
-    each = seconds(lambda: [rig.step(frame) and None for frame in frames], 9) / steps
-    yield "Engine.step, from Python", f"{each * 1e6:.1f} µs"
+    runs = timeit.repeat(lambda: [rig.step(each) and None for each in frames], number=1, repeat=9)
+    yield (
+        "Engine.step, from Python: median and slowest of 9 runs",
+        f"{median(runs) / steps * 1e6:.1f} µs, {max(runs) / steps * 1e6:.1f} µs",
+    )
     for name, job in {
         "Engine.run over an archive, one core": lambda: sum(1 for _ in map(rig.run, shots)),
         "The same, in parallel over shots": lambda: sum(1 for _ in run_shots(rig.setup, shots)),
     }.items():
-        yield name, f"{inputs.frames / seconds(job, 5) / 1e6:.1f} million frames/s"
+        yield name, f"{inputs.frames / seconds(job) / 1e6:.1f} million frames/s"
 
 
 def reading(inputs: Inputs) -> Rows:
@@ -149,7 +162,9 @@ def evaluating(inputs: Inputs) -> Rows:
     for flag, name in (("--trace", "trace.parquet"), ("--report", "report.html")):
         yield (
             f"{large}, {flag}",
-            command("evaluate", inputs.maris, *inputs.models, flag, inputs.folder / name),
+            command(
+                "evaluate", inputs.maris, *inputs.models, flag, inputs.folder / name, repeats=1
+            ),
         )
     yield (
         f"evaluate, {10 * MARIS_SHOTS} shots",
@@ -158,15 +173,24 @@ def evaluating(inputs: Inputs) -> Rows:
 
 
 def replaying(inputs: Inputs) -> Rows:
-    started = time.perf_counter()
-    whole = command("replay", inputs.maris, *inputs.models, "--speed=max", repeats=1)
-    rate = inputs.frames / (time.perf_counter() - started)
-    yield f"replay --speed max, {MARIS_SHOTS} shots", f"{whole}: {rate:.0f} frames/s"
+    frames = len(pl.read_parquet(inputs.maris).filter(pl.col("shot") <= REPLAYED_SHOTS))
+    for transport in ("ipc", "udp"):
+        flags = [
+            *link_flags(free_endpoints(transport, inputs.folder)),
+            f"--shot=1-{REPLAYED_SHOTS}",
+        ]
+        started = time.perf_counter()
+        whole = command("replay", inputs.maris, *inputs.models, *flags, "--speed=max", repeats=1)
+        rate = frames / (time.perf_counter() - started)
+        yield (
+            f"replay --speed max, {REPLAYED_SHOTS} shots, {transport}",
+            f"{whole}: {rate:.0f} frames/s",
+        )
     shot = next(simulate("sim", 1))
-    long = replace(shot, time=np.arange(2000) / 100, armed=np.zeros(2000, "i1"), signals={})
+    long = replace(shot, time=np.arange(500) / 100, armed=np.zeros(500, "i1"), signals={})
     with own_service(SETTINGS) as service, Player(service.ready()) as player:
         taken = seconds(lambda: list(player.play([long])), 1)
-    yield "replay --speed 1: drift over 20 s", f"{(taken - long.time[-1]) * 1e3:.1f} ms"
+    yield "replay --speed 1: drift over 5 s", f"{(taken - long.time[-1]) * 1e3:.1f} ms"
     yield "demo", command("demo", "--report", inputs.folder / "demo.html", repeats=1)
 
 
@@ -186,7 +210,7 @@ def measured(inputs: Inputs, mast: Path) -> Rows:
     on_mast = [mast, "--machine=mast"]
     yield (
         "MAST: replay --speed max",
-        command("replay", *on_mast, "--model=mast-perceptron", "--speed=max"),
+        command("replay", *on_mast, "--model=mast-perceptron", "--speed=max", repeats=1),
     )
     yield (
         "MAST: study leave-one-out",
@@ -207,18 +231,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mast", type=Path, default=Path(os.devnull), help="the measured shots")
     parser.add_argument("--only", nargs="+", choices=[part.__name__ for part in parts])
-    arguments, rows = parser.parse_args(), []
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         inputs = Inputs(Path(folder))
-        Engine.load("sim", "collisionality").compile()  # Warms the cache.
+        command("evaluate", inputs.small, *PAPERS, repeats=1)  # These two fill the kernels' cache.
+        Engine.load("sim", "collisionality").compile()
         for part in parts:
             if arguments.only and part.__name__ not in arguments.only:
                 continue
-            if part is not measured:
-                rows += part(inputs)
-            elif arguments.mast.is_file():
-                rows += measured(inputs, arguments.mast)
-    publish("commands", [{"job": job, "result": result} for job, result in rows])
+            if part is not measured or arguments.mast.is_file():
+                rows = measured(inputs, arguments.mast) if part is measured else part(inputs)
+                publish(part.__name__, [{"job": job, "result": result} for job, result in rows])
 
 
 if __name__ == "__main__":

@@ -3,17 +3,22 @@
 import json
 import os
 import platform
+import secrets
+import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import zmq
 
 from rtpredict.api.display import table
+from rtpredict.spec.documents import save
+from rtpredict.spec.machine import load_machine
+from rtpredict.spec.model import load_model, save_model
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "build" / "bench"
@@ -60,6 +65,41 @@ def compiled(name: str, folder: Path) -> Path:
     if subprocess.run(["cc", "-O2", "-o", folder / name, source, "-lzmq"]).returncode:
         sys.exit("The benchmark needs a C compiler and libzmq's headers (libzmq3-dev).")
     return folder / name
+
+
+def free_endpoints(transport: str, folder: Path, held: ExitStack | None = None) -> dict[str, str]:
+    """Three endpoints on this host. Their ports stay taken until `held` is closed."""
+    name = secrets.token_hex(4)
+    at = {role: f"ipc://{folder}/{name}-{role}" for role in ("frames", "alarms", "monitor")}
+    kind = socket.SOCK_DGRAM if transport == "udp" else socket.SOCK_STREAM
+    with ExitStack() as briefly:
+        for role in () if transport == "ipc" else ("frames", "alarms"):
+            taken = (held or briefly).enter_context(socket.socket(type=kind))
+            taken.bind(("127.0.0.1", 0))
+            at[role] = f"{transport}://127.0.0.1:{taken.getsockname()[1]}"
+    return at
+
+
+def link_flags(at: dict[str, str]) -> list[str]:
+    flags = [f"--{role}={endpoint}" for role, endpoint in at.items()]
+    return [*flags, SIGNALS_FLAG] if at["frames"].startswith("udp:") else flags
+
+
+def papers_at(period: float, folder: Path) -> list[str]:
+    """As PAPERS, at another period, for timing only: the perceptron keeps its weights."""
+    model, paths = (
+        load_model("sim-perceptron"),
+        (folder / "sim.toml", folder / "sim-perceptron.toml"),
+    )
+    if conditions := model.conditions:
+        signals = {
+            name: fitted.model_copy(update={"interval": period})
+            for name, fitted in conditions.signals.items()
+        }
+        conditions = conditions.model_copy(update={"period": period, "signals": signals})
+    save(load_machine("sim").model_copy(update={"period": period}), paths[0])
+    save_model(model.model_copy(update={"conditions": conditions}), paths[1])
+    return [f"--machine={paths[0]}", "--model=collisionality", f"--model={paths[1]}"]
 
 
 def hardware() -> str:

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 from collections.abc import Callable
@@ -12,11 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.common import PAPERS, RESULTS, RTPREDICT, SIGNALS_FLAG, compiled
+from bench.common import PAPERS, RESULTS, RTPREDICT, compiled, free_endpoints, link_flags
 from rtpredict.service.udp.compiled import WARMUP_INTERVAL as UDP_WARMUP
 from rtpredict.service.zmq.waiting import WARMUP_INTERVAL as ZMQ_WARMUP
-from rtpredict.spec.documents import save
-from rtpredict.spec.model import load_model
+from rtpredict.spec.model import load_model, save_model
 from rtpredict.spec.model.perceptron import Layer
 from rtpredict.wire.zmq.keys import make_key_pair
 
@@ -79,48 +77,35 @@ def _wide_model(hidden: int, folder: Path) -> tuple[int, Path]:
         for inputs, width in sizes
     ]
     path = folder / f"wide-{hidden}.toml"
-    save(model.model_copy(update={"layers": layers}), path)
+    save_model(model.model_copy(update={"layers": layers}), path)
     return sum((inputs + 1) * width for inputs, width in sizes), path
 
 
 class Cases:
-    def __init__(self, folder: Path, held: ExitStack) -> None:
+    def __init__(self, folder: Path, held: ExitStack, models: list[str] = PAPERS) -> None:
         self.found: list[Case] = []
+        self._models = models
         self._folder, self._held, self._echo = folder, held, compiled("echo", folder)
-
-    def _endpoints(self, transport: str) -> dict[str, str]:
-        at = {
-            role: f"ipc://{self._folder}/{len(self.found)}{role}" for role in ("frames", "alarms")
-        }
-        if transport != "ipc":
-            kind = socket.SOCK_DGRAM if transport == "udp" else socket.SOCK_STREAM
-            for role in at:  # Each port is held until all are chosen, so that none is chosen twice.
-                taken = self._held.enter_context(socket.socket(type=kind))
-                taken.bind(("127.0.0.1", 0))
-                at[role] = f"{transport}://127.0.0.1:{taken.getsockname()[1]}"
-        return at | {"monitor": f"ipc://{self._folder}/{len(self.found)}monitor"}
 
     def ours(
         self, transport, condition="", *flags, peer=OURS, program=RTPREDICT, share=SIDE, **more
     ) -> Case:
-        at = self._endpoints(transport)
-        flags = [
-            *flags,
-            *(f"--{k}={v}" for k, v in at.items()),
-            *[SIGNALS_FLAG] * (transport == "udp"),
-        ]
-        command = [*program, "serve", *PAPERS, *flags]
+        at = free_endpoints(transport, self._folder, self._held)
+        command = [*program, "serve", *self._models, *flags, *link_flags(at)]
         self.found.append(Case(transport, condition, peer, command, at, share, **more))
         return self.found[-1]
 
     def echo(self, transport, condition, peer, *key, share=SIDE, **more) -> None:
-        at, (way, warm) = self._endpoints(transport), ECHOES[peer]
+        at, (way, warm) = free_endpoints(transport, self._folder, self._held), ECHOES[peer]
         interval = round((UDP_WARMUP if transport == "udp" else ZMQ_WARMUP) * 1e9) * warm
         command = [self._echo, way, at["frames"], at["alarms"], interval, *key]
         self.found.append(Case(transport, condition, peer, command, at, share, **more))
 
     def plain_python(self, transport, peer) -> None:
-        at, way = self._endpoints(transport), "warm" if peer == PYTHON_WARM else "block"
+        at, way = (
+            free_endpoints(transport, self._folder, self._held),
+            "warm" if peer == PYTHON_WARM else "block",
+        )
         command = [sys.executable, "-m", "bench.plain_python", way, at["frames"], at["alarms"]]
         self.found.append(Case(transport, "", peer, command, at, SIDE))
 
