@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.common import PAPERS, RESULTS, RTPREDICT, compiled, free_endpoints, link_flags
+from bench.models import forest
 from rtpredict.service.udp.compiled import WARMUP_INTERVAL as UDP_WARMUP
 from rtpredict.service.zmq.waiting import WARMUP_INTERVAL as ZMQ_WARMUP
 from rtpredict.spec.model import load_model, save_model
@@ -31,6 +32,7 @@ ECHOES = {
 }
 MADE_TO_BLOCK = "rtpredict, made to block"
 PYTHON_WARM, PYTHON_BLOCKING = "plain Python, spinning, warm", "plain Python, blocking"
+FOREST = "a forest of 100 trees too"
 
 # The share of the rounds that a row takes part in.
 HEADLINE, PEER, SIDE = 1.0, 0.4, 0.2
@@ -160,6 +162,9 @@ class Cases:
     def large_models(self) -> None:
         weights, path = _wide_model(218, self._folder)
         self.ours("ipc", f"{weights} more weights", f"--advise={path}")
+        trees = f"--advise={forest(self._folder)}"
+        self.ours("ipc", FOREST, trees, share=PEER)
+        self.ours("udp", FOREST, trees, share=PEER)
 
 
 def _reload(service: subprocess.Popen) -> None:

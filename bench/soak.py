@@ -129,6 +129,9 @@ class Soak:
         self.wait_until_joined()
 
     def restart_service(self) -> None:
+        # A heartbeat tells the receiver that the shot has ended. Without it, the receiver would
+        # rightly keep that shot's alarm for the first two frames of the next.
+        assert self.receiver.receive(TIMEOUT)["heartbeat"]
         self.service.kill()
         self.service.wait()
         while self.publisher.subscribed:

@@ -5,8 +5,10 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 
 RTPREDICT = [sys.executable, "-m", "rtpredict"]
@@ -135,3 +137,25 @@ def udp_flags(at, signals=tuple(QUIET)):
 def host_and_port(endpoint):
     host, _, port = endpoint.removeprefix("udp://").rpartition(":")
     return host.strip("[]"), int(port)
+
+
+@contextmanager
+def streaming(publisher, receiver=None, shot=1, armed=False):
+    """A control system that sends frames, and perhaps a receiver that reads, in the background."""
+    stop = threading.Event()
+
+    def stream():
+        for seq in count():
+            publisher.send(frame(seq, steady(seq), shot=shot, armed=armed, test=True))
+            while receiver and receiver.receive(0):
+                pass
+            if stop.wait(0.01):
+                return
+
+    thread = threading.Thread(target=stream)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

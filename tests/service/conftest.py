@@ -1,13 +1,10 @@
-import threading
-from contextlib import contextmanager
 from functools import partial
-from itertools import count
 from typing import NamedTuple
 
 import pytest
 
 from rtpredict.wire import FramePublisher, MonitorReceiver, VerdictReceiver
-from tests.support import Process, frame, next_verdict, serve, steady
+from tests.support import Process, next_verdict, serve
 
 
 class Rig(NamedTuple):
@@ -54,30 +51,3 @@ def start(runtime, stack):
 @pytest.fixture
 def rig(start):
     return start()
-
-
-@contextmanager
-def _streaming(publisher, receiver=None, shot=1):
-    stop = threading.Event()
-
-    def stream():
-        for seq in count():
-            publisher.send(frame(seq, steady(seq), shot=shot, armed=False, test=True))
-            while receiver and receiver.receive(0):
-                pass
-            if stop.wait(0.01):
-                return
-
-    thread = threading.Thread(target=stream)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
-
-
-@pytest.fixture
-def streaming():
-    """A control system that sends unarmed frames before a shot, and a receiver that reads."""
-    return _streaming

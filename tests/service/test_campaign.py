@@ -17,6 +17,7 @@ from tests.support import (
     free_udp_endpoints,
     next_verdict,
     serve,
+    streaming,
     wait_until,
 )
 
@@ -139,7 +140,7 @@ def test_a_shadow_service_is_never_ready_or_ok_and_says_why(start):
     assert verdict["detectors"]["collisionality"]["score"] == pytest.approx(0.2319, abs=5e-5)
 
 
-def test_check_names_each_thing_that_is_wrong(start, streaming):
+def test_check_names_each_thing_that_is_wrong(start):
     def outcome(setup_id=None):
         try:
             return check(load_settings(), setup_id)
