@@ -47,7 +47,7 @@ class Gateway:
     def _silence(self) -> str | None:
         if monotonic() - self._heard_at < STALE_AFTER:
             return None
-        if monotonic() - self._taken_at < STALE_AFTER:
+        if monotonic() - self._taken_at < STALE_AFTER / 2:  # Messages come, but they may be old.
             return "the gateway is behind the service"
         return self._receiver.refusal or "no word from the service"
 
@@ -91,6 +91,8 @@ def serve(settings: Settings, prefix: str, hosts: Sequence[str], models: Sequenc
     """Run until SIGTERM or SIGINT."""
     variables = Variables(prefix, models)
     os.environ.update(network.environment(hosts))
+    # Where it may, EPICS would lock its memory and take real-time priorities above the service's.
+    os.environ["EPICS_ALLOW_POSIX_THREAD_PRIORITY_SCHEDULING"] = "NO"
     stop: list[int] = []
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda received, _: stop.append(received))

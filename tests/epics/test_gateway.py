@@ -1,11 +1,14 @@
 """A real service, the gateway, and a site's client libraries, all on loopback."""
 
 import itertools
+import os
+import re
 import signal
 import socket
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -92,6 +95,7 @@ def test_a_day_of_operation_as_both_protocols_show_it(site, runtime, stack):
         killed_at = time.monotonic()
         assert client.sees("STATE", "silent", INVALID) - killed_at < 1
     client.sees("ALARM", "yes", INVALID)
+    client.sees("REASON", "no word from the service", INVALID)
     for name, protocol in itertools.product(set(NAMES) - {"HEARTBEAT"}, PROTOCOLS):
         wait_until(lambda: client.updates(protocol, name)[-1].severity == INVALID, name, 5)  # noqa: B023
 
@@ -133,6 +137,13 @@ def test_no_client_can_write_any_field(site):
         assert "not permitted" in by_pva
     assert {each.value for each in client.updates("ca", "ALARM")} == {"no"}
     wait_until(lambda: len(client.updates("pva", "HEARTBEAT")) > 1, "the gateway's heartbeat")
+
+
+def test_it_takes_no_real_time_priority_and_locks_no_memory_even_as_root(site):
+    process = Path("/proc", str(site[0].popen.pid))
+    policies = {os.sched_getscheduler(int(thread.name)) for thread in (process / "task").iterdir()}
+    assert not policies & {os.SCHED_FIFO, os.SCHED_RR}
+    assert re.search(r"VmLck:\s+0 kB", (process / "status").read_text())
 
 
 def test_systemd_hears_that_it_is_ready_and_alive(runtime):
