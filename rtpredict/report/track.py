@@ -17,6 +17,7 @@ from rtpredict.spec.shot import Trace
 FEATURES = ("ip", "nu_star", "beta_edge")
 FULL_ROWS = 500  # Thinning keeps this many of the newest rows, and of those up to the alarm.
 START_UP_FRAMES = 20  # A shot that is armed from its first frame waits for its first samples.
+BAD_INPUT = "the signals are good, but a trend or a feature of them is missing or implausible"
 
 Track = pl.DataFrame
 
@@ -76,7 +77,8 @@ def _causes(trace: Trace, outline: Outline) -> dict[str, pl.Series]:
             for name, status in zip(trace.statuses, statuses, strict=True)
             if status != GOOD and suspects([name], outline)
         }
-        return ", ".join(faults.values()) or REASONS[code], suspects(faults, outline)
+        otherwise = BAD_INPUT if code == BLIND else REASONS[code]
+        return ", ".join(faults.values()) or otherwise, suspects(faults, outline)
 
     codes = np.column_stack([trace.reason, *trace.statuses.values()])
     changes = np.append(True, (codes[1:] != codes[:-1]).any(axis=1))
