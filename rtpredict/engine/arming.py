@@ -13,6 +13,7 @@ from rtpredict.spec.messages import UNSAID
 CURRENT, WINDOW, REFERENCE, ENERGY = range(len(ARMING_METHODS))
 
 LEVEL_CHANGE = 1.01  # A current that has not changed by this factor for a while has levelled off.
+REFERENCE_CHANGE = 1.0001  # The same for a programmed current, which has no noise.
 GLITCH_PERIODS = 10  # A current that is back within this many has only had a glitch.
 LOW_TIME = 0.5  # s for which a current may be too low to arm, while other signals show a plasma.
 
@@ -62,8 +63,9 @@ def _by_current(settings: Record, memory: Record, held: Record, sample: float, t
         memory.level_current, memory.level_since = 0.0, time
     enough = not low and current >= settings.min_current
     # A measured current that sags does not disarm, because that is how many disruptions begin.
-    falls = settings.arming == REFERENCE and LEVEL_CHANGE * current < memory.level_current
-    if falls or current > LEVEL_CHANGE * memory.level_current:
+    change = REFERENCE_CHANGE if settings.arming == REFERENCE else LEVEL_CHANGE
+    falls = settings.arming == REFERENCE and change * current < memory.level_current
+    if falls or current > change * memory.level_current:
         memory.level_current, memory.level_since = current, time
     if falls or memory.low_samples >= 2:
         return 0

@@ -8,7 +8,7 @@ from rtpredict.spec.messages import BEHIND, NO_REASON, WRONG_RATE
 
 # The mean step, in periods, forgets a quarter of itself at each frame. A step counts as at most
 # `LONGEST`, so one gap of any length is tolerated, and two in a row are not.
-FASTEST, SLOWEST, LONGEST = 0.7, 1.4, 2.5
+FASTEST, SLOWEST, LONGEST = 0.7, 1.4, 2.2
 FORGETTING = 0.25
 
 MAX_DELAY = 0.1  # s behind the clock.

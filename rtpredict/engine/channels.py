@@ -21,11 +21,12 @@ def median(first: float, second: float, third: float) -> float:
 
 @kernel
 def forget(channel: Record, held: Record, period: float) -> None:
-    held.sent = held.outside = held.changing = held.sign_is_settled = False
+    held.sent = held.outside = held.changing = held.sign_is_settled = held.is_plain = False
     held.count = held.opposite = held.tiny = held.smooth = 0
     held.sign = 1.0
     held.rejected = held.time = held.step = held.unclipped = held.level = nan
     held.sent_time = held.plasma_time = held.changed_time = held.peak = -inf
+    held.older_change_step = 0.0
     held.change_step, held.interval = inf, max(channel.interval, period)
     held.rhythm = channel.interval - period / 2
 
@@ -33,27 +34,30 @@ def forget(channel: Record, held: Record, period: float) -> None:
 @kernel
 def expire(channel: Record, held: Record, time: float) -> None:
     if time - held.time > channel.max_age:
-        held.count = 0
+        held.count, held.is_plain = 0, False
 
 
 @kernel
 def learn_rate(channel: Record, held: Record, sample: float, time: float, period: float) -> bool:
     """Learn from a new sample how often the signal is measured. Returns True if it has changed.
 
-    The shorter of the last two steps counts, so that one gap teaches nothing.
+    The shortest of the last few steps counts, so that a gap teaches nothing.
     """
-    changed = sample != held.unclipped
-    if changed and held.unclipped == held.unclipped:
-        step = time - held.changed_time
+    before, step = held.unclipped, time - held.changed_time
+    held.unclipped, held.peak = sample, max(held.peak, channel.danger * sample)
+    if sample != before and max(step, held.change_step) < 1.5 * period and held.changing:
+        held.changed_time = time  # It still changes in every frame, which is nothing new.
+        return True
+    if sample != before and before == before:
         regular = max(step, held.change_step) <= channel.max_age
-        seen = min(step, held.change_step) if regular else 0.0
+        seen = min(step, held.change_step, held.older_change_step) if regular else 0.0
         held.changing |= regular
         held.rhythm = max(channel.interval, seen) - period / 2
+        held.older_change_step = held.change_step if regular else 0.0
         held.changed_time, held.change_step = time, step
-    held.unclipped, held.peak = sample, max(held.peak, channel.danger * sample)
     seen = min(time - held.time, held.step) if held.count >= 2 else 0.0
     held.interval = max(seen, held.rhythm + period / 2, period)
-    return bool(changed)
+    return bool(sample != before)
 
 
 @kernel
@@ -61,7 +65,8 @@ def hold(channel: Record, held: Record, sample: float, time: float) -> float:
     """Take this frame's sample, or NaN for none. Returns the value to use, or NaN if missing."""
     held.fresh = sample == sample
     if held.fresh:
-        sample = min(max(sample, channel.low), channel.high)
+        if held.outside:
+            sample = min(max(sample, channel.low), channel.high)
         held.count += 1
         held.confirmed = median(held.older, held.newest, sample)
         held.older, held.newest = held.newest, sample

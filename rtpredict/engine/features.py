@@ -1,9 +1,7 @@
 """The formulas of `physics.formulas`, as one kernel that computes any of them."""
 
 from rtpredict.engine.jit import generated, kernel
-from rtpredict.physics.formulas import FEATURES, coulomb_logarithm
-
-kernel(coulomb_logarithm)
+from rtpredict.physics.formulas import FEATURES
 
 FORMULAS = list(FEATURES)  # A feature's record holds an index into this.
 

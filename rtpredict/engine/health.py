@@ -23,18 +23,19 @@ def _is_frozen(channel: Record, held: Record) -> bool:
 
 @kernel
 def status(channel: Record, held: Record, time: float, period: float) -> int:
+    if held.count >= MIN_SAMPLES:
+        if not held.fresh and time - held.time > LATE_INTERVALS * held.interval + period / 2:
+            return STALE if isnan(held.rejected) else IMPLAUSIBLE
+        if held.outside:
+            return IMPLAUSIBLE
+        return FROZEN if _is_frozen(channel, held) else GOOD
     if not held.sent:
         return ABSENT if isnan(channel.constant) else GOOD
-    if held.count < MIN_SAMPLES and held.sent_time == time and _is_frozen(channel, held):
+    if held.sent_time == time and _is_frozen(channel, held):
         return FROZEN
-    late = time - held.time > LATE_INTERVALS * held.interval + 0.5 * period
-    if held.count == 0 or (late and held.count >= MIN_SAMPLES):
-        return STALE if isnan(held.rejected) else IMPLAUSIBLE
-    if held.count < MIN_SAMPLES:
+    if held.count:
         return STARTING
-    if held.outside:
-        return IMPLAUSIBLE
-    return FROZEN if _is_frozen(channel, held) else GOOD
+    return STALE if isnan(held.rejected) else IMPLAUSIBLE
 
 
 @kernel
@@ -78,7 +79,9 @@ def plasma_votes(program: Program, state: State, time: float) -> tuple[int, int]
     for index in range(program.settings[0].signal_channels):
         channel, held = program.channels[index], state.channels[index]
         if channel.first and channel.needs_plasma and held.sent:
-            shows = time - held.plasma_time <= (LATE_INTERVALS + 0.5) * held.interval
+            shows = (
+                time - max(held.plasma_time, held.time) <= (LATE_INTERVALS + 0.5) * held.interval
+            )
             seen, unseen = seen + shows, unseen + (not shows)
     return seen, unseen
 
@@ -89,6 +92,6 @@ def not_arriving(program: Program, state: State, time: float) -> int:
     users = 0
     for index in range(program.settings[0].signal_channels):
         channel, held = program.channels[index], state.channels[index]
-        if held.status != GOOD and time - held.sent_time > channel.max_age:
+        if held.status != GOOD and time - max(held.sent_time, held.time) > channel.max_age:
             users |= channel.users
     return users

@@ -4,10 +4,14 @@ import hashlib
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from numpy.typing import NDArray
+
 Function = TypeVar("Function", bound=Callable[..., Any])
+Array = TypeVar("Array", bound=NDArray[Any])
 
 # Without Numba's run time, a kernel that allocates does not compile. Without fastmath, NaN checks
 # stay, and sums keep their order, so a score is the same live and offline.
@@ -28,9 +32,31 @@ def register_kernels() -> None:
     from numba.extending import register_jitable
 
     with _compiling:
+        _register_span()
         while _unregistered:
             function, inlined = _unregistered.pop()
             register_jitable(forceinline=inlined, **OPTIONS)(function)
+
+
+def span(array: Array, first: int, end: int) -> Array:
+    """`array[first:end]`, for bounds that are known to be inside it. Compiled, it checks none."""
+    return cast(Array, array[first:end])
+
+
+@cache
+def _register_span() -> None:
+    from numba import types
+    from numba.extending import lower_builtin, type_callable
+
+    def view(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        first, end = (builder.zext(bound, array.nitems.type) for bound in arguments[1:])
+        array.data, array.nitems = builder.gep(array.data, [first]), builder.sub(end, first)
+        array.shape = builder.insert_value(array.shape, array.nitems, 0)
+        return array._getvalue()
+
+    type_callable(span)(lambda _: lambda array, first, end: array)
+    lower_builtin(span, types.Array, types.uint32, types.uint32)(view)
 
 
 def generated(name: str, lines: list[str], scope: dict[str, Any]) -> Callable[..., Any]:

@@ -64,9 +64,9 @@ def _compiled(digest: str = SOURCE_DIGEST) -> Callable[..., Any]:
             for signal in range(len(columns.samples)):
                 columns.statuses[index, signal] = verdict.signal_status[signal]
             for detector in range(len(program.detectors)):
-                results = columns.results[:, detector, index]
-                results[_SCORE] = verdict.score[detector]
-                results[_TIME_TO_DISRUPTION] = verdict.time_to_disruption[detector]
+                remaining = verdict.time_to_disruption[detector]
+                columns.results[_SCORE, detector, index] = verdict.score[detector]
+                columns.results[_TIME_TO_DISRUPTION, detector, index] = remaining
             if len(columns.values):
                 for slot, value in enumerate(state.values):
                     columns.values[index, slot] = value

@@ -57,36 +57,46 @@ def _note_plasma(held: Record, sample: float, before: float, time: float) -> Non
 
 
 @kernel
+def _is_right(channel: Record, held: Record, sample: float, time: float, armed: bool) -> bool:
+    """False if the sample is known to be wrong."""
+    if channel.low <= sample <= channel.high:
+        held.plasma_time = time
+    else:
+        _note_plasma(held, sample, held.rejected, time)
+    if armed and 0 < sample < channel.slip * held.level:
+        return False
+    usual = channel.usual_low <= sample <= channel.usual_high
+    return usual or _runs_off_its_range(channel, held, sample)
+
+
+@kernel
 def checked(channel: Record, held: Record, number: float, time: float, armed: bool) -> float:
     """The new sample, or NaN if the number is none, is wrong, or only repeats the last sample."""
-    if not isfinite(number):
-        return nan
-    before = held.rejected
-    held.sent, held.sent_time, held.rejected = True, time, number
-    if number <= 0 and (number in FILLS or (number == 0 and channel.never_zero and held.changing)):
-        return nan
     sample = abs(number) if channel.signless else number
-    if channel.shot_sign:
-        sample = _with_shot_sign(channel, held, number, armed)
     usual = channel.usual_low <= sample <= channel.usual_high
-    if usual or channel.low <= sample <= channel.high:
-        held.plasma_time = time
-    elif is_fill(number):
-        return nan
-    else:
-        _note_plasma(held, sample, before, time)
-    if sample < channel.slip * held.level and armed and sample > 0:
-        return nan
-    if not usual and not _runs_off_its_range(channel, held, sample):
-        return nan
-    held.rejected, age = nan, time - held.time
-    if sample == held.unclipped and held.count and age < held.rhythm:
-        return nan
-    if channel.dips and held.count >= MIN_SAMPLES and sample < DIP * held.confirmed:
-        may_wait = min((LATE_INTERVALS + 0.5) * held.interval, channel.max_age - held.interval)
-        if age <= may_wait:
+    # Nearly every number passes this first test, and needs none of those within.
+    if not (usual and number > 0 and sample > DIP * held.confirmed and held.is_plain):
+        if not isfinite(number):
             return nan
-    if channel.least_size > 0:
+        held.sent, held.sent_time = True, time
+        filled = is_fill(number) or (number == 0 and channel.never_zero and held.changing)
+        if channel.shot_sign and not filled:
+            sample = _with_shot_sign(channel, held, number, armed)
+        if filled or not _is_right(channel, held, sample, time, armed):
+            held.rejected, held.is_plain = number, False
+            return nan
+        held.rejected = nan
+        falls = sample < DIP * min(held.confirmed, held.newest)
+        if channel.dips and held.count >= MIN_SAMPLES and falls:
+            may_wait = min((LATE_INTERVALS + 0.5) * held.interval, channel.max_age - held.interval)
+            if time - held.time <= may_wait:
+                return nan
         held.tiny = held.tiny + 1 if 0 < abs(sample) < channel.least_size else 0
-    held.outside = not usual or held.tiny > MIN_SAMPLES
+        usual = channel.usual_low <= sample <= channel.usual_high
+        held.outside = not usual or held.tiny > MIN_SAMPLES
+        settled = not channel.shot_sign or (held.sign_is_settled and held.sign > 0)
+        held.is_plain = usual and settled and not held.tiny and held.count >= MIN_SAMPLES
+    if sample == held.unclipped and held.count and time - held.time < held.rhythm:
+        held.sent_time = time
+        return nan
     return sample

@@ -35,7 +35,7 @@ def _take_signals(program: Program, state: State, time: float, armed: bool) -> N
         if status != GOOD:
             doubted |= channel.users
             if status == FROZEN and health.is_dead(channel, held):
-                state.values[channel.slot], held.count = nan, 0
+                state.values[channel.slot], held.count, held.is_plain = nan, 0, False
         if status != GOOD or channel.first:
             verdict.signal_status[channel.source] = status
     state.health[0].doubted = doubted

@@ -90,11 +90,8 @@ def _may_fail_to_arm(program: Program, state: State, reason: int, no_plasma: boo
         return False
     if reason in (messages.TWO_SOURCES, messages.WRONG_RATE, messages.BEHIND):
         return True
-    ip = state.channels[program.settings[0].current_channel]
-    lost = ip.status != messages.GOOD and arming.had_current(program, state)
-    return bool(
-        lost and state.health[0].doubted & FOR_ARMING and arming.is_deciding(program, state)
-    )
+    lost = state.health[0].doubted & FOR_ARMING != 0 and arming.had_current(program, state)
+    return lost and arming.is_deciding(program, state)
 
 
 @kernel

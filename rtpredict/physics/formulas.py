@@ -98,14 +98,17 @@ def q_cyl(bt: float, a_minor: float, ip: float, r_major: float, shaping: float) 
     return 2 * pi / MU_0 * bt * a_minor**2 / (ip * r_major) * shaping / 2
 
 
-def coulomb_logarithm(density: float, temperature: float) -> float:
-    return 24.0 - log(sqrt(density / 1e6) / temperature)
+@feature
+def ln_lambda(n_edge: float, t_edge: float) -> float:
+    """The Coulomb logarithm at the edge."""
+    return 24.0 - log(sqrt(n_edge / 1e6) / t_edge)
 
 
 @feature
-def nu_star(n_edge: float, t_edge: float, q_cyl: float, r_major: float, a_minor: float) -> float:
+def nu_star(
+    n_edge: float, t_edge: float, ln_lambda: float, q_cyl: float, r_major: float, a_minor: float
+) -> float:
     """Edge collisionality. Maris, equation 2."""
-    ln_lambda = coulomb_logarithm(n_edge, t_edge)
     aspect_ratio = r_major / a_minor
     # Two of the four powers of e turn the temperature from eV into joules.
     rate = ELEMENTARY_CHARGE**2 / (2 * pi * EPSILON_0**2) * ln_lambda * n_edge / t_edge**2

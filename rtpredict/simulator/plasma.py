@@ -19,10 +19,8 @@ RESISTIVITY = 6e-8  # Ω m at 1 keV: Spitzer's, with an effective charge near 2.
 
 # The engine's formulas take numbers. These copies of them take arrays.
 _ON_ARRAYS = vars(formulas) | {"log": np.log, "sqrt": np.sqrt, "max": np.maximum}
-_ON_ARRAYS |= {
-    name: FunctionType(formula.__code__, _ON_ARRAYS)
-    for name, formula in vars(formulas).items()
-    if isinstance(formula, FunctionType)
+_FORMULAS = {
+    name: FunctionType(feature.formula.__code__, _ON_ARRAYS) for name, feature in FEATURES.items()
 }
 
 
@@ -30,7 +28,7 @@ class Plasma(dict[str, Value]):
     """True signals by name. Any feature of the engine is worked out when it is asked for."""
 
     def __missing__(self, name: str) -> Value:
-        self[name] = _ON_ARRAYS[name](*(self[part] for part in FEATURES[name].arguments))
+        self[name] = _FORMULAS[name](*(self[part] for part in FEATURES[name].arguments))
         return self[name]
 
 

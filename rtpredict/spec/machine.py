@@ -34,7 +34,7 @@ class Arming(Spec):
 
     method: Literal["current", "window", "reference", "energy"] = "current"
     min_current: Positive = 5e4  # A
-    level_time: Annotated[Positive, Field(le=5)] = 0.05  # s without a change of 1% in the current
+    level_time: Annotated[Positive, Field(le=5)] = 0.05  # s for which the current must be level
     start: Number | None = None  # s, of the window.
     end: Number | None = None
     min_energy: Positive | None = None  # J

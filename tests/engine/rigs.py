@@ -1,5 +1,7 @@
 """Small set-ups, and ways to run them."""
 
+import random
+
 import numpy as np
 
 from rtpredict.engine import Engine
@@ -8,7 +10,7 @@ from rtpredict.spec.model import Boundary, Perceptron, load_model
 from rtpredict.spec.quantities import WINDSOR_INPUTS
 from rtpredict.spec.setup import Setup, place
 from rtpredict.spec.shot import Shot
-from tests.support import frame
+from tests.support import QUIET, frame
 
 ORIGIN = {"source": "Made up for a test.", "simulated": False}
 RANGES = dict(
@@ -76,3 +78,24 @@ def shot(period=0.01, **signals):
     )
     length = len(next(iter(columns.values())))
     return Shot(1, np.arange(length) * period, np.ones(length, np.int8), columns)
+
+
+def noisy(count, plasma=QUIET, seed=0):
+    """That plasma for `count` frames, with each signal changing a little in each, as measured."""
+    noise = random.Random(seed)
+    return [
+        {name: x and x * noise.uniform(0.998, 1.002) for name, x in plasma.items()}
+        for _ in range(count)
+    ]
+
+
+def changed(signals, since, **values):
+    """With these signals set from the frame `since` on. A function is given the sound value."""
+    return signals[:since] + [
+        each | {name: x(each[name]) if callable(x) else x for name, x in values.items()}
+        for each in signals[since:]
+    ]
+
+
+def collisionality(**options):
+    return engine(limit=load_model("collisionality"), **options)

@@ -22,13 +22,6 @@ CHANGED = {
     "A copy of the last frame is ignored": {"last-twice": [13, 14]},
     "Old frames never clear the latch": {"old-frames-again": range(14, 22)},
     "One frame of another shot does not clear the latch": {"stray-after-collapse": range(15, 19)},
-    "A fall of p_input to under half, here at the end of the ramp-down, waits for three samples": {
-        "simulated-1": [217, 218, 219],
-        "simulated-2": [227, 228, 229],
-        "simulated-5": [244],
-        "simulated-6": [229, 230],
-        "simulated-7": [216, 217],
-    },
     "After the quench, t_edge runs off its range and still counts": {
         "simulated-3": [184, 185],
         "simulated-4": [164],

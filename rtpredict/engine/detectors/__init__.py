@@ -10,7 +10,7 @@ from importlib import import_module
 from math import isfinite, nan
 
 from rtpredict.engine.detectors.graph import OPERATORS
-from rtpredict.engine.jit import generated, kernel
+from rtpredict.engine.jit import generated, kernel, span
 from rtpredict.engine.program import Program
 from rtpredict.engine.records import Record
 from rtpredict.engine.state import State
@@ -42,13 +42,13 @@ def evaluate(program: Program, state: State, detector: Record, result: Record, t
     if not complete:
         result.evaluations = 0
         return
-    for step in program.operators[detector.first_operator : detector.end_operator]:
+    for step in span(program.operators, detector.first_operator, detector.end_operator):
         _apply(
             step.code,
-            activations[step.first_input : step.end_input],
-            activations[step.first_output : step.end_output],
-            program.weights[step.first_weight : step.end_weight],
-            program.integers[step.first_integer : step.end_integer],
+            span(activations, step.first_input, step.end_input),
+            span(activations, step.first_output, step.end_output),
+            span(program.weights, step.first_weight, step.end_weight),
+            span(program.integers, step.first_integer, step.end_integer),
             result,
         )
     result.evaluations += 1

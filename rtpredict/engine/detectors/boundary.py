@@ -1,11 +1,11 @@
 """A quantity over a limit that is a power law."""
 
-from math import exp, inf, log, log1p, log2, nan
+from math import exp, inf, log, log2, nan
 
 from rtpredict.engine.detectors.graph import MAX_EXPONENT, Arrays, Graph, operator
 from rtpredict.engine.program import Integers
 from rtpredict.engine.records import Record
-from rtpredict.physics.formulas import FEATURES, coulomb_logarithm
+from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.model import Boundary
 from rtpredict.spec.setup import Detector
 from rtpredict.spec.shot import Floats
@@ -31,18 +31,18 @@ def power_law(inputs: Floats, terms: Floats, weights: Floats, _: Integers, resul
 
 @operator
 def density_limit(inputs: Floats, _: Floats, weights: Floats, __: Integers, result: Record) -> None:
-    """The inputs begin with the density and the temperature, and end with the score's logarithm.
+    """The inputs begin with the density and `ln_lambda`, and end with the score's logarithm.
 
     The weights are the powers with which the score grows with the density, and with the Coulomb
-    logarithm. That logarithm is nearly constant, so one step of Newton's method is enough.
+    logarithm. That logarithm is nearly constant, so the equation is taken as a series in its
+    change. The error is under 0.01% for scores from 0.01 to 100.
     """
     power, coulomb_power, log_score = weights[0], weights[1], inputs[len(inputs) - 1]
-    change = -log_score / power  # In the logarithm of the density.
-    if coulomb_power != 0:
-        slope = -0.5 / coulomb_logarithm(inputs[0], inputs[1])
-        change = -log_score / (power + coulomb_power * slope)
-        excess = log_score + power * change + coulomb_power * log1p(slope * change)
-        change -= excess / (power + coulomb_power * slope / (1 + slope * change))
+    slope = -0.5 / inputs[1] if coulomb_power else 0.0
+    inverse = 1 / (power + coulomb_power * slope)
+    change = -log_score * inverse  # In the logarithm of the density.
+    share = slope * change
+    change += coulomb_power * inverse * share**2 * (0.5 - share / 3 + share**2 / 4)
     if power > 0 and abs(change) < MAX_EXPONENT / 2:
         result.density_limit = inputs[0] * exp(change)
 
@@ -63,10 +63,14 @@ def _exponents(detector: Detector) -> dict[str, float]:
     return {model.quantity: 1.0} | {name: -power for name, power in model.exponents.items()}
 
 
+def _coulomb_power(detector: Detector) -> float:
+    exponents = _exponents(detector) if detector.model.density == "n_edge" else {}
+    return exponents.get("nu_star", 0.0) + exponents.get("ln_lambda", 0.0)
+
+
 def further_inputs(detector: Detector) -> list[str]:
     density = detector.model.density
-    temperature = ["t_edge"] if "nu_star" in _exponents(detector) else []
-    return [density, *temperature] if density else []
+    return [density, *["ln_lambda"] * bool(_coulomb_power(detector))] if density else []
 
 
 def build(graph: Graph, detector: Detector) -> None:
@@ -76,9 +80,8 @@ def build(graph: Graph, detector: Detector) -> None:
     terms = graph.add(power_law, graph.inputs[: len(exponents)], len(weights), weights)
     if model.density:
         power = sum(each * _power(name, model.density) for name, each in exponents.items())
-        coulomb_power = exponents.get("nu_star", 0.0) if model.density == "n_edge" else 0.0
         inputs = range(graph.inputs.start + len(exponents), terms.stop)
-        graph.add(density_limit, inputs, 0, [power, coulomb_power])
+        graph.add(density_limit, inputs, 0, [power, _coulomb_power(detector)])
 
 
 def contributions(detector: Detector, operators: list[Arrays]) -> Floats:

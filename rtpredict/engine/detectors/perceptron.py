@@ -23,6 +23,12 @@ def scale(inputs: Floats, outputs: Floats, weights: Floats, _: Integers, __: Rec
 @operator
 def dense(inputs: Floats, outputs: Floats, weights: Floats, _: Integers, __: Record) -> None:
     """The weights are the biases, and then those from each input in turn."""
+    if len(outputs) == 1:  # The same sum, kept in a register.
+        total = weights[0]
+        for index, value in enumerate(inputs):
+            total += weights[index + 1] * value
+        outputs[0] = total
+        return
     for unit in range(len(outputs)):
         outputs[unit] = weights[unit]
     for value in inputs:  # With units innermost, the loop vectorises and no sum changes order.

@@ -1,0 +1,194 @@
+"""A signal in doubt takes away `ok`. Only one that is known to be wrong takes away the alarm."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rtpredict.spec.messages import STATUSES
+from rtpredict.spec.shot import Shot
+from tests.engine import rigs
+from tests.engine.rigs import changed, collisionality, noisy, play, states
+from tests.support import DOOMED, QUIET, frame
+
+EQUILIBRIUM = ("q95", "li", "beta_n", "a_minor", "kappa", "wmhd")
+
+
+def scores(verdicts, name):
+    return [verdict["detectors"][name]["score"] for verdict in verdicts]
+
+
+def slow(signals, names, every, repeat):
+    """Those signals measured in every so many frames, and either repeated or left out between."""
+    return [
+        each
+        | {n: signals[seq - seq % every][n] if repeat or not seq % every else None for n in names}
+        for seq, each in enumerate(signals)
+    ]
+
+
+def test_a_sound_plasma_is_ok_and_ready_from_its_third_frame():
+    verdicts = play(rigs.papers(), noisy(200))
+    assert states(verdicts) == ["invalid"] * 2 + ["ok"] * 198
+    assert [verdict["ready"] for verdict in verdicts] == [False] * 2 + [True] * 198
+    assert "starting" in verdicts[0]["reason"]
+
+
+def test_a_frozen_producer_is_invalid_once_its_signals_may_no_longer_be_held():
+    signals = noisy(20)
+    verdicts = play(rigs.papers(), signals + [signals[-1]] * 15)
+    assert states(verdicts)[20:] == ["ok"] * 6 + ["invalid"] * 9
+    assert all(name in verdicts[-1]["reason"] for name in ("ip", "t_edge", "li", "frozen"))
+
+
+@pytest.mark.parametrize("name", ["ip", "li", "n_e", "t_edge", "p_input"])
+def test_one_stuck_signal_is_named_and_the_alarm_still_comes(name):
+    rig, signals = rigs.papers(), noisy(40)
+    verdicts = play(rig, changed(signals, 20, **{name: signals[19][name]}))
+    assert verdicts[-1]["state"] == "invalid"
+    assert f": {name} (frozen" in verdicts[-1]["reason"]
+    assert rig.detail()["statuses"][name] == "frozen"
+    locked = signals[-1] | {name: signals[19][name], "locked_mode": 2.0}
+    assert states([rig.step(frame(seq, locked)) for seq in (40, 41)])[-1] == "alarm"
+
+
+def test_frames_in_which_nothing_ever_changes_are_frozen_after_half_a_second():
+    verdicts = play(rigs.papers(), [QUIET] * 60)
+    assert states(verdicts).index("invalid", 2) == 50
+    assert "no signal has changed for 0.5 s" in verdicts[-1]["reason"]
+
+
+def test_a_step_between_two_constant_plasmas_alarms_even_after_that():
+    assert play(collisionality(), [QUIET] * 80 + [DOOMED] * 20)[-1]["state"] == "alarm"
+
+
+def test_some_values_are_rightly_constant():
+    profile = rigs.machine(steady=["gas"])
+    rig = rigs.engine(profile, limit=rigs.boundary("p_nbi", 1e9, bt=1, r_major=1, gas=1))
+    signals = changed(noisy(100, QUIET | {"p_nbi": 2e6, "gas": 3}), 0, r_major=1.67)
+    assert set(states(play(rig, changed(signals, 20, p_nbi=0.0, bt=2.0, gas=3)))[2:]) == {"ok"}
+
+
+@pytest.mark.parametrize("stated", [{"ip": 0.05}, {}])
+def test_one_bad_sample_that_is_repeated_at_20_hz_is_still_one_crossing(stated):
+    rig = rigs.papers(profile=rigs.machine(sample_interval=stated))
+    signals = noisy(80)
+    signals[40]["ip"] = 1e5
+    verdicts = play(rig, slow(signals, ["ip"], 5, repeat=True))
+    assert verdicts[-1]["state"] == "ok"
+    assert [seq for seq, x in enumerate(scores(verdicts, "limit")) if x and x > 1] == [40]
+
+
+@given(st.integers(0, 10**6), st.integers(2, 10))
+def test_with_its_interval_stated_a_slow_signal_gives_the_same_verdicts_repeated_or_not(
+    seed, every
+):
+    profile = rigs.machine(sample_interval=dict.fromkeys(EQUILIBRIUM, every / 100))
+    signals = noisy(90, seed=seed)
+    for seq in range(40, 90):
+        signals[seq]["li"] *= 1 + (seq - 40) / 10
+    repeated, sparse = (
+        [(v["state"], v["detectors"]) for v in play(rigs.papers(profile=profile), each)]
+        for each in (slow(signals, EQUILIBRIUM, every, repeat) for repeat in (True, False))
+    )
+    assert repeated == sparse
+    assert (repeated[39][0], repeated[-1][0]) == ("ok", "alarm")
+
+
+@pytest.mark.parametrize("fill", [0.0, -999.0, 1e30, float(np.float32(1e30)), -9999.0])
+def test_an_equilibrium_that_is_filled_is_missing(fill):
+    verdicts = play(rigs.papers(), changed(noisy(40), 20, **dict.fromkeys(EQUILIBRIUM, fill)))
+    assert states(verdicts)[20:] == ["ok"] * 3 + ["invalid"] * 17
+    assert "(implausible" in verdicts[-1]["reason"]
+
+
+@pytest.mark.parametrize("name", ["locked_mode", "tritop"])
+@pytest.mark.parametrize("fill", [-999.0, 1e30])
+def test_a_fill_is_missing_in_a_signal_that_has_no_range(name, fill):
+    rig = rigs.engine(net=rigs.perceptron([{"weights": [[9]], "biases": [-9]}], {name: (0, 1)}))
+    verdicts = play(rig, changed(noisy(30, {name: 0.3}), 10, **{name: fill}))
+    assert (verdicts[9]["state"], verdicts[-1]["state"]) == ("ok", "invalid")
+
+
+@pytest.mark.parametrize("since", [0, 20])
+@pytest.mark.parametrize("name", ["ip", "p_input"])
+def test_a_slip_to_kilo_that_stays_in_range_is_invalid_and_raises_no_alarm(name, since):
+    signals = changed(noisy(60, QUIET | {"ip": 1.2e6}), since, **{name: lambda x: x / 1000})
+    verdicts = play(rigs.papers(), signals)
+    assert set(states(verdicts)[since + 3 :]) == {"invalid"}
+    assert name in verdicts[-1]["reason"]
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_a_signal_that_drops_out_is_invalid_after_three_intervals_and_can_still_alarm(every):
+    rig, signals = collisionality(), slow(noisy(40), ["t_edge"], every, repeat=False)
+    verdicts = play(rig, changed(signals, 21, t_edge=None)[:29])
+    assert states(verdicts).index("invalid", 6) == 21 + 3 * every
+    assert "t_edge (stale" in verdicts[-1]["reason"]
+    falling = QUIET | {"t_edge": None, "ip": 1e5}
+    assert states([rig.step(frame(seq, falling)) for seq in (29, 30)]) == ["invalid", "alarm"]
+
+
+@pytest.mark.parametrize(
+    ("cold", "state"), [(6, "alarm"), (4, "alarm"), (1, "alarm"), (0.2, "invalid"), (0, "invalid")]
+)
+def test_an_edge_that_collapses_below_its_range_alarms_but_one_in_kev_does_not(cold, state):
+    verdicts = play(collisionality(), changed(noisy(45), 20, t_edge=cold))
+    assert verdicts[-1]["state"] == state
+    assert "ok" not in states(verdicts)[24:]
+
+
+def test_a_locked_mode_of_zero_is_ok_under_a_boundary():
+    verdicts = play(rigs.engine(limit=rigs.boundary("locked_mode", 0.5)), noisy(80))
+    assert set(states(verdicts)[2:]) == {"ok"}
+    assert scores(verdicts, "limit")[-1] == 0
+
+
+def test_a_limit_of_zero_is_no_alarm():
+    rig = rigs.engine(limit=rigs.boundary("li", 1.0, locked_mode=1))
+    assert set(states(play(rig, noisy(9)))) == {"invalid"}
+
+
+def test_the_sign_of_beta_n_does_not_matter_if_it_is_that_of_the_whole_shot():
+    signals = noisy(30)
+    negative = play(rigs.papers(), changed(signals, 0, beta_n=lambda x: -x))
+    assert scores(negative, "net") == scores(play(rigs.papers(), signals), "net")
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_beta_n_of_the_other_sign_is_a_failed_fit(sign):
+    signals = changed(noisy(50, QUIET | {"beta_n": sign * 1.5}), 20, beta_n=lambda x: -x)
+    assert set(states(play(rigs.papers(), signals))[23:]) == {"invalid"}
+
+
+def test_failed_fits_of_beta_n_in_the_ramp_up_do_not_set_its_sign():
+    rig, signals = rigs.papers(), noisy(30)
+    for seq in range(10):
+        rig.step(frame(seq, signals[seq] | {"beta_n": -0.3}, armed=False))
+    verdicts = [rig.step(frame(seq, signals[seq], armed=seq > 15)) for seq in range(10, 30)]
+    assert set(states(verdicts)[6:]) == {"ok"}
+
+
+@pytest.mark.parametrize("dip", [2e3, 1e5, 9e5])
+@pytest.mark.parametrize("samples", [2, 3])
+def test_a_dip_in_the_heating_power_raises_no_alarm_but_its_loss_does(dip, samples):
+    def verdicts(length):
+        signals = changed(changed(noisy(40), 20, p_input=dip), 20 + length, p_input=4e6)
+        return play(rigs.engine(limit=rigs.boundary("n_edge", 1e17, p_sol=0.5)), signals[:28])
+
+    assert set(states(verdicts(samples))[2:]) == {"ok"}
+    assert verdicts(8)[-1]["state"] == ("alarm" if dip > 1e4 else "invalid")
+
+
+def test_each_status_is_the_same_live_and_offline():
+    signals = changed(noisy(60), 15, li=1.0, q95=None, kappa=0.0)
+    columns = {name: np.array([each[name] for each in signals], float) for name in QUIET}
+    del columns["p_rad"]
+    shot, rig = Shot(1, np.arange(60) / 100, np.ones(60, np.int8), columns), rigs.papers()
+    trace, seen = rig.run(shot), set()
+    for row, each in enumerate(shot.frames()):
+        verdict, live = rig.step(each), rig.detail()["statuses"]
+        assert live == {name: STATUSES[codes[row]] for name, codes in trace.statuses.items()}
+        assert verdict["ready"] == (trace.reason[row] == 0)
+        seen |= set(live.values())
+    assert seen == set(STATUSES)
