@@ -4,13 +4,14 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from math import isnan
 from pathlib import Path
 
 from rtpredict.analysis.running import batches
 from rtpredict.engine import Engine
-from rtpredict.export import sources
+from rtpredict.export import kernels, sources
 from rtpredict.export.check import NOTHING_WRITTEN, Check, Coverage
 from rtpredict.export.folder import EXAMPLE, HEADER, output_folder
 from rtpredict.export.machine_code import checked_cpu, object_file
@@ -64,7 +65,10 @@ def write_library(
     with tempfile.TemporaryDirectory(prefix="rtpredict-export-") as name:
         toolchain = Toolchain(work := Path(name))
         with output_folder(output, force) as drafts:
-            plasmas = find_plasmas(setup, signals)
+            with ThreadPoolExecutor(1) as pool:  # At first, the engine has to compile as well.
+                compiling = pool.submit(kernels.bitcode)
+                plasmas = find_plasmas(setup, signals)
+                compiling.result()
             for file, content in {
                 HEADER: sources.marked(sources.header(engine, signals, cpu)),
                 EXAMPLE: sources.marked(sources.example(setup, signals, plasmas)),

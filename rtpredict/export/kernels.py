@@ -4,6 +4,8 @@ import gzip
 import hashlib
 import os
 import platform
+import subprocess
+import sys
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -69,9 +71,7 @@ def _unpacker(arrays: tuple[NDArray[Any], ...]) -> Any:
     return intrinsic(lambda _, block, spans: (tuple_type(block, spans), generate))
 
 
-def _compile() -> bytes:
-    if numba.config.DISABLE_JIT:
-        raise RunError("the library is made by Numba's compiler: unset NUMBA_DISABLE_JIT")
+def _compile_here() -> bytes:
     program = example().program
     unpack_program, unpack_state = _unpacker(program), _unpacker(new_state(program))
 
@@ -91,7 +91,28 @@ def _compile() -> bytes:
     compiled = numba.njit(signature, **without_python, **OPTIONS)(answer)
     module = llvm.parse_assembly(compiled.inspect_llvm(signature.args))
     module.get_function(compiled.overloads[signature.args].fndesc.mangled_name).name = ENTRY
+    for symbol in (*module.functions, *module.global_variables):
+        if symbol.name != ENTRY and not symbol.is_declaration:
+            symbol.linkage = "internal"
+    # The loops stay as they are until a program says how long each is.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
+    tuning.slp_vectorization = False
+    target = llvm.Target.from_triple(module.triple).create_target_machine()
+    passes = llvm.create_pass_builder(target, tuning)
+    passes.getModulePassManager().run(module, passes)
     return bytes(module.as_bitcode())
+
+
+def _compile() -> bytes:
+    """In a process of its own, since only there can Numba be told not to optimise for this host."""
+    environment = os.environ | {"NUMBA_OPT": "0", "NUMBA_DISABLE_JIT": "0"}
+    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
+    code = f"import sys, {__name__} as kernels; sys.stdout.buffer.write(kernels._compile_here())"
+    done = subprocess.run([sys.executable, "-P", "-c", code], env=environment, capture_output=True)
+    if done.returncode:
+        raise RunError(f"compiling the kernels failed:\n{done.stderr.decode(errors='replace')}")
+    return done.stdout
 
 
 def _cache_file() -> Path:

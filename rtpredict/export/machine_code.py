@@ -20,6 +20,10 @@ CPUS = (
     else ("generic", NATIVE)
 )
 
+# In instructions. In a loop that is written out in full, each signal's settings become constants.
+# Above this limit the code only grows: a step takes fewer instructions, but no less time.
+UNROLL_LIMIT, USUAL_UNROLL_LIMIT = 3000, 300
+
 _BYTE, _INT, _LONG = map(ir.IntType, (8, 32, 64))
 _SHARED = ("rtp_kernel", "rtp_program", "rtp_first_state")  # With c/library.c.in.
 
@@ -92,5 +96,9 @@ def object_file(program: Any, state: Any, cpu: str) -> bytes:
         codemodel="small",
     )
     passes = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(speed_level=3))
-    passes.getModulePassManager().run(module, passes)
+    llvm.set_option("", f"-unroll-threshold={UNROLL_LIMIT}")
+    try:
+        passes.getModulePassManager().run(module, passes)
+    finally:  # The option holds for the whole process, and so for Numba too.
+        llvm.set_option("", f"-unroll-threshold={USUAL_UNROLL_LIMIT}")
     return bytes(target.emit_object(module))
