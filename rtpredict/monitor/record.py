@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
+from math import isclose
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -74,7 +75,7 @@ class ShotRecord:
             newest = self.track.filter(pl.col("frame") == pl.max("frame")).row(0, named=True)
             return view.moment_at(newest, view.LATEST_FRAME, self.outline)
         found = view.telling_moment(self.track, self.outline)
-        if self.alarm and found["time"] != self.alarm.time:
+        if self.alarm and not isclose(found["time"], self.alarm.time):
             found["title"] = "The first word after the alarm"
         return found
 

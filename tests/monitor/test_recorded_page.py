@@ -3,6 +3,7 @@
 import os
 from datetime import UTC, datetime, timedelta
 
+import polars as pl
 import pytest
 
 from rtpredict.simulator import simulate
@@ -10,7 +11,6 @@ from rtpredict.spec.setup import load_setup
 from tests.monitor.rigs import (
     LOCKED,
     Monitor,
-    alive,
     axis_range,
     drag_to_zoom,
     messages,
@@ -26,19 +26,27 @@ from tests.support import QUIET, wait_until
 OLD_SHOTS = 5000
 
 
+def lengthen(path, copy):
+    """Repeat seven quiet rows, until the shot lasts 1,000 s."""
+    rows = pl.read_csv(path, infer_schema=False)
+    table = pl.concat([rows[:21], rows[[21 + index % 7 for index in range(99_940)]], rows[21:]])
+    seq = pl.int_range(pl.len())
+    alarm_time = pl.col("alarm_time").cast(float) + 999.4
+    table.with_columns(seq=seq, time=seq / 100, alarm_time=alarm_time).write_csv(copy)
+
+
 @pytest.fixture(scope="module")
 def monitor(tmp_path_factory):
     """Shots 1 to 5 and 9004 are recorded today, after 5,000 copies of shot 1 in the year before."""
     scratch = tmp_path_factory.mktemp("recorded")
     folder, setup = scratch / "shots", load_setup("sim", ["collisionality", network(scratch)])
     lost_edge = [QUIET] * 40 + [QUIET | {"t_edge": None}] * 30 + [QUIET] * 20
-    long_pulse = [alive(seq, shot=5) for seq in range(10)]
     frames = [
         *played([QUIET] * 30),
         *played([*lost_edge, LOCKED, *[QUIET] * 20], shot=2),
         *played([QUIET | {"ip": None}] * 50, shot=3, armed=None),
         *played([QUIET] * 50 + [LOCKED] * 10, shot=4),
-        *long_pulse,
+        *played([QUIET] * 10, shot=5, last=False),
     ]
     watched(messages(setup, frames), folder).end_shot("service_lost")
     locked = next(simulate("sim", 1, 9004, kind="locked-mode", first=9004))
@@ -47,6 +55,7 @@ def monitor(tmp_path_factory):
     for index in range(OLD_SHOTS):
         began = datetime(2025, 1, 1, tzinfo=UTC) + timedelta(hours=index)
         os.link(first, folder / f"shot{20_000 + index}-{began:%Y%m%dT%H%M%SZ}.rtrec")
+    lengthen(next(folder.glob("shot4-*")), folder / "shot4-20240101T000000Z.rtrec")
     with Monitor(scratch, "--record", folder, "--monitor", f"ipc://{scratch}/none") as process:
         yield process
 
@@ -57,7 +66,7 @@ def line_of(page, shot):
 
 def test_the_recorded_shots_are_listed_with_dates_marks_and_urls(page, monitor):
     page.goto(monitor.url)
-    shows(page, "#listed", "1 to 50 of 5,006")
+    shows(page, "#listed", "1 to 50 of 5,007")
     shows(page, "#shot-title", "Shot 9004")
     assert f"{datetime.now():%Y}-" in line_of(page, 1).inner_text()
     assert "▲" not in line_of(page, 1).inner_text()
@@ -86,11 +95,21 @@ def test_the_locked_mode_is_ranked_first_in_shot_9004(page, monitor):
     page.goto(monitor.url)
     shows(page, "#moment", "At the alarm")
     first = page.locator("#detectors tbody tr").first
-    name, _, _, calm_score, _ = first.locator("td").all_inner_texts() if first.inner_text() else ()
+    first.wait_for()
+    name, _, _, calm_score, _ = first.locator("td").all_inner_texts()
     assert name == "locked_mode"
     assert float(calm_score) < 1
     assert first.locator(".raises").count() == 1
     shows(page, "#signals", "good")
+
+
+def test_a_pulse_of_1000_s_is_drawn_and_explained(page, monitor):
+    page.goto(monitor.url + "?shot=shot4-20240101T000000Z")
+    shows(page, "#detectors tbody tr:first-child", "locked_mode")
+    shows(page, "#moment", "At the alarm, 999.910")
+    times = plotted(page, "track", "time")
+    assert (times[0], times[-1]) == (0, 999.99)
+    assert len(times) < 2000
 
 
 def test_a_zoom_ends_when_another_shot_is_opened(page, monitor):
