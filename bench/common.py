@@ -30,7 +30,12 @@ SIGNALS = [
 ]
 SIGNALS_FLAG = f"--signals={','.join(SIGNALS)}"
 # What a program that is slow to start logs once it is ready, by a word of its command.
-READY = {"serve": b"ready on", "monitor": b"watching", "bench.plain_python": b"ready"}
+READY = {
+    "serve": b"ready on",
+    "monitor": b"watching",
+    "epics": b"serving",
+    "bench.plain_python": b"ready",
+}
 START_TIMEOUT = 180  # s
 
 

@@ -17,10 +17,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.common import PAPERS, RTPREDICT, free_endpoints, link_flags, publish, started
+from bench.common import RTPREDICT, free_endpoints, link_flags, publish, started
 from rtpredict import VerdictReceiver
 from rtpredict.wire import MonitorReceiver
 
+MODEL = ["--machine=diii-d", "--model=collisionality"]  # For the steady plasma of the tests.
 TRIALS = 5
 TIMEOUT = 30  # s
 SIGNS = {
@@ -56,7 +57,7 @@ def fault(victim: str, transport: str, folder: Path, stack: ExitStack) -> Timing
     """From the signal until the first message that shows it, or until silence."""
     at = free_endpoints(transport, folder)
     commands = {
-        "service": [*RTPREDICT, "serve", *PAPERS, *link_flags(at)],
+        "service": [*RTPREDICT, "serve", *MODEL, *link_flags(at)],
         "publisher": [sys.executable, "-c", PUBLISH, at["frames"]],
     }
     if victim == "receiver":
@@ -106,7 +107,7 @@ def checks(at: dict[str, str], status: int) -> list[float]:
 def reloads(transport: str, folder: Path, stack: ExitStack) -> Timings:
     at, settings = free_endpoints(transport, folder), folder / "settings.toml"
     settings.write_text("")
-    command = [*RTPREDICT, "serve", *PAPERS, *link_flags(at), f"--config={settings}"]
+    command = [*RTPREDICT, "serve", *MODEL, *link_flags(at), f"--config={settings}"]
     service = stack.enter_context(started(command, folder))
     receiver = stack.enter_context(VerdictReceiver(at["alarms"], every_verdict=True))
     setup_id, times, arrivals = receiver.receive(TIMEOUT)["setup_id"], [], []

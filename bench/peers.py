@@ -32,7 +32,7 @@ ECHOES = {
 }
 MADE_TO_BLOCK = "rtpredict, made to block"
 PYTHON_WARM, PYTHON_BLOCKING = "plain Python, spinning, warm", "plain Python, blocking"
-FOREST = "a forest of 100 trees too"
+FOREST, GATEWAY = "a forest of 100 trees too", "the EPICS gateway"
 
 # The share of the rounds that a row takes part in.
 HEADLINE, PEER, SIDE = 1.0, 0.4, 0.2
@@ -145,6 +145,10 @@ class Cases:
         record = f"--record={self._folder}/recordings-{transport}"
         case.beside = [[*RTPREDICT, "monitor", monitor, "--port=0", record]]
         self.ours(transport, "bare subscriber", times_inside=True)
+        case = self.ours(transport, GATEWAY, share=PEER)
+        case.beside = [
+            [*RTPREDICT, "epics", "--prefix=BENCH", f"--monitor={case.endpoints['monitor']}"]
+        ]
 
     def campaign(self, transport: str) -> None:
         """A model that requests, one that advises, and the settings read again in each round."""

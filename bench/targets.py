@@ -4,7 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from bench.peers import BLOCKING, FOREST, MADE_TO_BLOCK, OTHER, OURS, PYTHON_BLOCKING, PYTHON_WARM
+from bench.peers import (
+    BLOCKING,
+    FOREST,
+    GATEWAY,
+    MADE_TO_BLOCK,
+    OTHER,
+    OURS,
+    PYTHON_BLOCKING,
+    PYTHON_WARM,
+)
 
 BUSY, CAMPAIGN = "four busy processes", "requests and reloads"
 
@@ -23,6 +32,7 @@ RATIOS = [
         for row in [
             (f"{t}, {BUSY}: {OURS}", f"{t}, {BUSY}: {BLOCKING}", 90, "at most", 3),
             (f"{t}, {CAMPAIGN}: {OURS}", f"{t}: {OURS}", 50, "at most", 1.05),
+            (f"{t}, {GATEWAY}: {OURS}", f"{t}: {OURS}", 50, "at most", 1.05),
             (f"{t}, {FOREST}: {OURS}", f"{t}: {OURS}", 50, "at most", 1.1),
             (f"{t}: {PYTHON_WARM}", f"{t}: {OURS}", 50, "", None),
             (f"{t}: {PYTHON_BLOCKING}", f"{t}: {MADE_TO_BLOCK}", 50, "", None),

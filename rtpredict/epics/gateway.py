@@ -67,7 +67,7 @@ class Gateway:
         self._taken_at = monotonic()
         self._kept_latch.apply(message, self._taken_at)
         previous, self._latest = self._latest, message
-        self._heard_at = self._freshness.emptied_at
+        self._heard_at = self._freshness.emptied_at - message.get("delay", 0.0)
         if previous is None or _outline(previous) != _outline(message):
             self._show()
 

@@ -53,7 +53,8 @@ class _Reader:
             count, now = self._read_batch(), monotonic()
             watch.behind, watch.refusal = count == BATCH, self.receiver.refusal
             if count:
-                watch.heard_at, self._received_at = self.freshness.emptied_at, now
+                delay = watch.latest.get("delay", 0.0) if watch.latest else 0.0
+                watch.heard_at, self._received_at = self.freshness.emptied_at - delay, now
             if self.freshness.note(now, empty=not watch.behind):
                 watch.hear_nothing(now - self._received_at)
             if watch.recorder and now - self._flushed_at >= FLUSH_INTERVAL:

@@ -5,12 +5,15 @@ from rtpredict.spec.messages import MonitorMessage
 from rtpredict.spec.settings import Settings
 from rtpredict.wire import MonitorReceiver
 
-ANSWER_TIMEOUT = 0.35  # s. With Python's own start, the command ends within a second.
+ANSWER_TIMEOUT = 0.3  # s. With Python's own start, the command ends within a second.
+MAX_DELAY = 0.5  # s. Over UDP, the monitor's messages can fall behind the verdicts.
 
 
 def _faults(message: MonitorMessage, setup_id: str | None) -> list[str]:
     faults = []
-    if not message["ready"]:
+    if (delay := message.get("delay", 0.0)) > MAX_DELAY:
+        faults.append(f"its reports are {delay:.1f} s behind, so its present state is not known")
+    elif not message["ready"]:
         faults.append(f"the service is not ready: {message['reason']}")
     if message["listeners"] == 0:
         faults.append("no receiver is listening to its alarms")
@@ -29,6 +32,8 @@ def check(settings: Settings, setup_id: str | None = None) -> str:
         if message is None:
             cause = monitor.refusal or "is `rtpredict serve` running, with the same --monitor?"
             raise RunError(f"no service answers on {monitor.endpoint}: {cause}")
+    if "ready" not in message:
+        raise RunError("the service is too old to say whether it is ready; upgrade it")
     if faults := _faults(message, setup_id):
         raise RunError("; ".join(faults))
     count = message["listeners"]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
 import msgpack
@@ -78,11 +79,12 @@ class Reporter:
             self._unreported = None
             verdict: Any = self._engine.verdict
             self._deadlines.note(self._engine.totals()[3], verdict["time"], answered_at)
-            self.report(verdict, frame, answered_at - received_at)
+            self.report(verdict, answered_at, frame, answered_at - received_at)
 
     def report(
         self,
         verdict: Verdict,
+        sent_at: float,
         frame: Callable[[], bytes] | None = None,
         latency: float | None = None,
     ) -> None:
@@ -96,6 +98,7 @@ class Reporter:
             "frame": frame and frame(),
             "counters": self.counters(),
             "latency": latency,
+            "delay": monotonic() - sent_at,
             "listeners": self._listeners,
             "message": self._messages,
         }

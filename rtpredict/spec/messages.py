@@ -135,6 +135,7 @@ class MonitorMessage(Verdict, Detail):
     frame: bytes | None  # As msgpack. Nil in a heartbeat.
     counters: Counters
     latency: float | None  # s from receiving the frame to sending its verdict.
+    delay: NotRequired[float]  # s from sending the verdict to making this message.
     listeners: int | None  # Receivers that are reading. None over UDP, if that is not known.
     message: int  # Counts these messages, so that a gap shows.
     setup: NotRequired[dict[str, Any]]  # A `Setup`, in the first message to a new subscriber.

@@ -9,7 +9,6 @@ from rtpredict.spec.messages import SILENCE_TIME, Alarm, MonitorMessage, Verdict
 from rtpredict.wire.client import Client
 from rtpredict.wire.endpoints import is_udp
 from rtpredict.wire.ends import POLL_INTERVAL, ReceivingEnd
-from rtpredict.wire.latch import KeptLatch
 from rtpredict.wire.unread import Unread
 from rtpredict.wire.zmq.ends import MessageReader
 
@@ -66,6 +65,8 @@ class VerdictReceiver(_Subscriber):
             self._end = MessageReader(settings, self._role, self._queue)
         self.alarm: Alarm | None = None  # In the last verdict that was given. Silence keeps it.
         self._every_verdict = every_verdict
+        from rtpredict.wire.latch import KeptLatch  # It needs NumPy, which `check` has no time for.
+
         self._kept = KeptLatch()
         self._unread = Unread()
         self._acknowledged_at = self._heard_at = 0.0

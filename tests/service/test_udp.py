@@ -207,6 +207,7 @@ def test_a_stalled_reporter_delays_no_verdict_and_its_overrun_is_counted(runtime
         plain.exchange(datagram(seq))
     assert plain.read(heartbeat=True)[1] == ALARM
     service.popen.stdin.close()
+    assert next_verdict(monitor)["delay"] > 0.03  # It waited for at least that heartbeat.
     after = watched(monitor, overruns=299)
     assert (after["counters"]["accepted"], after["seq"], after["state"]) == (300, 299, "alarm")
     assert after["message"] > 300

@@ -50,7 +50,7 @@ class RingReader:
             if gives_way:
                 os.sched_yield()
             if kind == HEARTBEAT:
-                reporter.report(self.mirror.heartbeat(clock))
+                reporter.report(self.mirror.heartbeat(clock), answered_at)
                 continue
             self._frame[:] = frame
             self.mirror.step_record(clock)
