@@ -2,12 +2,14 @@
  *
  *     echo WAY FRAMES_ENDPOINT ALARMS_ENDPOINT WARMUP_NS [OWN.key_secret]
  *
- * WAY is spin, yield (spin, and yield the core each time round) or block. Unless WARMUP_NS is 0, it
+ * WAY is spin, yield (spin, and yield the core each time round), block, or short (block, with the
+ * short time slices that rtpredict asks for on a busy host). Unless WARMUP_NS is 0, it
  * keeps itself warm as rtpredict does: that often, it echoes a made-up frame over private sockets.
  */
 #include "timing.h"
 
 #include <sched.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "../deploy/keys.h"
@@ -76,7 +78,10 @@ static void serve_zmq(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    blocks = !strcmp(argv[1], "block"), yields = !strcmp(argv[1], "yield");
+    const int short_slices = !strcmp(argv[1], "short");
+    const uint64_t attributes[6] = {sizeof attributes, [3] = 100000}; /* A struct sched_attr. */
+    if (short_slices) syscall(SYS_sched_setattr, 0, attributes, 0);
+    blocks = short_slices || !strcmp(argv[1], "block"), yields = !strcmp(argv[1], "yield");
     warmup_interval = atol(argv[4]);
     is_udp(argv[2]) ? serve_udp(argv) : serve_zmq(argc, argv);
 }

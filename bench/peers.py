@@ -30,6 +30,7 @@ ECHOES = {
     YIELDING: ("yield", False),
     BLOCKING: ("block", False),
 }
+SHORT_SLICES = "C echo, blocking, short slices"  # Tuned for a busy host as rtpredict is.
 MADE_TO_BLOCK = "rtpredict, made to block"
 PYTHON_WARM, PYTHON_BLOCKING = "plain Python, spinning, warm", "plain Python, blocking"
 FOREST, GATEWAY = "a forest of 100 trees too", "the EPICS gateway"
@@ -98,7 +99,10 @@ class Cases:
         return self.found[-1]
 
     def echo(self, transport, condition, peer, *key, share=SIDE, **more) -> None:
-        at, (way, warm) = free_endpoints(transport, self._folder, self._held), ECHOES[peer]
+        at, (way, warm) = (
+            free_endpoints(transport, self._folder, self._held),
+            ECHOES.get(peer, ("short", False)),
+        )
         interval = round((UDP_WARMUP if transport == "udp" else ZMQ_WARMUP) * 1e9) * warm
         command = [self._echo, way, at["frames"], at["alarms"], interval, *key]
         self.found.append(Case(transport, condition, peer, command, at, share, **more))
@@ -132,7 +136,8 @@ class Cases:
     def hosts(self, transport: str) -> None:
         busy = {"beside": [BUSY] * 4, "share": PEER}
         self.ours(transport, "four busy processes", **busy)
-        self.echo(transport, "four busy processes", BLOCKING, **busy)
+        for peer in (BLOCKING, SHORT_SLICES):
+            self.echo(transport, "four busy processes", peer, **busy)
         one_core = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
         self.ours(transport, "one core", prefix=one_core)
         self.echo(transport, "one core", BLOCKING, prefix=one_core)

@@ -13,6 +13,7 @@ from bench.peers import (
     OURS,
     PYTHON_BLOCKING,
     PYTHON_WARM,
+    SHORT_SLICES,
 )
 
 BUSY, CAMPAIGN = "four busy processes", "requests and reloads"
@@ -31,6 +32,7 @@ RATIOS = [
         for t in ("udp", "ipc")
         for row in [
             (f"{t}, {BUSY}: {OURS}", f"{t}, {BUSY}: {BLOCKING}", 90, "at most", 3),
+            (f"{t}, {BUSY}: {OURS}", f"{t}, {BUSY}: {SHORT_SLICES}", 90, "at most", 3),
             (f"{t}, {CAMPAIGN}: {OURS}", f"{t}: {OURS}", 50, "at most", 1.05),
             (f"{t}, {GATEWAY}: {OURS}", f"{t}: {OURS}", 50, "at most", 1.05),
             (f"{t}, {FOREST}: {OURS}", f"{t}: {OURS}", 50, "at most", 1.1),

@@ -10,6 +10,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from rtpredict.service import realtime
+
 log = logging.getLogger(__name__)
 
 # The ways of waiting. The last two also answer warm-up frames, which keeps the caches filled.
@@ -55,7 +57,7 @@ class Contention:
         # Other threads need a second core. At real-time priority, spinning would also meet the
         # kernel's throttle, which stops such a thread for 50 ms in every second.
         self._best = SPIN if len(self._cores) > 1 and not self._realtime else NAP
-        self._busy = self._logged_busy = False
+        self.is_busy = self._was_busy_in_shot = False
         self._measured_at = self._used = 0.0
         self._idle: float | None = None
 
@@ -63,13 +65,14 @@ class Contention:
         """Call this every few tens of ms, and between shots too, so that each starts well."""
         if now - self._measured_at >= WINDOW and not self._realtime:
             self._measure(now)
-        if in_shot and self._busy != self._logged_busy:
-            self._logged_busy = self._busy
-            if self._busy:
+        if in_shot and self.is_busy != self._was_busy_in_shot:
+            self._was_busy_in_shot = self.is_busy
+            realtime.ask_for_short_slices(self.is_busy)
+            if self.is_busy:
                 log.warning("the host is busy, so the loop sleeps between frames")
             else:
                 log.info("a core is free again, so the loop keeps itself warm")
-        return SLEEP if self._busy else self._best
+        return SLEEP if self.is_busy else self._best
 
     def _measure(self, now: float) -> None:
         used, window = self._loop_time(), now - self._measured_at
@@ -77,5 +80,5 @@ class Contention:
         # A loop that gets most of a core has its answer, and is spared the reading of a file.
         idle = None if share >= ENOUGH else self._idle_time(self._cores)
         if idle is not None and self._idle is not None and window < MAX_WINDOW:
-            self._busy = share + (idle - self._idle) / window < ENOUGH
+            self.is_busy = share + (idle - self._idle) / window < ENOUGH
         self._measured_at, self._used, self._idle = now, used, idle

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import platform
+import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +11,12 @@ from pathlib import Path
 
 from rtpredict.spec.errors import InputError
 
+SHORT_SLICE = 100_000  # ns, which is the least that Linux allows.
+
 _MCL_CURRENT_AND_FUTURE = 3
+# Neither Python nor an older C library wraps sched_setattr(2).
+_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
+_SCHED_ATTR, _KEEP_POLICY = struct.Struct("IIQiIQ16x"), 8
 
 
 def pin(cpus: list[int]) -> None:
@@ -55,6 +62,24 @@ def lending_priority(priority: int | None) -> Iterator[None]:
             give_up_priority()
 
 
+def _threads() -> list[int]:
+    return [int(task.name) for task in Path("/proc/self/task").iterdir()]
+
+
+def ask_for_short_slices(wanted: bool) -> None:
+    """From Linux 6.12, a thread with a short time slice displaces a busy one when it wakes.
+
+    It gets no more processor time in all, and needs no privilege. Elsewhere this does nothing.
+    """
+    if sys.platform != "linux" or (call := _SCHED_SETATTR.get(platform.machine())) is None:
+        return
+    for thread in _threads():
+        with suppress(OSError):  # The thread has ended.
+            niceness, slice_ns = os.getpriority(os.PRIO_PROCESS, thread), SHORT_SLICE * wanted
+            attributes = _SCHED_ATTR.pack(_SCHED_ATTR.size, 0, _KEEP_POLICY, niceness, 0, slice_ns)
+            ctypes.CDLL(None).syscall(call, thread, attributes, 0)
+
+
 class OtherThreads:
     """Keeps every thread of this process but the loop's out of the loop's way, on Linux."""
 
@@ -68,8 +93,7 @@ class OtherThreads:
             os.setpriority(os.PRIO_PROCESS, thread, niceness)
 
     def _threads(self) -> list[int]:
-        found = (int(task.name) for task in Path("/proc/self/task").iterdir())
-        return [thread for thread in found if thread != self._loop_thread]
+        return [thread for thread in _threads() if thread != self._loop_thread]
 
     def keep_off(self, core: int | None) -> None:
         """With None they may use every core again."""

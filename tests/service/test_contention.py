@@ -4,9 +4,18 @@ import os
 
 import pytest
 
+from rtpredict.service import realtime
 from rtpredict.service.contention import SLEEP, SPIN, Contention, idle_time
 
 pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+
+
+@pytest.fixture(autouse=True)
+def slices(monkeypatch):
+    """Each request for short time slices, which this process is spared."""
+    asked = []
+    monkeypatch.setattr(realtime, "ask_for_short_slices", asked.append)
+    return asked
 
 
 class Host:
@@ -27,13 +36,14 @@ class Host:
         return ways
 
 
-def test_it_sleeps_while_it_is_crowded_out_and_spins_again_afterwards(caplog):
+def test_it_sleeps_while_it_is_crowded_out_and_spins_again_afterwards(caplog, slices):
     host = Host()
     assert set(host.run(1, loop_share=0.98, idle_cores=0)) == {SPIN}
     assert host.run(0.35, loop_share=0.2, idle_cores=0)[-1] == SLEEP
     assert set(host.run(5, loop_share=0.02, idle_cores=0.05)) == {SLEEP}
     assert host.run(0.25, loop_share=0.02, idle_cores=1)[-1] == SPIN
     assert caplog.text.count("the host is busy") == 1
+    assert slices == [True, False]
 
 
 def test_a_shot_that_starts_on_a_busy_host_never_spins():

@@ -90,6 +90,8 @@ class Loop:
         self._reporter.answered(lambda: message, received_at, now)
         # A flood must not postpone the upkeep for ever.
         self._next_upkeep = min(now, self._upkeep_at + 3 * UPKEEP_INTERVAL) + UPKEEP_DELAY
+        if self._contention.is_busy and now >= self._upkeep_at + UPKEEP_INTERVAL / 2:
+            self._next_upkeep = now  # A second waking could still be waiting for a core later on.
 
     def _switch_at_next_shot(self, frame: Any) -> None:
         self._check_frame(frame)
@@ -124,7 +126,8 @@ class Loop:
         self._upkeep_at = now
         way = self._contention.way_of_waiting(now, in_shot=silence < STALE_TIME)
         if silence < STALE_TIME:
-            self._next_upkeep = min(self._published_at + HEARTBEAT_INTERVAL, now + UPKEEP_INTERVAL)
+            interval = HEARTBEAT_INTERVAL if way == SLEEP else UPKEEP_INTERVAL
+            self._next_upkeep = min(self._published_at + HEARTBEAT_INTERVAL, now + interval)
             self._way = way
         else:
             self._next_upkeep = self._published_at + IDLE_HEARTBEAT_INTERVAL
