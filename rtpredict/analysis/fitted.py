@@ -2,13 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from rtpredict.analysis.examples import Examples
-from rtpredict.analysis.running import under_profile_arming
+from rtpredict.analysis.running import batches
 from rtpredict.analysis.scoring import score_shots
 from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.analysis.scoring.metrics import PEAKS, Ranking, failures
@@ -17,7 +16,7 @@ from rtpredict.analysis.scoring.timeline import Tally
 from rtpredict.engine import Engine
 from rtpredict.spec.model import Model
 from rtpredict.spec.setup import Setup, place
-from rtpredict.spec.shot import UNSAID, Trace
+from rtpredict.spec.shot import Trace
 
 NAME = "model"  # Of the one detector in these traces.
 
@@ -65,12 +64,8 @@ def traces(
     """One for each of the examples. That of a shot with an arming column carries a second."""
     detector = place(NAME, model, examples.machine, threshold=threshold)
     engine = Engine(Setup(machine=examples.machine, detectors=[detector]))
-    return [
-        replace(engine.run(shot), under_profile=under_profile_arming(engine, shot))
-        if both_armings and (shot.armed != UNSAID).any()
-        else engine.run(shot)
-        for shot in (example.shot for example in examples.shots)
-    ]
+    shots = batches((example.shot for example in examples.shots), lambda shot: len(shot.time))
+    return [trace for some in shots for trace in engine.run_many(some, both_armings=both_armings)]
 
 
 def score_traces(

@@ -75,14 +75,9 @@ def run_shots(
         made: Engine = per_thread.engine
         return made
 
-    def traced(shot: Shot) -> Trace:
-        trace = engine().run(shot, features=features)
-        if both_armings and shot.armed.max(initial=UNSAID) != UNSAID:
-            return replace(trace, under_profile=under_profile_arming(engine(), shot))
-        return trace
-
     def run(batch: list[Shot]) -> list[Run]:
-        return [(shot, traced(shot)) for shot in batch]
+        traces = engine().run_many(batch, features=features, both_armings=both_armings)
+        return list(zip(batch, traces, strict=True))
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
         pending: deque[Future[list[Run]]] = deque()

@@ -181,4 +181,13 @@ class Engine:
 
     def run(self, shot: Shot, *, features: bool = False) -> Trace:
         """A whole shot from clean state, without the GIL. It gives the verdicts of `step`."""
-        return self._runner.run(shot, features)
+        return self._runner.run([shot], features, False)[0]
+
+    def run_many(
+        self, shots: Sequence[Shot], *, features: bool = False, both_armings: bool = False
+    ) -> list[Trace]:
+        """As `run` on each, and faster for short shots.
+
+        With `both_armings`, a shot that says when it is armed also gets a trace `under_profile`.
+        """
+        return self._runner.run(shots, features, both_armings) if shots else []

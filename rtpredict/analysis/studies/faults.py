@@ -70,7 +70,7 @@ class FaultStudy:
 def _spoiled(case: _Case, fault: Fault, names: Sequence[str], prediction_time: float) -> Shot:
     shot, start = case.shot, case.starts[fault.start]
     signals, first = dict(shot.signals), int(shot.time.searchsorted(start - SLACK))
-    for name in names:
+    for name in filter(signals.__contains__, names):
         rows = first + np.flatnonzero(np.isfinite(signals[name][first:]))
         if len(rows):
             values = signals[name] = signals[name].copy()
@@ -81,9 +81,8 @@ def _spoiled(case: _Case, fault: Fault, names: Sequence[str], prediction_time: f
 
 def _cost(engine: Engine, cases: Sequence[_Case], fault: Fault, names: Sequence[str]) -> list[int]:
     silent = announced = false_alarms = 0
-    for case in cases:
-        present = [name for name in names if name in case.shot.signals]
-        trace = engine.run(_spoiled(case, fault, present, engine.setup.machine.prediction_time))
+    shots = [_spoiled(case, fault, names, engine.setup.machine.prediction_time) for case in cases]
+    for case, trace in zip(cases, engine.run_many(shots), strict=True):
         if isinf(case.deadline):
             false_alarms += trace.alarm_time is not None
         elif trace.alarm_time is None or trace.alarm_time > case.deadline:
