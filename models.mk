@@ -9,7 +9,7 @@ production use."
 # The archive's flat-top was drawn with hindsight, so the current arms the shots, as it would live.
 ON_MAST = $(MAST) --machine mast --arming profile
 MAST_NETWORK := --inputs ip,n_e,q95,q_axis,li,beta_n,beta_p,kappa,tribot,tritop,a_minor,greenwald_fraction \
-	--trends 2,20,60,200 --hidden 16 --fits 10 --loss shots --f-factor 4 --tune
+	--trends 2,20,60,200 --hidden 16 --fits 10 --loss shots --f-factor 4
 
 .PHONY: sim-models mast-models mast-study
 
@@ -29,11 +29,11 @@ mast-models: install
 		--column p_ohm_estimate=p_ohm -o models/machines/mast.toml
 	$(RTPREDICT) train perceptron $(ON_MAST) --without locked_mode,p_input $(MAST_CREDIT) \
 		-o models/mast-perceptron.toml --force
-	$(RTPREDICT) train perceptron $(ON_MAST) $(MAST_NETWORK) $(MAST_CREDIT) \
+	$(RTPREDICT) train perceptron $(ON_MAST) $(MAST_NETWORK) --tune $(MAST_CREDIT) \
 		-o models/mast-network.toml --force
 
 # The network beside a forest: over folds, forward in time, and armed with hindsight.
 mast-study: install
-	$(RTPREDICT) study forest $(ON_MAST) $(MAST_NETWORK)
-	$(RTPREDICT) study forest $(ON_MAST) $(MAST_NETWORK) --steps 4
+	$(RTPREDICT) study forest $(ON_MAST) $(MAST_NETWORK) --tune
+	$(RTPREDICT) study forest $(ON_MAST) $(MAST_NETWORK) --tune --steps 4
 	$(RTPREDICT) study folds $(MAST) --machine mast $(MAST_NETWORK)

@@ -24,7 +24,7 @@ INNER_FOLDS = 3
 BOOSTED_DEPTH = 3
 # What `tune` tries: two kinds or depths of tree, each with even weights and with these.
 TUNED_TREES: dict[str, list[dict[str, Any]]] = {
-    "random": [{}, {"extra": True}],
+    "random": [{"share": 0.25}, {"extra": True}],
     "boosted": [{"depth": 3}, {"depth": 5}],
 }
 CAUTIOUS: dict[str, Any] = {"leaf": 5, "quiet_weight": 15.0, "ramp_down_weight": 0.02}
@@ -82,8 +82,9 @@ class ForestRecipe(CheckedRecipe):
     # Maris's task has logarithms for inputs, and a threshold that catches 95%. Windsor's has the
     # inputs as they are, and the threshold with the fewest failures.
     task: Literal["maris", "windsor"] = "windsor"
-    tune: bool = False  # Whether to choose the depth and the next four in the training shots.
+    tune: bool = False  # Whether to choose the depth and the next five in the training shots.
     extra: bool = False  # Whether a random forest's trees are extremely randomised.
+    share: float | None = None  # Of the frames, that each tree of a random forest draws.
     leaf: int = 1  # The fewest frames in a leaf.
     quiet_weight: float = 1.0  # Of a frame of a quiet shot.
     ramp_down_weight: float = 1.0  # Of a frame of a shot that disrupts in the ramp-down.
@@ -99,8 +100,9 @@ class ForestRecipe(CheckedRecipe):
             raise InputError(f"{option('tune', True)} chooses the depth; leave one of the two out")
 
     def __str__(self) -> str:
+        extra = " extremely randomised" if self.extra else ""
         what = {
-            "random": f"A random forest of {self.trees}{' extremely randomised' * self.extra} trees",
+            "random": f"A random forest of {self.trees}{extra} trees",
             "boosted": f"{self.trees} boosted trees",
             "network": "A neural network",
         }
@@ -134,7 +136,11 @@ class ForestRecipe(CheckedRecipe):
         if self.method == "random":
             kind = ExtraTreesClassifier if self.extra else RandomForestClassifier
             return kind(
-                self.trees, max_depth=self.depth, min_samples_leaf=self.leaf, random_state=self.seed
+                self.trees,
+                max_depth=self.depth,
+                min_samples_leaf=self.leaf,
+                max_samples=self.share,
+                random_state=self.seed,
             )
         if self.method == "boosted":
             return GradientBoostingClassifier(
