@@ -6,7 +6,7 @@ from statistics import median
 from rtpredict.analysis.scoring.comparison import Difference
 from rtpredict.analysis.scoring.evaluation import ARMING_TITLES, Evaluation, ShotResult
 from rtpredict.analysis.scoring.metrics import TITLES, Figure
-from rtpredict.analysis.scoring.rule import REMARKS
+from rtpredict.analysis.scoring.rule import EXCLUSIONS, REMARKS
 from rtpredict.api.display import Block, Rows
 
 MAX_LISTED = 20  # Shots in a table. The JSON has them all.
@@ -144,10 +144,9 @@ def remarks(evaluation: Evaluation) -> str:
     for name, title in REMARKS.items():
         found = [result for result in evaluation.shots if name in result.remarks]
         if found and name not in SAID_ELSEWHERE:
+            explained = name == "mistimed" or (name in EXCLUSIONS and len(found) <= MAX_EXPLAINED)
             listed = [
-                f"{result.shot} ({result.note})"
-                if result.note and (len(found) <= MAX_EXPLAINED or name == "mistimed")
-                else str(result.shot)
+                f"{result.shot} ({result.note})" if result.note and explained else str(result.shot)
                 for result in found[:MAX_NAMED]
             ]
             more = f" and {len(found) - MAX_NAMED} more" if len(found) > MAX_NAMED else ""
