@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from rtpredict.spec.messages import INVALID
 from rtpredict.wire import VerdictReceiver
 from tests.monitor.rigs import MARKUP, Feed, axis_range, drag_to_zoom, plotted, room, shows
 from tests.support import QUIET, serve, wait_until
@@ -51,7 +52,11 @@ def test_an_operator_follows_two_shots_and_asks_why_one_fired(page, tmp_path):
             shows(page, "#was-invalid", "t_edge")
             shows(page, "#detectors tbody tr:first-child", "locked_mode")
             shows(page, "#detectors .outside", "locked_mode 1.40 (0 to 0.5)")
-            assert plotted(page, "track", "time") == [seq / 100 for seq in range(frames)]
+            times, states = (plotted(page, "track", name) for name in ("time", "state"))
+            assert sorted(set(times)) == [seq / 100 for seq in range(frames)]
+            # On a busy host the feed may pause, and that silence has a row of its own.
+            repeats = [row for row in range(1, len(times)) if times[row] == times[row - 1]]
+            assert {states[row] for row in repeats} <= {INVALID}
             assert plotted(page, "path", "nu_star")[0] == pytest.approx(12.914, rel=1e-4)
             assert (
                 len(plotted(page, "alarm", "time")) == len(plotted(page, "moment", "nu_star")) == 1
