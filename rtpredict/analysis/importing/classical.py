@@ -1,7 +1,8 @@
 """The operators of ai.onnx.ml, which scikit-learn, XGBoost and LightGBM are exported to."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from rtpredict.spec.model.steps import LEAF, MAX_NODES, MAX_TREES, Array, check_
 _MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT")  # In the order of their numbers.
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
+
+
+class _Leaves(NamedTuple):
+    """Each entry adds a weight to a target, if a walk ends at its node."""
+
+    nodes: Array
+    targets: Array
+    weights: Array
 
 
 def _transformed(scores: Tensor, transform: str) -> Tensor:
@@ -47,26 +56,29 @@ def _splits(x: Tensor, modes: Array, values: Array, true: Array, false: Array) -
     return [values, np.where(upwards, false, true), np.where(upwards, true, false)]
 
 
-def _sums(
-    x: Tensor, nodes: Nodes, leaves: Array, targets: Array, weights: Array, count: int, mean: bool
-) -> Tensor:
-    """For each target, the sum over the trees. `leaves` has the node of each of the weights."""
+def _with_base(nodes: Nodes, base: float) -> Nodes:
+    """The base value is a last tree of one leaf."""
+    return Nodes(*map(np.append, nodes, (len(nodes.values), LEAF, base, 0, 0))) if base else nodes
+
+
+def _sums(x: Tensor, nodes: Nodes, leaves: _Leaves, bases: Array, mean: bool) -> Tensor:
+    """For each target, the sum or the mean over the trees, and then its base value."""
     check_size(len(nodes.roots), MAX_TREES, "trees")
     if not LEAF <= nodes.features.min() <= nodes.features.max() < x.shape[-1]:
         raise ValueError(f"a split reads feature {nodes.features.max()}, of {x.shape[-1]} inputs")
     order, sizes = nodes.by_levels()
-    sums = []
-    for target in range(count):
-        own = targets == target
-        totals = np.bincount(leaves[own], weights[own], len(nodes.values))
+    divisor, sums = len(nodes.roots) if mean else 1, []
+    for target, base in enumerate(bases):
+        own = leaves.targets == target
+        totals = np.bincount(leaves.nodes[own], leaves.weights[own], len(nodes.values))
         adds = np.logical_or.reduceat(totals[order] != 0, np.cumsum(sizes) - sizes)
         chosen = nodes._replace(
-            roots=nodes.roots[adds] if adds.any() else nodes.roots[:1],
+            roots=nodes.roots[adds] if adds.any() and len(bases) > 1 else nodes.roots,
             values=np.where(nodes.features == LEAF, totals, nodes.values),
         )
-        sums.append(x.by_rows(lambda row, chosen=chosen: x.steps.trees(row, chosen)))  # type: ignore[misc]
+        sums.append(x.by_rows(partial(x.steps.trees, nodes=_with_base(chosen, base * divisor))))
     total = sums[0].joined(*sums[1:])
-    return total / len(nodes.roots) if mean else total
+    return total / divisor if mean else total
 
 
 def _is_mean(aggregate: str) -> bool:
@@ -95,11 +107,10 @@ def _listed_sums(
         np.where(modes == "LEAF", LEAF, given["nodes_featureids"]),
         *_splits(x, modes, _numbers(given, "nodes_values"), *children),
     )
-    leaves = places(given[f"{prefix}_treeids"], given[f"{prefix}_nodeids"])
-    mean = _is_mean(given.get("aggregate_function", "SUM"))
-    sums = _sums(x, nodes, leaves, targets, _numbers(given, f"{prefix}_weights"), count, mean)
-    base = _numbers(given, "base_values")[-count:]
-    return sums + base if base.any() else sums
+    places_of_leaves = places(given[f"{prefix}_treeids"], given[f"{prefix}_nodeids"])
+    leaves = _Leaves(places_of_leaves, targets, _numbers(given, f"{prefix}_weights"))
+    bases = np.resize(_numbers(given, "base_values")[-count:], count)  # Zeros, if there are none.
+    return _sums(x, nodes, leaves, bases, _is_mean(given.get("aggregate_function", "SUM")))
 
 
 def class_labels(attributes: dict[str, Any]) -> list[Any] | None:
@@ -139,10 +150,8 @@ def _tree_ensemble(
     sums = _sums(
         x,
         Nodes(given["tree_roots"], *padded),
-        splits + np.arange(len(weights)),
-        given["leaf_targetids"],
-        weights,
-        given.get("n_targets", 1),
+        _Leaves(splits + np.arange(len(weights)), given["leaf_targetids"], weights),
+        np.zeros(given.get("n_targets", 1)),
         _is_mean(_AGGREGATES[aggregate_function]),
     )
     return _transformed(sums, _TRANSFORMS[post_transform])

@@ -44,7 +44,7 @@ def _function(code: int, x: float, y: float) -> float:
         return np.float64(np.float32(x))
     if isnan(x) or isnan(y):
         return nan
-    if code == TANH:  # This takes a third of the time of libm's.
+    if code == TANH:  # The libm function is slower.
         return 1 - 2 / (exp(min(2 * x, MAX_EXPONENT)) + 1)
     if code == EXP:
         return exp(x)
@@ -108,8 +108,7 @@ class _Pass:
         if kind == "dense":
             return graph.add(dense, self.side_by_side(step.reads), step.width, step.numbers)
         if kind == "trees":
-            inputs = self.side_by_side(step.reads)
-            return graph.add(trees.trees, inputs, len(inputs) + 2, *trees.arrays(step))[:1]
+            return graph.add(trees.trees, self.side_by_side(step.reads), *trees.arrays(step))[:1]
         if kind in ("sigmoid", "relu"):
             activation = sigmoid if kind == "sigmoid" else relu
             return graph.add(activation, self.side_by_side(step.reads), step.width)

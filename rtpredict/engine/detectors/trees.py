@@ -2,9 +2,13 @@
 
 A walk down one tree waits for memory at every level, so several trees are walked side by side,
 with no branch that depends on the inputs. A leaf leads to itself.
+
+Inputs and splits are compared as keys, which is quicker than comparing floats. A key is an
+integer in the same order as its float. The arrays hold its bits in a float's place.
 """
 
-from math import inf, isnan, nan
+from math import isnan, nan
+from typing import Any
 
 import numpy as np
 
@@ -16,49 +20,50 @@ from rtpredict.spec.model.steps import LEAF, MAX_TREE_INPUTS, Step, first_childr
 from rtpredict.spec.shot import Floats
 
 LANES = 8  # Trees that are walked together. The processor has registers for no more.
+GROUP = 1 + 2 * LANES  # Integers: their depth, their roots, and their places in the sum.
 FEATURE_BITS = MAX_TREE_INPUTS.bit_length()
+LOWEST_KEY = -0.0  # Its bits are those of the lowest integer.
 
 
 @kernel
-def _child(node: np.uint32, features: Floats, values: Floats, links: Integers) -> np.uint32:
-    link = np.uint32(links[node])  # With an unsigned index, Numba adds no test for a negative one.
-    above = features[link & MAX_TREE_INPUTS] > values[node]
-    return np.uint32((link >> FEATURE_BITS) + above)
+def _key(value: Any) -> Any:
+    bits = np.float64(abs(value)).view(np.int64)
+    return np.int64(bits * (1 - 2 * (value < 0))).view(np.float64)
+
+
+@kernel
+def _child(node: Any, keys: Floats, values: Floats, links: Integers) -> Any:
+    link = np.uint32(links[np.uint32(node)])  # Numba tests a signed index for being negative.
+    key, split = np.float64(keys[link & MAX_TREE_INPUTS]), np.float64(values[np.uint32(node)])
+    return (link >> FEATURE_BITS) + (key.view(np.int64) > split.view(np.int64))
 
 
 @large_operator
 def trees(inputs: Floats, outputs: Floats, values: Floats, links: Integers, _: Record) -> None:
-    """The first output is the sum. The others are a copy of the inputs, and −∞ for the leaves.
+    """The outputs are the sum, the keys of the inputs and of the leaves, and each tree's leaf.
 
-    The integers are a link for each node, and then for each group of trees its depth and roots.
+    The integers are a link for each node, and then the groups.
     """
-    x, total = outputs[1:], np.float32(0)
+    keys, leaves, total = outputs[1:], outputs[len(inputs) + 2 :], np.float32(0)
     for index, value in enumerate(inputs):
-        x[index] = value
+        keys[index] = _key(value)
         if isnan(value):
             total = np.float32(nan)
-    x[len(inputs)] = -inf
-    for group in range(len(values), len(links), LANES + 1):
-        roots = links[group + 1 :]
-        a, b, c, d = (
-            np.uint32(roots[0]),
-            np.uint32(roots[1]),
-            np.uint32(roots[2]),
-            np.uint32(roots[3]),
-        )
-        e, f, g, h = (
-            np.uint32(roots[4]),
-            np.uint32(roots[5]),
-            np.uint32(roots[6]),
-            np.uint32(roots[7]),
-        )
-        for _level in range(links[group]):
-            a, b = _child(a, x, values, links), _child(b, x, values, links)
-            c, d = _child(c, x, values, links), _child(d, x, values, links)
-            e, f = _child(e, x, values, links), _child(f, x, values, links)
-            g, h = _child(g, x, values, links), _child(h, x, values, links)
-        for leaf in (a, b, c, d, e, f, g, h):
-            total += np.float32(values[leaf])
+    keys[len(inputs)] = LOWEST_KEY
+    for start in range(len(values), len(links), GROUP):
+        group = links[start:]
+        a, b, c, d = group[1], group[2], group[3], group[4]
+        e, f, g, h = group[5], group[6], group[7], group[8]
+        for _level in range(group[0]):
+            a, b = _child(a, keys, values, links), _child(b, keys, values, links)
+            c, d = _child(c, keys, values, links), _child(d, keys, values, links)
+            e, f = _child(e, keys, values, links), _child(f, keys, values, links)
+            g, h = _child(g, keys, values, links), _child(h, keys, values, links)
+        reached = a, b, c, d, e, f, g, h
+        for lane in range(LANES):
+            leaves[np.uint32(group[1 + LANES + lane])] = values[np.uint32(reached[lane])]
+    for leaf in leaves:  # In float32 and in order, so that it rounds as ONNX Runtime's sum does.
+        total += np.float32(leaf)
     outputs[0] = total
 
 
@@ -71,18 +76,17 @@ def _depths(roots: Integers, children: Integers) -> Integers:
     return depths
 
 
-def arrays(step: Step) -> tuple[Floats, Integers]:
-    """The weights and the integers of the operator."""
-    children, nodes = first_children(step), len(step.features)
+def arrays(step: Step) -> tuple[int, Floats, Integers]:
+    """How many outputs the operator has, and its weights and integers."""
+    children, is_leaf = first_children(step), step.features == LEAF
+    targets = np.where(is_leaf, np.arange(len(children), dtype=np.int32), children)
+    links = targets << FEATURE_BITS | np.where(is_leaf, len(step.reads), step.features)
+    values = step.numbers.astype(np.float64)
     roots = (np.cumsum(step.sizes) - step.sizes).astype(np.int32)
-    # A last leaf of zero fills the lanes that have no tree.
-    features = np.append(step.features, LEAF).astype(np.int32)
-    leaves = features == LEAF
-    targets = np.where(leaves, np.arange(nodes + 1, dtype=np.int32), np.append(children, 0))
-    links = targets << FEATURE_BITS | np.where(leaves, len(step.reads), features)
-    spare = (0, -len(roots) % LANES)
-    depths = np.pad(_depths(roots, children), spare).reshape(-1, LANES).max(axis=1)
-    groups = np.column_stack(
-        [depths, np.pad(roots, spare, constant_values=nodes).reshape(-1, LANES)]
-    )
-    return np.append(step.numbers, 0.0), np.append(links, groups).astype(np.int32)
+    depths = _depths(roots, children)
+    # Trees of a similar depth go together. Lanes that are left over walk the last tree again.
+    order = np.argsort(-depths, stable=True)
+    order = np.pad(order, (0, -len(order) % LANES), "edge").reshape(-1, LANES)
+    groups = np.column_stack([depths[order[:, 0]], roots[order], order])
+    integers = np.concatenate([links, groups.ravel()], dtype=np.int32)
+    return len(step.reads) + 2 + len(roots), np.where(is_leaf, values, _key(values)), integers

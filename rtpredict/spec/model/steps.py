@@ -126,7 +126,8 @@ def in_words(steps: Sequence[Step]) -> str:
     """Such as `100 trees with 10,958 nodes`."""
     if trees := [step.sizes for step in steps if step.kind == "trees"]:
         sizes = np.concatenate(trees)
-        return f"{len(sizes):,} tree{'s' * (len(sizes) > 1)} with {sizes.sum():,} nodes"
+        sizes = sizes[sizes > 1]  # A tree of one leaf is only a base value.
+        return f"{len(sizes):,} tree{'s' * (len(sizes) != 1)} with {sizes.sum():,} nodes"
     weights = sum(step.numbers.size for step in steps if step.kind == "dense" and step.reads.size)
     recurrent = any(step.kind == "memory" for step in steps)
     return f"a {'recurrent ' * recurrent}network of {weights:,} weights"
