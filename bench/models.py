@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -74,15 +75,16 @@ def microseconds(jobs: dict[str, tuple[Callable[[], object], int]]) -> dict[str,
 
 
 def engine_jobs(engine: Engine, shots: list[Shot]) -> dict:
-    """`Engine.step` is given the signals that the model and the arming need."""
-    frames = [
-        frame | {"signals": {name: frame["signals"].get(name) for name in ("ip", *INPUTS)}}
+    """The shots have every standard signal, and the engine checks each that it is given."""
+    needed = [
+        replace(shot, signals={name: shot.signals[name] for name in ("ip", *INPUTS)})
         for shot in shots
-        for frame in shot.frames()
-    ][:CALLS]
+    ]
+    frames = [frame for shot in needed[: len(shots) // 3] for frame in shot.frames()]
     every = sum(len(shot.time) for shot in shots)
     return {
-        "engine": (lambda: [engine.run(shot) for shot in shots], every),
+        "engine": (lambda: engine.run_many(shots), every),
+        "5 signals": (lambda: engine.run_many(needed), every),
         "Engine.step": (lambda: all(map(engine.step, frames)) or sys.exit("Refused."), len(frames)),
     }
 
@@ -135,9 +137,10 @@ def main(exports: Path, folder: Path) -> None:
     table.append(row("500 trees, a million nodes", taken, **{"loads in, s": f"{loading:.2f}"}))
     publish("models", table)
     print(
-        "`engine` is a whole compiled step, from `Engine.run` on simulated shots. It and `ORT "
-        "batch` hold one Python\ncall for many frames. `Engine.step` and `ORT row` hold Python's "
-        "overhead in every frame."
+        "`engine` is a whole compiled step, from one `Engine.run_many` on simulated shots.\n"
+        "`5 signals` is the same on only the model's inputs and the current, as is `Engine.step`.\n"
+        "`ORT batch` is one call for all the frames. `Engine.step` and `ORT row` are a call from\n"
+        "Python for each frame, and so include Python's overhead in full."
     )
 
 
