@@ -330,7 +330,8 @@ def test_only_shots_of_the_training_set_are_named_so(sim_shots):
 
 def test_kept_runs_put_failures_first():
     shots = [shot(number=n) for n in range(10)] + [shot(0.5, number=n) for n in range(10, 20)]
-    assert [run[0].number for run in score(shots, keep_runs=4).runs] == [10, 11, 12, 0]
+    assert [run[0].number for run in score(shots, keep_runs=4).runs] == [10, 11, 12, 13]
+    assert [run[0].number for run in score(shots, keep_runs=12).runs][9:] == [19, 0, 1]
 
 
 def test_a_window_in_which_no_alarm_could_be_good_is_refused():
