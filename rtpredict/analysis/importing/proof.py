@@ -47,20 +47,21 @@ class _Reference:
 
     def __init__(self, model: onnx.ModelProto, conversion: Conversion) -> None:
         self._conversion, layout = conversion, conversion.layout
-        if layout.any_length and conversion.ports[0].shape[layout.time_axis or 0] == 1:
+        if layout.any_length:
             self._free_length(model.graph)
         self._session = session_of(model)
 
     def _free_length(self, graph: onnx.GraphProto) -> None:
-        """Let a graph that was exported on one frame take any number."""
+        """Exporters note the shapes of their example, which ONNX Runtime would then rely on."""
         del graph.value_info[:]
         for output in graph.output:
             if output.type.HasField("tensor_type"):
                 output.type.tensor_type.ClearField("shape")
         signals = [port.name for port in self._conversion.ports if port.columns]
+        axis = self._conversion.layout.time_axis
         for each in graph.input:
-            if each.name in signals:
-                each.type.tensor_type.shape.dim[self._conversion.layout.time_axis].dim_param = "t"
+            if each.name in signals and (axes := each.type.tensor_type.shape.dim):
+                axes[axis].dim_param = "frames"
 
     def _probabilities(self, output: Any) -> Array:
         conversion = self._conversion

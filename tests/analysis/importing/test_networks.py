@@ -3,7 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from rtpredict.spec.errors import InputError
 from tests.analysis.importing.graphs import NAMES, Graph, imported, proved
@@ -44,6 +44,8 @@ def test_activations(tmp_path, name, attributes):
         lambda g, x: g.Where(g.Greater(x, 0.2), x, g.Mul(x, x)),
         lambda g, x: g.Concat(*g.Split(x, [1, 2], axis=1, outputs=2)[::-1], axis=1),
         lambda g, x: g.Sub(x, g.ReduceMean(x, [1])),
+        lambda g, x: g.Add(x, g.ReduceProd(g.Tanh(x), [1])),
+        lambda g, x: g.Mul(x, g.CastLike(2, x)),
         lambda g, x: g.Cast(g.Cast(x, to=TensorProto.DOUBLE), to=TensorProto.FLOAT),
     ],
 )
@@ -74,6 +76,18 @@ def test_logits_are_refused_until_they_are_named(tmp_path, classes):
     with pytest.raises(InputError, match=r"no probability.*logits=True"):
         imported(path)
     proved(path, logits=True)
+
+
+def test_a_branch_that_depends_only_on_a_shape(tmp_path):
+    g = Graph()
+
+    def branch(kind):
+        result = helper.make_tensor_value_info(kind, TensorProto.FLOAT, None)
+        return helper.make_graph([helper.make_node(kind, [g.x], [kind])], kind, [], [result])
+
+    three_wide = g.Equal(g.Gather(g.Shape(g.x), 1), 3)
+    chosen = g.If(three_wide, then_branch=branch("Tanh"), else_branch=branch("Sin"))
+    proved(g.save(tmp_path, g.chance(chosen, 3)))
 
 
 def test_weights_in_a_file_beside_the_graph(tmp_path):
