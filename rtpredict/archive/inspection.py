@@ -15,7 +15,7 @@ from rtpredict.archive.names import HEATING, MEASURED, ROLES
 from rtpredict.spec.documents import SHIPPED, shipped_names
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine
-from rtpredict.spec.model import Perceptron, load_model
+from rtpredict.spec.model import load_model
 from rtpredict.spec.quantities import signals_behind
 from rtpredict.spec.setup import place
 from rtpredict.spec.shot import Label
@@ -117,7 +117,7 @@ def _obstacle(
         return f"the unit of {', '.join(doubted)} is in doubt"
     if lacking := [name for name in needed if name not in usable and name not in machine.constants]:
         return f"lacks {', '.join(lacking)}"
-    if machine is _ANY_MACHINE and isinstance(model, Perceptron):
+    if machine is _ANY_MACHINE and model.home:
         return f"has its signals; give {option('machine')}, to check the profile too"
     name = Path(source).stem
     try:
