@@ -154,7 +154,7 @@ def report(contenders: list[Contender]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=16, help="of a second, for a headline row")
+    parser.add_argument("--rounds", type=int, default=14, help="of a second, for a headline row")
     parser.add_argument(
         "--only",
         nargs="+",

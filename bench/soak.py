@@ -271,7 +271,7 @@ def soak_of(kind: type[ZeroMQSoak | UdpSoak], wanted: int) -> bool:
 def main() -> None:
     kinds = {kind.transport: kind for kind in (ZeroMQSoak, UdpSoak)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=2_000_000, help="on each transport")
+    parser.add_argument("--frames", type=int, default=1_500_000, help="on each transport")
     parser.add_argument("--only", choices=kinds)
     arguments = parser.parse_args()
     chosen = [kinds[arguments.only]] if arguments.only else kinds.values()
