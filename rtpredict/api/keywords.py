@@ -52,6 +52,15 @@ def numbers_in(keyword: str, value: Numbers, *, whole: bool = False) -> list[Any
     raise InputError(f"{option(keyword, value)}: give {what} from 0, with commas between them")
 
 
+def thresholds_in(value: Mapping[str, float] | None) -> dict[str, float]:
+    if value is not None and not isinstance(value, Mapping):
+        raise InputError(
+            f"{option('threshold', value)}: give a dictionary from each model's name to its "
+            "threshold, such as {'greenwald': 0.9}"
+        )
+    return dict(value or {})
+
+
 def require_choice(keyword: str, value: object, choices: Iterable[str]) -> None:
     if value not in (known := list(choices)):
         raise InputError(f"{option(keyword, value)}: give one of {', '.join(known)}")

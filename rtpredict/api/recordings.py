@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from rtpredict.api.keywords import thresholds_in
 from rtpredict.api.read import Choice, Source, open_source
 from rtpredict.api.setups import setup_of
 from rtpredict.archive import Archive
@@ -46,7 +47,7 @@ def _amended(own: Setup, given: dict[str, Any]) -> Setup:
         for detector in own.detectors:
             keywords[ROLE_KEYWORDS[detector.role]][detector.name] = detector.model
         thresholds = {detector.name: detector.threshold for detector in own.detectors}
-        given = given | {"thresholds": thresholds | dict(given.get("thresholds", {}))}
+        given = given | {"thresholds": thresholds | thresholds_in(given.get("thresholds"))}
     return setup_of(**keywords | given)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from rtpredict.api.keywords import several
+from rtpredict.api.keywords import several, thresholds_in
 from rtpredict.api.read import Profile, profile_of
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.model import Model, load_model
@@ -51,7 +51,7 @@ def setup_of(
     """The keywords win over the settings file `config`."""
     settings = load_settings(
         None if config is None else Path(config),
-        threshold=dict(thresholds or {}),
+        threshold=thresholds_in(thresholds),
         mitigation_time=mitigation_time,
     )
     return load_setup(

@@ -117,6 +117,7 @@ def test_a_notebook_shows_tables_and_users_text_stays_text(tmp_path):
         ("evaluate", {"models": MODELS, "event": "quench"}, "event='quench'"),
         ("evaluate", {"models": MODELS, "arming": "current"}, "arming='current'"),
         ("evaluate", {"models": [3]}, "models="),
+        ("evaluate", {"models": MODELS, "threshold": 0.7}, "thresholds=0.7: give a dictionary"),
         ("train", {"hidden": "many"}, "hidden='many'"),
         ("train", {"inputs": ["li", "mirnov"]}, "with columns="),
         ("train", {"kind": "boundary", "hidden": 4}, "no use for hidden="),
@@ -127,6 +128,18 @@ def test_an_error_names_the_keyword(archive, verb, keywords, message):
     with pytest.raises(InputError, match=message) as raised:
         getattr(rtpredict, verb)(archive, machine="sim", **keywords)
     assert "--" not in str(raised.value)
+
+
+def test_an_onnx_file_given_as_a_model_is_sent_to_import(archive, tmp_path):
+    (tmp_path / "site.onnx").write_bytes(b"\x08\x0a\xff")
+    with pytest.raises(InputError, match="must be imported first"):
+        rtpredict.evaluate(archive, machine="sim", models=tmp_path / "site.onnx")
+
+
+def test_a_fault_study_of_unlabelled_shots_asks_for_labels(archive):
+    signals = pl.read_parquet(archive).select("shot", "time", "ip", "a_minor", "n_e")
+    with pytest.raises(InputError, match="makes a shot list for labels="):
+        rtpredict.study(signals, "faults", machine="sim", models="greenwald", shots="1-3")
 
 
 def test_importing_the_package_loads_no_large_library():

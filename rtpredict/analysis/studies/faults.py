@@ -123,7 +123,7 @@ def study_faults(
 ) -> FaultStudy:
     """`groups` names further sets of signals that fail together."""
     rule, cases = Rule.of(setup.outline()), []
-    count = armed_frames = invalid_frames = 0
+    count = scored = armed_frames = invalid_frames = 0
     for shot, trace in run_shots(setup, shots):
         truth, alarm, count = rule.truth(shot, trace.armed), trace.alarm_time, count + 1
         watched = trace.armed & (trace.time < truth.event_time + SLACK)
@@ -131,6 +131,7 @@ def study_faults(
         invalid_frames += int((watched & (trace.state == INVALID)).sum())
         if truth.left_out:
             continue
+        scored += 1
         deadline = truth.event_time - rule.mitigation_time + SLACK
         if truth.event and alarm is not None and alarm <= deadline:
             lasting, glitch = truth.event_time - LEAD * rule.prediction_time, alarm - rule.period
@@ -139,6 +140,11 @@ def study_faults(
         else:
             continue
         cases.append(_Case(shot, deadline, {"lasting": lasting, "alarm": glitch, "shot": -inf}))
+    if not scored:
+        raise InputError(
+            f"none of the {count} shots is both labelled and armed, so there is nothing to study; "
+            f"`rtpredict label` makes a shot list for {option('labels')}"
+        )
     if not cases:
         raise InputError(
             f"these models get none of the {count} shots right with no fault, so a fault has "

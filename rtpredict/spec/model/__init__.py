@@ -37,6 +37,11 @@ KINDS: dict[str, type[Model]] = {
 
 def load_model(name_or_path: str | Path) -> Model:
     path = locate(name_or_path, SHIPPED, "model")
+    if path.suffix.lower() == ".onnx":
+        raise InputError(
+            f"{path}: an ONNX file must be imported first; `rtpredict import`, or "
+            "`import_model` in Python, makes a model of it"
+        )
     fields = read_toml(path)
     kind = KINDS.get(str(fields.get("kind")))
     if kind is None:
