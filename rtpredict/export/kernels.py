@@ -89,7 +89,10 @@ def _compile_here() -> bytes:
     signature = types.int32(*packed, *packed, types.int32, types.float64)
     without_python = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     compiled = numba.njit(signature, **without_python, **OPTIONS)(answer)
+    # Numba's labels are long. LLVM 15 would cut them short as it reads them, and then confuse them.
+    llvm.set_option("", "-non-global-value-max-name-size=1000000")
     module = llvm.parse_assembly(compiled.inspect_llvm(signature.args))
+    module.verify()
     module.get_function(compiled.overloads[signature.args].fndesc.mangled_name).name = ENTRY
     for symbol in (*module.functions, *module.global_variables):
         if symbol.name != ENTRY and not symbol.is_declaration:
