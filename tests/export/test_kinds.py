@@ -46,13 +46,13 @@ def test_every_kind_and_role_at_once(tmp_path):
 
 def test_a_forest_of_a_million_nodes_is_constant_data_and_no_part_of_the_state(tmp_path):
     states = []
-    for name, model in {"small": forest(8, 2), "large": forest(123, 12)}.items():
+    for name, model in {"small": forest(123, 2), "large": forest(123, 12)}.items():
         coverage = write_library(load_setup("diii-d", [(name, model)]), folder := tmp_path / name)
         assert coverage.highest_scores[name] > 1
         assert REASONS[CANNOT_ARM] in coverage.reasons
         states += re.findall(r"RTP_STATE_BYTES (\d+)", (folder / "rtpredict.h").read_text())
     assert sum(step.features.size for step in model.steps) > 1e6
-    assert states[0] == states[1]
+    assert states[0] == states[1]  # It has a number for each tree, and none for a node.
     text, data, bss = map(int, output_of("size", folder / "librtpredict.so").split()[6:9])
     assert (text > 8e6, data < 1000, bss) == (True, True, 0)
     assert "ALARM from large" in output_of(build(folder, folder / "example.c", folder / "example"))
