@@ -7,6 +7,7 @@ from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import ARMING_METHODS, FOR_ARMING, TIME_SLACK, Program
 from rtpredict.engine.records import Record
 from rtpredict.engine.samples import MIN_SAMPLES, SLIP, is_fill
+from rtpredict.engine.sequence import is_contested
 from rtpredict.engine.state import State
 from rtpredict.spec.messages import UNSAID
 
@@ -15,6 +16,7 @@ CURRENT, WINDOW, REFERENCE, ENERGY = range(len(ARMING_METHODS))
 LEVEL_CHANGE = 1.01  # A current that has not changed by this factor for a while has levelled off.
 REFERENCE_CHANGE = 1.0001  # The same for a programmed current, which has no noise.
 GLITCH_PERIODS = 10  # A current that is back within this many has only had a glitch.
+TINY_ENERGY = 0.02  # Of the minimum. A plasma that has its current holds more than this.
 LOW_TIME = 0.5  # s for which a current may be too low to arm, while other signals show a plasma.
 
 
@@ -22,6 +24,7 @@ LOW_TIME = 0.5  # s for which a current may be too low to arm, while other signa
 def start(memory: Record) -> None:
     memory.said, memory.low_samples, memory.low_energies = False, 0, 0
     memory.level_current, memory.level_since, memory.low_since = 0.0, nan, nan
+    memory.tiny_energy_since = nan
 
 
 @kernel
@@ -43,9 +46,18 @@ def _reading(program: Program, state: State, index: int, armed: bool, time: floa
     repeats = not held.fresh and isnan(held.rejected)
     if is_fill(number) or not abs(number) <= channel.high or repeats:
         return nan
-    if (armed or had_current(program, state)) and abs(number) < SLIP * held.level:
+    if not (armed or had_current(program, state)):
+        return abs(number)
+    if channel.steady:  # A programmed current. Zero is plausible, so only the plasma can tell.
+        ip = state.channels[program.settings[0].current_channel]
+        flows = ip.count >= MIN_SAMPLES and ip.confirmed >= program.settings[0].min_current
+        if number == 0 and flows and had_current(program, state):
+            state.health[0].doubted |= FOR_ARMING
+            return nan
+    elif abs(number) < SLIP * held.level:
         seen, unseen = plasma_votes(program, state, time)
-        if not channel.steady and (seen >= unseen or (number == 0 and time - held.time < LOW_TIME)):
+        all_stopped = state.health[0].changed_time <= held.time + 1.5 * held.interval
+        if seen >= unseen or (number == 0 and (all_stopped or time - held.time < LOW_TIME)):
             return nan
     return abs(number)
 
@@ -91,6 +103,10 @@ def _rule_says(program: Program, state: State, armed: bool, time: float) -> int:
     energy = _reading(program, state, settings.arming_channel, armed, time)
     if not isnan(energy):
         memory.low_energies = memory.low_energies + 1 if energy < settings.min_energy else 0
+        if not (energy < TINY_ENERGY * settings.min_energy and had_current(program, state)):
+            memory.tiny_energy_since = nan
+        elif isnan(memory.tiny_energy_since):
+            memory.tiny_energy_since = time
     if memory.low_energies >= 2:
         return 0
     enough = held.count >= MIN_SAMPLES and held.confirmed >= settings.min_energy
@@ -119,7 +135,7 @@ def shows_no_plasma(program: Program, state: State, time: float) -> bool:
     settings = program.settings[0]
     ip = state.channels[settings.current_channel]
     seen, unseen = plasma_votes(program, state, time)
-    if had_current(program, state):
+    if had_current(program, state) or is_fill(ip.rejected) or is_contested(state.sequence[0]):
         return False
     if not ip.sent:
         return seen < unseen
@@ -133,6 +149,8 @@ def shows_no_plasma(program: Program, state: State, time: float) -> bool:
 def is_blind(program: Program, state: State, time: float) -> bool:
     """Whether the rule cannot follow a plasma that is there."""
     if state.health[0].doubted & FOR_ARMING:
+        return True
+    if time - state.arming[0].tiny_energy_since > LOW_TIME:
         return True
     if not time - state.arming[0].low_since > LOW_TIME:
         return False

@@ -19,16 +19,17 @@ ON_PACE = 1.25  # Frames that take up to this times their step to come are keepi
 def start(cadence: Record, time: float, now: float, period: float) -> None:
     cadence.clock = cadence.sampled = time
     cadence.offset, cadence.step, cadence.mean_step = 0.0, period, 1.0
-    cadence.arrival, cadence.delay = now, 0.0
+    cadence.arrival, cadence.delay, cadence.pace = now, 0.0, 1.0
 
 
 @kernel
 def _time_the_arrival(cadence: Record, now: float) -> None:
     """A backlog works its delay off. At the right pace the delay fades, since clocks may drift."""
     waited = now - cadence.arrival
+    cadence.pace += FORGETTING * (min(waited / cadence.step, 4.0) - cadence.pace)
     if isnan(waited):
-        cadence.delay = 0.0
-    elif cadence.step / 2 <= waited <= ON_PACE * cadence.step:
+        cadence.delay, cadence.pace = 0.0, 1.0
+    elif waited >= cadence.step / 2 and cadence.pace <= ON_PACE:
         cadence.delay /= 2
     else:
         cadence.delay = max(cadence.delay + waited - cadence.step, 0.0)

@@ -9,7 +9,7 @@ from math import exp, inf, nan
 
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.records import Record
-from rtpredict.engine.samples import MIN_SAMPLES
+from rtpredict.engine.samples import MIN_SAMPLES, SLIP
 
 LEVEL_RISE = 1.5  # The most that a channel's `level` grows in one sample, so that spikes leave it.
 
@@ -26,6 +26,7 @@ def forget(channel: Record, held: Record, period: float) -> None:
     held.sign = 1.0
     held.rejected = held.time = held.step = held.unclipped = held.level = nan
     held.sent_time = held.plasma_time = held.changed_time = held.peak = -inf
+    held.noise_time = -inf
     held.older_change_step = 0.0
     held.change_step, held.interval = inf, max(channel.interval, period)
     held.rhythm = channel.interval - period / 2
@@ -76,7 +77,10 @@ def hold(channel: Record, held: Record, sample: float, time: float) -> float:
     if not held.fresh:
         return float(held.confirmed)
     risen = LEVEL_RISE * held.level
-    held.level = risen if 0 < risen < held.confirmed else held.confirmed
+    if not 0 < risen < held.confirmed:
+        held.level = held.confirmed
+    elif SLIP * held.confirmed < held.level:  # It does not follow a slip to a larger unit.
+        held.level = risen
     return sample
 
 

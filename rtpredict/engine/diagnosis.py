@@ -7,7 +7,7 @@ import numpy as np
 from rtpredict.engine.assemble import Assembly
 from rtpredict.engine.detectors import MODULES
 from rtpredict.engine.detectors.graph import Arrays
-from rtpredict.engine.health import FROZEN_TIME
+from rtpredict.engine.health import FROZEN_TIME, frames_are_frozen
 from rtpredict.engine.program import FOR_ARMING
 from rtpredict.engine.records import Record
 from rtpredict.engine.samples import LATE_INTERVALS
@@ -69,12 +69,19 @@ class Diagnosis:
         if status == messages.STARTING:
             return "starting: it counts from its third sample"
         channel, held = self._assembly.program.channels[index], self._state.channels[index]
+        if status == messages.STALE and held.count and held.interval > channel.max_interval:
+            expected = max(channel.interval, self._setup.machine.period)
+            return (
+                f"stale: it comes every {held.interval * 1e3:.3g} ms, not {expected * 1e3:.3g} ms; "
+                "if that is meant, state its sample_interval in the profile"
+            )
         if status == messages.STALE:
             late = min(LATE_INTERVALS * held.interval, channel.max_age)
             return f"stale: no sample for over {late * 1e3:.3g} ms"
         if status == messages.FROZEN:
-            alone = held.changing and not channel.steady
-            return f"frozen: {'it has stopped changing' if alone else _NOTHING_CHANGES}"
+            clock = self._state.cadence["clock"][0]
+            whole = frames_are_frozen(self._assembly.program, self._state, clock)
+            return f"frozen: {_NOTHING_CHANGES if whole else 'it does not change'}"
         name = self._assembly.channel_names[index]
         number = held.unclipped if isnan(held.rejected) else held.rejected
         size = abs(number) if channel.signless else number
@@ -131,6 +138,8 @@ class Diagnosis:
                 f"{machine.arming.signals[0]} stays below arming.min_current, "
                 f"{machine.arming.min_current:g} A, though other signals show a plasma"
             )
+            if not isnan(self._state.arming["tiny_energy_since"][0]):
+                low = "wmhd stays far below arming.min_energy; is it in J?"
             return f"the arming is blind: {', '.join(self._signal_faults(FOR_ARMING)) or low}"
         return reason_in_words(verdict, machine.period)
 

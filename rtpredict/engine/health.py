@@ -1,6 +1,6 @@
 """How far each signal and feature can be trusted. Doubt takes away `ok`, and never the alarm."""
 
-from math import isnan, nan
+from math import inf, isnan, nan
 
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import TIME_SLACK, Program
@@ -11,6 +11,7 @@ from rtpredict.spec.messages import ABSENT, FROZEN, GOOD, IMPLAUSIBLE, STALE, ST
 from rtpredict.spec.shot import Floats
 
 FROZEN_TIME = 0.5  # s in which no signal at all changes.
+NOISE_INTERVALS = 10  # Noise about zero is seldom in range for this many samples in a row.
 
 
 @kernel
@@ -22,16 +23,21 @@ def _is_frozen(channel: Record, held: Record) -> bool:
 
 
 @kernel
-def status(channel: Record, held: Record, time: float, period: float) -> int:
+def status(channel: Record, held: Record, time: float, period: float, measured: bool) -> int:
+    """`measured` is True if the current keeps changing, as it does in a real plasma."""
     if held.count >= MIN_SAMPLES:
         if not held.fresh and time - held.time > LATE_INTERVALS * held.interval + period / 2:
             return STALE if isnan(held.rejected) else IMPLAUSIBLE
         if held.outside:
             return IMPLAUSIBLE
+        if held.interval > channel.max_interval:
+            return STALE
+        if measured and channel.must_change and held.changed_time == -inf and held.newest != 0:
+            return FROZEN if held.count * held.interval > channel.max_age + period else GOOD
         return FROZEN if _is_frozen(channel, held) else GOOD
     if not held.sent:
         return ABSENT if isnan(channel.constant) else GOOD
-    if held.sent_time == time and _is_frozen(channel, held):
+    if (held.fresh or held.sent_time == time) and _is_frozen(channel, held):
         return FROZEN
     if held.count:
         return STARTING
@@ -46,10 +52,16 @@ def is_dead(channel: Record, held: Record) -> bool:
 
 
 @kernel
-def note_frozen_frames(program: Program, state: State, time: float) -> None:
+def frames_are_frozen(program: Program, state: State, time: float) -> bool:
     """A producer that has hung may resend one frame, whose signals never had time to change."""
+    slack = TIME_SLACK * program.settings[0].period
+    return bool(time - state.health[0].changed_time >= FROZEN_TIME - slack)
+
+
+@kernel
+def note_frozen_frames(program: Program, state: State, time: float) -> None:
     settings, health = program.settings[0], state.health[0]
-    if time - health.changed_time < FROZEN_TIME - TIME_SLACK * settings.period:
+    if not frames_are_frozen(program, state, time):
         return
     for index in range(settings.signal_channels):
         channel, held = program.channels[index], state.channels[index]
@@ -82,6 +94,7 @@ def plasma_votes(program: Program, state: State, time: float) -> tuple[int, int]
             shows = (
                 time - max(held.plasma_time, held.time) <= (LATE_INTERVALS + 0.5) * held.interval
             )
+            shows &= time - held.noise_time > NOISE_INTERVALS * held.interval
             seen, unseen = seen + shows, unseen + (not shows)
     return seen, unseen
 

@@ -50,6 +50,7 @@ CHANNEL = record(
     steady="?",
     never_zero="?",
     needs_plasma="?",
+    must_change="?",  # True if a fitted model knows that it never stands still.
     low="f8",  # The plausible range.
     high="f8",
     usual_low="f8",  # The part of it that the model knows.
@@ -63,6 +64,7 @@ CHANNEL = record(
     dead_after="f8",  # s for which it may be frozen before it is missing.
     danger="f8",  # 1 if it would saturate at a high value, and −1 if at a low one.
     interval="f8",  # s between samples, or 0 if that is not stated.
+    max_interval="f8",  # s. A signal that keeps coming more slowly is stale.
     max_age="f8",  # s
     constant="f8",  # Its value until the shot sends the signal. NaN for none.
 )

@@ -20,11 +20,12 @@ from rtpredict.spec.signals import FURTHER_SIGNAL, Signal
 Fields = dict[str, Any]
 
 FITTED_SLIP = 1 / 50  # It shows a percentage that has become a fraction.
+SLOWEST_RATE = 1.75  # Times the interval that the profile states, or else that of the fit.
 SATURATION = 5.0  # Times the top of its usual range, to which a signal may jump towards danger.
 DEAD_AFTER = 2.0  # Maximum ages. A fitted model knows that its signals never stand still so long.
 
 
-def _limits(known: Signal) -> Fields:
+def _limits(name: str, known: Signal, period: float) -> Fields:
     """The fields of a channel that say which numbers are samples."""
     known = known._replace(low=max(known.low, -HUGE), high=min(known.high, HUGE))
     usual_low, usual_high = max(known.low, known.usual[0]), min(known.high, known.usual[1])
@@ -33,7 +34,7 @@ def _limits(known: Signal) -> Fields:
     if usual_low > 0 and known.danger != "low":
         slip = FITTED_SLIP if fitted and not known.dips else SLIP
     copied = ("signless", "shot_sign", "dips", "steady", "never_zero", "needs_plasma", "least_size")
-    return {name: getattr(known, name) for name in (*copied, "low", "high", "interval")} | {
+    return {field: getattr(known, field) for field in (*copied, "low", "high", "interval")} | {
         "usual_low": usual_low,
         "usual_high": usual_high,
         "floor": min(known.low, 0.0) if known.danger == "low" else known.low,
@@ -41,6 +42,8 @@ def _limits(known: Signal) -> Fields:
         "max_fall": SLIP if known.danger == "low" else 1 / MAX_JUMP,
         "always_reaches": SATURATION * usual_high if fitted and known.danger == "high" else 0.0,
         "slip": slip,
+        "must_change": fitted and not known.steady and name not in ("a_minor", "r_major"),
+        "max_interval": SLOWEST_RATE * max(known.interval, period) if fitted else math.inf,
         "dead_after": DEAD_AFTER * known.max_age if fitted else math.inf,
         "danger": -1.0 if known.danger == "low" else 1.0,
     }
@@ -75,7 +78,7 @@ class Quantities:
             source=source,
             constant=constants.get(name, math.nan),
             max_age=known.max_age + TIME_SLACK * machine.period,
-            **_limits(known),
+            **_limits(name, known, machine.period),
         )
 
     def channel(self, name: str, model: Model | None, users: int) -> Fields:

@@ -4,7 +4,7 @@ A number that is known to be wrong is rejected. One that is only in doubt is tak
 still raise the alarm, and `health.py` then takes away `ok`.
 """
 
-from math import isfinite, nan
+from math import inf, isfinite, nan
 
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.records import Record
@@ -53,7 +53,9 @@ def _note_plasma(held: Record, sample: float, before: float, time: float) -> Non
     smooth = abs(sample - abs(before)) < SMOOTH * sample
     held.smooth = held.smooth + 1 if smooth else 0
     if held.smooth >= 2:
-        held.plasma_time = time
+        held.plasma_time, held.noise_time = time, -inf
+    elif not smooth:
+        held.noise_time = time
 
 
 @kernel
@@ -70,7 +72,22 @@ def _is_right(channel: Record, held: Record, sample: float, time: float, armed: 
 
 
 @kernel
-def checked(channel: Record, held: Record, number: float, time: float, armed: bool) -> float:
+def _repeats(channel: Record, held: Record, time: float, period: float) -> bool:
+    """Whether the same value again is only a repeat, and not a second sample.
+
+    A slow signal that keeps changing is given longer, since its next sample may be late.
+    """
+    within = held.rhythm
+    in_every_frame = time - max(held.sent_time, held.time) < 1.5 * period
+    if within > period and held.changing and in_every_frame and held.time == held.changed_time:
+        within = max(within, min(1.5 * within + period, channel.max_age - period))
+    return bool(time - held.time < within)
+
+
+@kernel
+def checked(
+    channel: Record, held: Record, number: float, time: float, period: float, armed: bool
+) -> float:
     """The new sample, or NaN if the number is none, is wrong, or only repeats the last sample."""
     sample = abs(number) if channel.signless else number
     usual = channel.usual_low <= sample <= channel.usual_high
@@ -78,25 +95,28 @@ def checked(channel: Record, held: Record, number: float, time: float, armed: bo
     if not (usual and number > 0 and sample > DIP * held.confirmed and held.is_plain):
         if not isfinite(number):
             return nan
-        held.sent, held.sent_time = True, time
+        held.sent = True
         filled = is_fill(number) or (number == 0 and channel.never_zero and held.changing)
         if channel.shot_sign and not filled:
             sample = _with_shot_sign(channel, held, number, armed)
         if filled or not _is_right(channel, held, sample, time, armed):
-            held.rejected, held.is_plain = number, False
+            held.sent_time, held.rejected, held.is_plain = time, number, False
+            if filled:
+                held.noise_time = time
             return nan
         held.rejected = nan
         falls = sample < DIP * min(held.confirmed, held.newest)
         if channel.dips and held.count >= MIN_SAMPLES and falls:
             may_wait = min((LATE_INTERVALS + 0.5) * held.interval, channel.max_age - held.interval)
             if time - held.time <= may_wait:
+                held.sent_time = time
                 return nan
         held.tiny = held.tiny + 1 if 0 < abs(sample) < channel.least_size else 0
         usual = channel.usual_low <= sample <= channel.usual_high
         held.outside = not usual or held.tiny > MIN_SAMPLES
         settled = not channel.shot_sign or (held.sign_is_settled and held.sign > 0)
         held.is_plain = usual and settled and not held.tiny and held.count >= MIN_SAMPLES
-    if sample == held.unclipped and held.count and time - held.time < held.rhythm:
+    if sample == held.unclipped and held.count and _repeats(channel, held, time, period):
         held.sent_time = time
         return nan
     return sample

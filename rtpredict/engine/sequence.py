@@ -6,7 +6,7 @@ from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import TIME_SLACK
 from rtpredict.engine.records import Record
 from rtpredict.engine.state import State
-from rtpredict.engine.transitions import ENDED, UNARMED, has_alarm, has_just_ended, is_live
+from rtpredict.engine.transitions import UNARMED, has_alarm, has_just_ended, is_live
 from rtpredict.spec.messages import MAX_TIME
 
 IGNORED, NEXT_STEP, STARTS_SHOT = range(3)
@@ -64,7 +64,9 @@ def _of_another_shot(last: Record, frame: Record, phase: int, latched: bool, per
     if is_live(phase):
         guarded = phase != UNARMED or latched or is_contested(last)
     else:
-        guarded = phase == ENDED and returns
+        guarded = latched and returns
+    if frame.test and not last.test and is_live(phase) and (latched or phase != UNARMED):
+        return IGNORED  # A replay never displaces a real plasma.
     return STARTS_SHOT if not guarded or _strays_take_over(last, frame, period) else IGNORED
 
 
@@ -94,7 +96,7 @@ def _start(last: Record, frame: Record, phase: int, period: float) -> None:
     if not displaces or last.strays >= TAKEOVER:
         last.alternations = 0
     last.previous_time = frame.time
-    last.first_seq = int(frame.seq == 1 and frame.time < period / 2)
+    last.first_seq = int(frame.seq == 1 and abs(frame.time) < period / 2)
     last.saw_start = frame.seq <= last.first_seq
     for index, sample in enumerate(frame.samples):
         last.first_samples[index] = sample

@@ -23,6 +23,7 @@ ARMING = record(
     low_samples="i8",  # Successive samples of the current that were below the minimum.
     low_energies="i8",
     low_since="f8",  # s. NaN unless the current is below the minimum.
+    tiny_energy_since="f8",  # s. NaN unless the energy is far too small for the current.
     level_current="f8",  # A, and when the current first reached it.
     level_since="f8",
 )
@@ -58,6 +59,7 @@ CADENCE = record(
     step="f8",  # From the frame before.
     mean_step="f8",  # In periods.
     sampled="f8",  # The clock at the last frame whose samples were taken.
+    pace="f8",  # The mean of the time between arrivals over the step.
     arrival="f8",  # Of the last frame, on the caller's clock.
     delay="f8",  # By which the frames have fallen behind that clock.
 )
@@ -84,6 +86,7 @@ CHANNEL_STATE = record(
     rejected="f8",  # The latest number if it was implausible, and else NaN.
     sent_time="f8",  # Of the latest number, unless `time` is later.
     plasma_time="f8",  # The same, of the latest that showed a plasma.
+    noise_time="f8",  # Of the latest that was implausible noise, or a fill.
     time="f8",  # Of the newest sample.
     step="f8",  # From the sample before to the newest.
     interval="f8",  # Between its samples, as stated or seen.

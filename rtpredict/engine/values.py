@@ -24,14 +24,18 @@ def forget(program: Program, state: State, time: float) -> None:
 def _take_signals(program: Program, state: State, time: float, armed: bool) -> None:
     settings, frame, verdict = program.settings[0], state.frame[0], state.verdict[0]
     period, doubted, changed = settings.period, 0, False
+    measured = state.channels[settings.current_channel].changing
     for index in range(settings.signal_channels):
         channel, held = program.channels[index], state.channels[index]
         channels.expire(channel, held, time)
-        sample = checked(channel, held, frame.samples[channel.source], time, armed)
+        rejected = held.rejected
+        sample = checked(channel, held, frame.samples[channel.source], time, period, armed)
         if sample == sample:
             changed |= channels.learn_rate(channel, held, sample, time, period)
+        else:
+            changed |= abs(held.rejected - rejected) > 0
         state.values[channel.slot] = channels.hold(channel, held, sample, time)
-        status = held.status = health.status(channel, held, time, period)
+        status = held.status = health.status(channel, held, time, period, measured)
         if status != GOOD:
             doubted |= channel.users
             if status == FROZEN and health.is_dead(channel, held):

@@ -86,9 +86,11 @@ def _reason(program: Program, state: State, blind: int, no_plasma: bool) -> int:
 @kernel
 def _may_fail_to_arm(program: Program, state: State, reason: int, no_plasma: bool) -> bool:
     """Whether a plasma that should be armed may be going unseen, so that `idle` would be untrue."""
+    if reason == messages.TWO_SOURCES:  # The other source may be the one with the plasma.
+        return True
     if no_plasma or state.frame[0].armed == 0:
         return False
-    if reason in (messages.TWO_SOURCES, messages.WRONG_RATE, messages.BEHIND):
+    if reason in (messages.WRONG_RATE, messages.BEHIND):
         return True
     lost = state.health[0].doubted & FOR_ARMING != 0 and arming.had_current(program, state)
     return lost and arming.is_deciding(program, state)
@@ -109,7 +111,9 @@ def answer_frame(program: Program, state: State) -> None:
         if isnan(score) or state.health[0].doubted >> index & 1:
             detector_state, blind = INVALID, blind | 1 << index
         verdict.detector_state[index] = detector_state if armed else IDLE
-    no_plasma = not armed and arming.shows_no_plasma(program, state, state.cadence[0].clock)
+    time = state.cadence[0].clock
+    no_plasma = not armed and arming.shows_no_plasma(program, state, time)
+    no_plasma &= not health.frames_are_frozen(program, state, time)
     reason = _reason(program, state, blind, no_plasma)
     if armed:
         level = INVALID if reason else level

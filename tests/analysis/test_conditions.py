@@ -150,3 +150,18 @@ def test_the_fault_study_shows_which_faults_are_caught_and_which_are_not(tmp_pat
     assert {"equilibrium", "q95,li", "all signals", "ip"} <= {*result.table["target"]}
     assert "Disruptions missed in silence" in (tmp_path / "faults.html").read_text()
     assert "simulated shots" in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (lambda rows: 0 * rows + len(rows) // 2, "q95 (frozen"),
+        (lambda rows: rows // 5 * 5, "it comes every 50 ms, not 10 ms"),
+    ],
+)
+def test_a_fitted_model_doubts_a_signal_that_is_stuck_from_the_start_or_slow(rows, words):
+    shot, engine = next(simulate("sim", 1, kind="stable")), Engine.load("sim", "sim-perceptron")
+    q95 = shot.signals["q95"][rows(np.arange(len(shot.time)))]
+    frames = replace(shot, signals=shot.signals | {"q95": q95}).frames()
+    armed = [verdict for verdict in map(engine.step, frames) if verdict["armed"]]
+    assert all(v["state"] == "invalid" and words in v["reason"] for v in armed[10:])

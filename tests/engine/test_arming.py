@@ -137,3 +137,34 @@ def test_current_and_energy_arm_together_and_either_disarms():
 def test_a_field_that_would_not_act_is_refused(arming, message):
     with pytest.raises(ValidationError, match=message):
         rigs.machine(arming=arming)
+
+
+@pytest.mark.parametrize("hung", [no_plasma(1)[0], dict.fromkeys(QUIET, -999.0)])
+def test_a_producer_that_hangs_before_the_plasma_is_not_ready(hung):
+    verdicts = unsaid(no_plasma(20) + [hung] * 60)
+    assert verdicts[19]["ready"]
+    assert not verdicts[-1]["ready"]
+
+
+def test_frames_that_are_all_zero_from_the_middle_of_a_shot_stay_invalid():
+    assert set(states(unsaid(noisy(20) + [dict.fromkeys(QUIET, 0.0)] * 200))[23:]) == {"invalid"}
+
+
+def test_noise_that_is_often_in_range_is_no_plasma():
+    noise = random.Random(2)
+    signals = [{"ip": noise.gauss(0, 300), "n_e": noise.gauss(0, 5e17)} for _ in range(200)]
+    rig = rigs.engine(rigs.machine(constants={"a_minor": 0.6}), limit=rigs.load_model("greenwald"))
+    assert all(verdict["ready"] for verdict in play(rig, signals, armed=None)[10:])
+
+
+def test_an_energy_in_kilojoules_is_not_ready():
+    verdict = unsaid(noisy(70, QUIET | {"wmhd": 400.0}), method="energy", min_energy=1e5)[-1]
+    assert (verdict["state"], verdict["ready"]) == ("idle", False)
+    assert "wmhd" in verdict["reason"]
+
+
+def test_a_programmed_current_that_is_filled_with_zero_does_not_disarm():
+    signals = changed(changed(noisy(100), 0, ip_reference=1e6), 20, ip_reference=0.0)
+    verdicts = unsaid(signals, method="reference")
+    assert set(states(verdicts)[20:]) == {"invalid"}
+    assert "ip_reference" in verdicts[-1]["reason"]

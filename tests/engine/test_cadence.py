@@ -77,3 +77,12 @@ def test_a_backlog_is_invalid_until_it_is_nearly_worked_off():
         for seq, each in enumerate(noisy(60))
     ]
     assert states(verdicts)[19:] == ["ok"] + ["invalid"] * 20 + ["ok"] * 20
+
+
+def test_frames_that_come_in_pairs_are_ok_again_after_a_pause():
+    rig = collisionality()
+    verdicts = [
+        rig.step(frame(seq, each), seq // 2 * 0.02 + 0.15 * (seq >= 20))
+        for seq, each in enumerate(noisy(50))
+    ]
+    assert (verdicts[20]["state"], verdicts[-1]["state"]) == ("invalid", "ok")

@@ -192,3 +192,23 @@ def test_each_status_is_the_same_live_and_offline():
         assert verdict["ready"] == (trace.reason[row] == 0)
         seen |= set(live.values())
     assert seen == set(STATUSES)
+
+
+@pytest.mark.parametrize("stated", [{"n_e": 0.033}, {}])
+@pytest.mark.parametrize("bad", range(12, 18))
+def test_one_bad_sample_at_30_hz_is_one_crossing_however_long_it_is_repeated(stated, bad):
+    measured = noisy(40)
+    measured[bad]["n_e"] *= 4
+    signals = [
+        each | {"n_e": measured[int(seq * 0.3)]["n_e"]} for seq, each in enumerate(noisy(90))
+    ]
+    rig = rigs.engine(rigs.machine(sample_interval=stated), limit=rigs.load_model("greenwald"))
+    verdicts = play(rig, signals)
+    assert sum((score or 0) > 1 for score in scores(verdicts, "limit")) == 1
+    assert verdicts[-1]["state"] == "ok"
+
+
+def test_good_data_count_again_after_a_slip_to_a_larger_unit():
+    signals = changed(noisy(90, QUIET | {"wmhd": 4e5}), 20, wmhd=lambda x: 1000 * x)
+    rig = rigs.engine(limit=rigs.boundary("wmhd", 1e12))
+    assert play(rig, signals[:50] + noisy(20, seed=1))[-1]["state"] == "ok"

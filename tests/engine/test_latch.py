@@ -196,3 +196,26 @@ def test_a_service_with_only_advisers_is_never_ready_or_ok():
     assert set(states(verdicts)) == {"invalid"}
     assert all("no model can raise the alarm" in verdict["reason"] for verdict in verdicts)
     assert verdicts[-1]["detectors"]["collisionality"]["state"] == "warning"
+
+
+def test_a_replay_never_displaces_a_real_shot():
+    rig = collisionality()
+    alarm = play(rig, noisy(10, DOOMED))[-1]["alarm"]
+    assert not any(play(rig, noisy(50), shot=2, test=True))
+    assert rig.step(frame(10))["alarm"] == alarm
+
+
+def test_a_first_frame_that_comes_late_in_a_shot_from_a_negative_time_keeps_the_latch():
+    rig = collisionality()
+    frames = [each | {"time": each["time"] - 0.5} for each in doomed_shot(True)]
+    verdicts = [rig.step(each) for each in frames[1:20] + frames[:3] + frames[20:] + frames[1:2]]
+    assert all(verdict["alarm"] for verdict in verdicts[3:] if verdict)
+
+
+def test_two_sources_are_invalid_even_if_the_one_that_is_followed_has_no_plasma():
+    rig, verdict = collisionality(), None
+    for seq, each in enumerate(noisy(30)):
+        verdict = rig.step(frame(seq, dict.fromkeys(each, 0.0), shot=7, armed=False)) or verdict
+        verdict = rig.step(frame(seq, each, armed=None)) or verdict
+    assert verdict["state"] == "invalid"
+    assert not rig.between_shots

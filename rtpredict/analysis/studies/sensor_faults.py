@@ -47,6 +47,7 @@ def _glitch(samples: int, factor: float) -> Callable[[Stretch], Floats]:
 
 FAULTS = [
     Fault("frozen", "", lambda stretch: stretch.values[0]),
+    Fault("stuck from the start", "", lambda stretch: float(np.median(stretch.values)), "shot"),
     Fault("filled", "with 0", lambda _: 0.0),
     Fault("filled", "with -999", lambda _: -999.0),
     Fault("filled", "with 1e30", lambda _: 1e30),
