@@ -76,7 +76,8 @@ def _usual(samples: _Samples, known: Signal) -> tuple[float, float]:
     if samples.near_event.any():
         lowest, highest = np.percentile(samples.values[samples.near_event], [5, 98])
         low, high = min(low, lowest), max(high, highest)
-    if low > 0 and (known.low > 0 or low > NEAR_ZERO * middle):
+    amplitude = known.signless and known.low == 0  # Its noise comes as near to zero as it likes.
+    if low > 0 and not amplitude and (known.low > 0 or low > NEAR_ZERO * middle):
         # Rare low values are taken in, as far as a slip by a factor of 100 would still show.
         low, high = min(low / MARGIN, max(least / MARGIN, large / 100)), high * MARGIN
     elif high < 0 and high < NEAR_ZERO * middle:

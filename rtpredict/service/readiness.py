@@ -15,6 +15,8 @@ def _faults(message: MonitorMessage, setup_id: str | None) -> list[str]:
         faults.append(f"its reports are {delay:.1f} s behind, so its present state is not known")
     elif not message["ready"]:
         faults.append(f"the service is not ready: {message['reason']}")
+    if message["alarm"] or message["requests"]:
+        faults.append("an alarm or a request is still latched, until a new shot or for 5 s")
     if message["listeners"] == 0:
         faults.append("no receiver is listening to its alarms")
     if setup_id is not None and message["setup_id"] != setup_id:

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 _RISING = {
     "lost": "frames: %d lost in all",
-    "ignored": "frames: %d out of place in all; is `time` in s?",
+    "ignored": "frames: %d out of place in all, as after a gap; if it goes on, is `time` in s?",
     "missed_deadlines": "%d deadlines missed in all",
     "overruns": "the log and the monitor fell behind, and have missed %d messages in all",
 }
@@ -127,7 +127,7 @@ class Reporter:
         elif state == "invalid":
             log.warning("shot %s at %.4f s: invalid: %s", shot, time, verdict["reason"])
         elif self._logged_state == "invalid":
-            log.info("shot %s at %.4f s: %s again", shot, time, state)
+            log.info("shot %s at %.4f s: now %s", shot, time, state)
         self._logged_state = state
 
     def note_peers(self, listeners: int | None, publishers: int | None) -> None:

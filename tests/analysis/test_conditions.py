@@ -165,3 +165,9 @@ def test_a_fitted_model_doubts_a_signal_that_is_stuck_from_the_start_or_slow(row
     frames = replace(shot, signals=shot.signals | {"q95": q95}).frames()
     armed = [verdict for verdict in map(engine.step, frames) if verdict["armed"]]
     assert all(v["state"] == "invalid" and words in v["reason"] for v in armed[10:])
+
+
+def test_clean_simulated_shots_are_never_invalid_on_their_flat_tops():
+    traces = Engine.load("sim", "sim-perceptron").run_many(SHOTS)
+    for shot, trace in zip(SHOTS, traces, strict=True):
+        assert INVALID not in trace.state[trace.time < (shot.label.disruption_time or np.inf)]

@@ -154,5 +154,8 @@ def test_check_names_each_thing_that_is_wrong(start):
         wait_until(lambda: outcome("0") == f"failed: its setup_id is {site.setup_id}, and not '0'")
     with streaming(site.publisher, shot=2):
         wait_until(lambda: outcome() == "failed: no receiver is listening to its alarms")
+    for seq in range(6):
+        site.publisher.send(frame(seq, DOOMED, shot=3, test=True))
+    wait_until(lambda: "an alarm or a request is still latched" in outcome())
     site.service.popen.send_signal(signal.SIGSTOP)
     assert outcome().startswith("failed: no service answers on")

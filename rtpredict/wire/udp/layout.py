@@ -51,7 +51,10 @@ def check_carried(setup: Setup, signals: Sequence[str]) -> None:
     check_signals(signals)
     for name, detector in setup.outline()["detectors"].items():
         if missing := [signal for signal in detector["signals"] if signal not in signals]:
-            raise InputError(f"signals: {name} needs {', '.join(missing)}; add to --signals")
+            raise InputError(
+                f"signals: {name} needs {', '.join(missing)}; add to --signals at both ends, which "
+                "takes a restart"
+            )
 
 
 def _fields(record: np.dtype[Any]) -> Iterator[Field]:
