@@ -149,7 +149,7 @@ def _trace_columns(trace: Trace) -> Columns:
             for name, remaining in trace.time_to_disruption.items()
         },
         **trace.features,
-        **{name + STATUS_ENDING: codes for name, codes in trace.statuses.items()},
+        **{name + STATUS_ENDING: codes for name, codes in sorted(trace.statuses.items())},
     }
 
 

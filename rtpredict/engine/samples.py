@@ -113,7 +113,9 @@ def checked(
                 return nan
         held.tiny = held.tiny + 1 if 0 < abs(sample) < channel.least_size else 0
         usual = channel.usual_low <= sample <= channel.usual_high
-        held.outside = not usual or held.tiny > MIN_SAMPLES
+        # A sound signal that fades away on its safe side, as in a ramp-down, is in no doubt.
+        fades = channel.danger > 0 and 0 < sample < channel.usual_low and sample >= channel.low
+        held.outside = not (usual or fades) or held.tiny > MIN_SAMPLES
         settled = not channel.shot_sign or (held.sign_is_settled and held.sign > 0)
         held.is_plain = usual and settled and not held.tiny and held.count >= MIN_SAMPLES
     if sample == held.unclipped and held.count and _repeats(channel, held, time, period):

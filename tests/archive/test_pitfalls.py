@@ -118,8 +118,8 @@ def test_a_lost_equilibrium_is_invalid_and_the_shot_is_named(failed, run, score,
     fit = ["a_minor", "kappa", "q95", "li", "beta_n", "wmhd"]
     rows = stable.with_columns(pl.when(lost >= TIME).then(name).otherwise(failed) for name in fit)
     _, trace = run(rows)
-    assert set(trace.state[(trace.time > lost) & (trace.time < lost + 0.055)]) == {OK}
-    assert set(trace.state[trace.armed & (trace.time > lost + 0.065)]) == {INVALID}
+    assert set(trace.state[(trace.time > lost) & (trace.time < lost + 0.035)]) == {OK}
+    assert set(trace.state[trace.armed & (trace.time > lost + 0.035)]) == {INVALID}
     assert score(rows).remarks["blind"] == [trace.shot]
     assert score(rows).summary()["blind"] == 1
     assert score(stable).summary()["blind"] == 0

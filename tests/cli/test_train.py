@@ -109,7 +109,8 @@ def test_the_time_ratio_scan_is_best_near_the_square_of_the_radii(site):
 
 def test_mariss_table_on_a_held_out_machine(site):
     text = rtpredict("study", "boundaries", *HOME, *AWAY, "--jobs", 1, cwd=site).stdout
-    rows = {line.split("  ")[0]: line for line in text.splitlines()}
+    # A second table, under the profile's arming, has the same headings.
+    rows = {line.split("  ")[0]: line for line in reversed(text.splitlines())}
     assert {
         "Neural network",
         "Random forest",

@@ -119,6 +119,5 @@ def test_a_request_shows_and_a_zoom_outlasts_the_redrawing_of_a_live_shot(page, 
             wait_until(lambda: len(plotted(page, "track", "time")) > drawn + 50, "more frames")
             assert [axis_range(page, "scores", axis) for axis in "xy"] == zoomed
         shows(page, "#shots", "Request: greenwald")
-        metrics = monitor.metrics()
-        assert metrics["rtpredict_requests_total greenwald"] == 1
-        assert metrics["rtpredict_test_frames_total"] == feed.sent
+        wait_until(lambda: monitor.metrics()["rtpredict_test_frames_total"] == feed.sent)
+        assert monitor.metrics()["rtpredict_requests_total greenwald"] == 1
