@@ -54,7 +54,7 @@ def _note_plasma(held: Record, sample: float, before: float, time: float) -> Non
     held.smooth = held.smooth + 1 if smooth else 0
     if held.smooth >= 2:
         held.plasma_time, held.noise_time = time, -inf
-    elif not smooth:
+    elif not smooth and (sample <= 0 or before == before):  # One jump may be a slip of unit.
         held.noise_time = time
 
 

@@ -168,3 +168,8 @@ def test_a_programmed_current_that_is_filled_with_zero_does_not_disarm():
     verdicts = unsaid(signals, method="reference")
     assert set(states(verdicts)[20:]) == {"invalid"}
     assert "ip_reference" in verdicts[-1]["reason"]
+
+
+def test_signals_that_all_slip_to_another_unit_do_not_disarm():
+    slipped = dict.fromkeys(QUIET, lambda value: value / 1000)
+    assert set(states(unsaid(changed(noisy(100), 20, **slipped)))[23:]) == {"invalid"}
