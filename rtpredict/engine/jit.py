@@ -16,6 +16,7 @@ Array = TypeVar("Array", bound=NDArray[Any])
 # Without Numba's run time, a kernel that allocates does not compile. Without fastmath, NaN checks
 # stay, and sums keep their order, so a score is the same live and offline.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False}
+OPTIONS["no_cfunc_wrapper"] = True  # Nothing calls such a wrapper, and each takes long to compile.
 
 _unregistered: list[tuple[Callable[..., Any], bool]] = []  # With whether each is inlined.
 _compiling = threading.RLock()

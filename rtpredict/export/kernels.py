@@ -87,8 +87,7 @@ def _compile_here() -> bytes:
     register_kernels()
     packed = types.voidptr, types.CPointer(types.int64)
     signature = types.int32(*packed, *packed, types.int32, types.float64)
-    without_python = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    compiled = numba.njit(signature, **without_python, **OPTIONS)(answer)
+    compiled = numba.njit(signature, no_cpython_wrapper=True, **OPTIONS)(answer)
     # Numba's labels are long. LLVM 15 would cut them short as it reads them, and then confuse them.
     llvm.set_option("", "-non-global-value-max-name-size=1000000")
     module = llvm.parse_assembly(compiled.inspect_llvm(signature.args))
