@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from rtpredict.analysis import running, scoring
@@ -153,10 +154,21 @@ def test_the_warning_curve_is_of_all_disruptions():
     assert shares == [0.75, 0.5, 0.25, 0.25, 0]
 
 
-def test_the_interval_is_the_binomial_one():
-    rate = score([shot(0.5)] * 120 + [shot()] * 280).overall.figures["false_alarm_rate"]
-    half = 1.96 * np.sqrt(0.3 * 0.7 / 400)
-    assert rate == pytest.approx((0.3, 0.3 - half, 0.3 + half, 0), abs=0.006)
+@pytest.mark.parametrize(("alarms", "shots"), [(120, 400), (0, 20), (1, 20), (20, 20), (1, 1)])
+def test_a_share_of_shots_has_wilson_s_interval(alarms, shots):
+    card = score([shot(0.5)] * alarms + [shot()] * (shots - alarms)).overall
+    low, high = binomtest(alarms, shots).proportion_ci(method="wilson")
+    assert card.figures["false_alarm_rate"] == pytest.approx((alarms / shots, low, high, 0))
+
+
+def test_a_perfect_score_is_not_given_as_certain(sim_shots):
+    found = score(sim_shots, ["sim-perceptron"], machine="sim")
+    auc, counts = found.overall.figures["auc"], found.counts()
+    fewer = min(counts["disruptive"], counts["quiet"])
+    assert auc[:3] == pytest.approx((1, *binomtest(fewer, fewer).proportion_ci(method="wilson")))
+    for part in [found.overall, *found.phases.values()]:
+        shares = {name: x for name, x in part.figures.items() if name != "median_warning_time"}
+        assert not [name for name, figure in shares.items() if figure.low == figure.high]
 
 
 @pytest.mark.parametrize("model", ["collisionality", "sim-perceptron"])

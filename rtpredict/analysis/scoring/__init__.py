@@ -166,7 +166,7 @@ class _Scorer:
             overall=overall,
             detectors=cards,
             tallies=tallies,
-            causes=breakdown.by_cause(scored, weights),
+            causes=breakdown.by_cause(scored),
             phases=breakdown.by_phase(scored, overall.tally, weights),
             aim=aim,
             thresholds={name: found for name, found in thresholds.items() if found},

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rtpredict.analysis.scoring.evaluation import CauseResult, PhaseResult, ShotResult
-from rtpredict.analysis.scoring.metrics import PEAKS, Ranking, Weights, figure, ratio
+from rtpredict.analysis.scoring.metrics import PEAKS, Ranking, Weights, proportion, ranked_figure
 from rtpredict.analysis.scoring.rule import OUTCOMES, Outcome
 from rtpredict.analysis.scoring.timeline import Flags, Tally
 from rtpredict.physics.currents import PHASES, Phase
@@ -17,14 +17,14 @@ def _counts(scored: Sequence[ShotResult], chosen: Flags) -> dict[Outcome, int]:
     return {name: counts[name] for name in OUTCOMES}
 
 
-def by_cause(scored: Sequence[ShotResult], weights: Weights) -> dict[str, CauseResult]:
+def by_cause(scored: Sequence[ShotResult]) -> dict[str, CauseResult]:
     causes = np.array([result.cause or "" for result in scored], object)
     failed = np.array([result.outcome != "good" for result in scored], bool)
     disrupts = np.array([result.event is not None for result in scored], bool)
     found = {}
     for cause in sorted({*causes} - {""}):
         chosen = causes == cause
-        if rate := figure(ratio(failed & chosen, chosen, weights), float(disrupts[chosen].mean())):
+        if rate := proportion(failed, chosen, float(disrupts[chosen].mean())):
             found[cause] = CauseResult(_counts(scored, chosen), rate)
     return found
 
@@ -45,14 +45,13 @@ def by_phase(
         within = phases == phase
         events = within & disrupts
         in_time, ahead = (Ranking(tally[peak], events, weights) for peak in PEAKS)
+        fewer = min(len(quiet.rows), len(in_time.rows))
         figures = {
-            "failure_rate": figure(ratio(events & (outcomes != "good"), events, weights), 1.0),
-            "true_positive_rate": figure(
-                ratio(events & (outcomes != "late"), events, weights), 0.0
-            ),
-            "false_alarm_rate": figure(ratio(within & ~disrupts, ~disrupts, weights), 0.0),
-            "auc": figure(quiet.chance_below(in_time, weights), 0.5),
-            "auc_30ms": figure(quiet.chance_below(ahead, weights), 0.5),
+            "failure_rate": proportion(outcomes != "good", events, 1.0),
+            "true_positive_rate": proportion(outcomes != "late", events, 0.0),
+            "false_alarm_rate": proportion(within, ~disrupts, 0.0),
+            "auc": ranked_figure(quiet.chance_below(in_time, weights), fewer, 0.5),
+            "auc_30ms": ranked_figure(quiet.chance_below(ahead, weights), fewer, 0.5),
         }
         known = {name: value for name, value in figures.items() if value}
         found[phase] = PhaseResult(int(events.sum()), _counts(scored, within), known)

@@ -1,4 +1,6 @@
-"""Scores over shots, each with its bootstrap interval and the never-alarm baseline.
+"""Scores over shots, each with its 95% interval and the never-alarm baseline.
+
+A share of shots has Wilson's interval, and any other figure a bootstrap's.
 
 Each statistic takes `weights`, with a row a shot and a column a resample, and gives a value a
 column. The first column is all ones, which gives the score itself.
@@ -6,12 +8,13 @@ column. The first column is all ones, which gives the score itself.
 
 from dataclasses import dataclass
 from itertools import pairwise
+from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rtpredict.analysis.scoring.rule import OUTCOMES, SLACK, Outcome, Rule
+from rtpredict.analysis.scoring.rule import FAILURES, OUTCOMES, SLACK, Outcome, Rule
 from rtpredict.analysis.scoring.timeline import Flags, Tally
 from rtpredict.spec.shot import Floats
 
@@ -21,6 +24,7 @@ MIN_RESAMPLES, MAX_RESAMPLES = 200, 1000
 DRAWS = 10_000_000  # Shots times resamples, which sets the memory. Many shots get fewer resamples.
 WARNINGS = (10, 30, 100, 300, 1000)  # ms: the points of the warning-time curve that get intervals.
 PEAKS = ("peak_in_time", "peak_30ms")  # The fields of a tally behind the two AUCs.
+Z_95 = 1.959964  # Standard deviations on each side of a 95% interval.
 ROUNDING = 1e-6  # So that 5% of 20 shots is one shot.
 
 TITLES = {
@@ -89,6 +93,30 @@ def figure(values: NDArray[Any], never_alarm: float | None = None) -> Figure | N
     return Figure(float(values[0]), float(ordered[tail]), float(ordered[-1 - tail]), never_alarm)
 
 
+def proportion(chosen: Flags, among: Flags, never_alarm: float | None = None) -> Figure | None:
+    """The share of the shots `among` that are `chosen`, with Wilson's score interval."""
+    hits, shots = int(np.count_nonzero(chosen & among)), int(np.count_nonzero(among))
+    if not shots:
+        return None
+    middle = (hits + Z_95**2 / 2) / (shots + Z_95**2)
+    half = Z_95 * sqrt(hits * (shots - hits) / shots + Z_95**2 / 4) / (shots + Z_95**2)
+    low, high = middle - half if hits else 0.0, middle + half if hits < shots else 1.0
+    return Figure(hits / shots, low, high, never_alarm)
+
+
+def ranked_figure(values: Floats, shots: int, never_alarm: float) -> Figure | None:
+    """A figure from 0 to 1, such as an AUC, whose smaller class has that many shots.
+
+    A resample cannot draw a kind of shot that the archive lacks, so a perfect score would seem
+    certain. The interval also covers as large a share of such shots as Wilson's allows for none.
+    """
+    if (found := figure(values, never_alarm)) is None:
+        return None
+    unseen = Z_95**2 / (shots + Z_95**2)
+    lowest = found.value * (1 - unseen)
+    return found._replace(low=min(found.low, lowest), high=max(found.high, lowest + unseen))
+
+
 def _summed(values: NDArray[Any], weights: Weights) -> Floats:
     rows = np.flatnonzero(values)
     # Not a matrix product: on a busy machine, its threads took thirty times as long.
@@ -143,8 +171,10 @@ class Ranking:
         return chance
 
 
-def _ranked(tally: Tally, disrupts: Flags, weights: Weights) -> dict[str, tuple[Floats, float]]:
-    """The figures that hold for no one threshold, each with its baseline."""
+def _ranked(
+    tally: Tally, disrupts: Flags, weights: Weights
+) -> dict[str, tuple[Floats, int, float]]:
+    """The figures that hold for no one threshold, as the arguments of `ranked_figure`."""
     quiet = Ranking(tally["peak_in_time"], ~disrupts, weights)
     in_time = Ranking(tally["peak_in_time"], disrupts, weights)
     ahead = Ranking(tally["peak_30ms"], disrupts, weights)
@@ -154,15 +184,17 @@ def _ranked(tally: Tally, disrupts: Flags, weights: Weights) -> dict[str, tuple[
     limits = np.append(np.unique(in_time.values[in_time.values > 0]), np.inf)
     premature = Ranking(tally["peak_early"], np.ones(len(tally), bool), weights)
     spared = (premature.below(limits) - in_time.below(limits)).max(axis=0)
+    fewer = min(len(quiet.rows), len(in_time.rows))
     return {
         "best_failure_rate": (
             1 - spared / premature.total,
+            len(tally),
             float(disrupts.sum() / max(len(tally), 1)),
         ),
-        "auc": (quiet.chance_below(in_time, weights), 0.5),
-        "tpr_at_5_fpr": (1 - uncaught, 0.0),
-        "auc_30ms": (quiet.chance_below(ahead, weights), 0.5),
-        "tnr_at_95_tpr": (quiet.share_up_to(catches_95, inclusive=False), 0.0),
+        "auc": (quiet.chance_below(in_time, weights), fewer, 0.5),
+        "tpr_at_5_fpr": (1 - uncaught, fewer, 0.0),
+        "auc_30ms": (quiet.chance_below(ahead, weights), fewer, 0.5),
+        "tnr_at_95_tpr": (quiet.share_up_to(catches_95, inclusive=False), fewer, 0.0),
     }
 
 
@@ -172,49 +204,52 @@ def _share_above(values: Floats, limits: Floats) -> Floats:
 
 
 def scorecard(tally: Tally, rule: Rule, weights: Weights) -> Scorecard:
-    disrupts, every = np.isfinite(tally["event_time"]), np.ones(len(tally))
+    disrupts, every = np.isfinite(tally["event_time"]), np.ones(len(tally), bool)
     outcome = rule.outcomes(tally["event_time"], tally["alarm_time"])
-    late, false = outcome == "late", outcome == "false_alarm"
+    early, late, false = (outcome == name for name in FAILURES)
     warning = tally["event_time"] - tally["alarm_time"]
     warned = disrupts & (warning >= -SLACK)
     disruptive_share = float(disrupts.sum() / max(len(tally), 1))
-    found: dict[str, tuple[Floats, float | None]] = {
-        "failure_rate": (ratio(outcome != "good", every, weights), disruptive_share),
-        "early_rate": (ratio(outcome == "early", every, weights), 0.0),
-        "late_rate": (ratio(late, every, weights), disruptive_share),
-        "false_alarm_share": (ratio(false, every, weights), 0.0),
-        "true_positive_rate": (ratio(disrupts & ~late, disrupts, weights), 0.0),
-        "false_alarm_rate": (ratio(false, ~disrupts, weights), 0.0),
-        "early_alarm_rate": (ratio(outcome == "early", disrupts, weights), 0.0),
-        **_ranked(tally, disrupts, weights),
-        "median_warning_time": (Ranking(warning, warned, weights).quantile(0.5), None),
+    shares: dict[str, tuple[Flags, Flags, float]] = {  # The arguments of `proportion`.
+        "failure_rate": (outcome != "good", every, disruptive_share),
+        "early_rate": (early, every, 0.0),
+        "late_rate": (late, every, disruptive_share),
+        "false_alarm_share": (false, every, 0.0),
+        "true_positive_rate": (disrupts & ~late, disrupts, 0.0),
+        "false_alarm_rate": (false, ~disrupts, 0.0),
+        "early_alarm_rate": (early, disrupts, 0.0),
         **{
-            f"warned_{ms}ms": (
-                ratio(warned & (warning >= ms / 1e3 - SLACK), disrupts, weights),
-                0.0,
-            )
+            f"warned_{ms}ms": (warned & (warning >= ms / 1e3 - SLACK), disrupts, 0.0)
             for ms in WARNINGS
         },
-        "output_residual": (np.sqrt(ratio(tally["output_error"], tally["seen"], weights)), None),
-        "time_residual": (
-            ratio(tally["relative_time_error"], tally["seen_in_window"], weights),
-            None,
-        ),
-        "time_error": (ratio(tally["time_error"], tally["seen_in_window"], weights), None),
     }
+    ranked = _ranked(tally, disrupts, weights)
+    in_window = tally["seen_in_window"]
+    resamples = {
+        "median_warning_time": Ranking(warning, warned, weights).quantile(0.5),
+        "output_residual": np.sqrt(ratio(tally["output_error"], tally["seen"], weights)),
+        "time_residual": ratio(tally["relative_time_error"], in_window, weights),
+        "time_error": ratio(tally["time_error"], in_window, weights),
+    }
+    found = {name: figure(values) for name, values in resamples.items()}
+    for name, (chosen, among, never_alarm) in shares.items():
+        resamples[name] = ratio(chosen, among, weights)
+        found[name] = proportion(chosen, among, never_alarm)
+    for name, (values, shots, never_alarm) in ranked.items():
+        resamples[name], found[name] = values, ranked_figure(values, shots, never_alarm)
     peaks = tally["peak_in_time"]
     limits = np.append(np.unique(peaks)[::-1], -1.0)
     times = np.unique(np.round(warning[warned], 6))
     return Scorecard(
         counts={name: int(np.sum(outcome == name)) for name in OUTCOMES},
-        figures={name: known for name, values in found.items() if (known := figure(*values))},
+        figures={name: known for name in TITLES if (known := found[name])},
         roc=Curve(_share_above(peaks[~disrupts], limits), _share_above(peaks[disrupts], limits)),
         roc_levels=limits,
         warning_curve=Curve(
             times, _share_above(np.where(warned, warning, -1.0)[disrupts], times - SLACK)
         ),
         tally=tally,
-        resamples={name: values for name, (values, _) in found.items()},
+        resamples={name: resamples[name] for name in TITLES},
     )
 
 
