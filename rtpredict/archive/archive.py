@@ -83,6 +83,7 @@ class Archive:
         """What anyone who uses these signals must know."""
         found = [self._cautions.get(name) for name in self._behind(signals)]
         found.append(self._heating if "p_input" in signals else None)
+        found.append(consistency.density_caution(self.catalogue) if "n_e" in signals else None)
         return list(dict.fromkeys(filter(None, found)))
 
     def _check(self, signals: Collection[str]) -> None:

@@ -168,6 +168,20 @@ def summed_shots(catalogue: Catalogue) -> set[int]:
     return (catalogue.powers["p_ohm"] - catalogue.powers["p_input"]) & catalogue.spans.keys()
 
 
+def density_caution(catalogue: Catalogue) -> str | None:
+    """A density in a group of an unknown name may be that of one place in the plasma."""
+    for kind in catalogue.kinds.values():
+        reading = kind.base.get("n_e")
+        if reading and reading.rank >= 0 and names.may_be_local_density(reading.column):
+            return (
+                f"{kind.source}: {reading.column} is taken as the line-averaged density, though "
+                "its group does not say that it is one. Confirm that with "
+                f"{option('column', f'n_e={reading.column}')}, or give it another name, as in "
+                f"{option('column', f'n_local={reading.column}')}"
+            )
+    return None
+
+
 def heating_caution(catalogue: Catalogue, shots: Collection[int]) -> str | None:
     """What may be missing from `p_input` in these shots."""
     summed = summed_shots(catalogue).intersection(shots)

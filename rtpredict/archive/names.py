@@ -78,6 +78,9 @@ _LOCAL = re.compile(
     r"local|core|central|axis|pedestal|edge|separatrix|scrape|divertor|limiter|wall|midplane|volume"
     r"|thomson|langmuir|reflectomet|probe|neutral|impurit|pellet|\b(ts|sep|ped|sol|div|gas|ions?)\b"
 )
+# A group that says that its density is along a line, and a group that says nothing of its content.
+_LINE = re.compile(r"line|chord|interferom|\b(bar|fir|tci)\b")
+_NEUTRAL = re.compile(r"(data|signals?|values?|summary|shots?|pulse|discharge|[\W\d_])*")
 _UNMEASURED = re.compile(
     r"reference|target|setpoint|request|programmed|schedule|error|uncertaint|\b(ref|std|sigma)\b"
 )
@@ -129,6 +132,13 @@ def claim_in(group: str, name: str) -> Claim | None:
     return (
         None if is_local or (_UNMEASURED.search(words) and known.role != "ip_reference") else known
     )
+
+
+def may_be_local_density(path: str) -> bool:
+    """Whether neither this array's name nor its group says that it is the line average."""
+    group, _, name = path.casefold().rpartition("/")
+    is_line = _LINE.search(re.sub(r"[\W_]", " ", group))
+    return key(name) in ("ne", "density") and not is_line and not _NEUTRAL.fullmatch(group)
 
 
 def role_of(name: str) -> str | None:

@@ -162,6 +162,23 @@ def test_the_line_average_wins_unless_a_path_is_given(line, share, hdf5):
     np.testing.assert_array_equal(read(path, columns=line)[0].signals["n_e"], share * DENSITY)
 
 
+@pytest.mark.parametrize("group", ["data", "shot_7", "interferometer", "line_average"])
+def test_a_density_is_the_line_average_where_its_group_leaves_no_doubt(group, hdf5, caplog):
+    (shot,) = read(hdf5({f"{group}/time": TIME, f"{group}/ip": IP, f"{group}/n_e": DENSITY}))
+    assert "n_e" in shot.signals and "line-averaged" not in caplog.text
+
+
+def test_a_density_in_an_unknown_group_is_questioned_until_it_is_named(hdf5, caplog):
+    path = hdf5({"time": TIME, "ip": IP, "lithium_beam/n_e": DENSITY})
+    read(path)
+    assert "lithium_beam/n_e is taken as the line-averaged density" in caplog.text
+    confirm, rename = advice(caplog.text)
+    caplog.clear()
+    assert read(path, columns=[confirm])[0].signals.keys() == {"ip", "n_e"}
+    assert read(path, columns=[rename])[0].signals.keys() == {"ip", "n_local"}
+    assert not caplog.text
+
+
 def test_a_group_can_make_a_signal_another_quantity(hdf5, caplog):
     arrays = {"time": TIME, "magnetics/ip": IP, "reference/ip": IP + 1, "divertor/n_e": DENSITY}
     (shot,) = read(hdf5(arrays | {"edge/n_e": DENSITY / 2, "channels/1/data": IP}))
