@@ -48,7 +48,8 @@ class Examples:
         if not any(example.truth.event for example in kept):
             raise InputError(
                 f"none of the {len(self.shots)} training shots disrupts while armed; add some "
-                f"that do, or give their times with {option('labels')}"
+                f"that do, or give their times with {option('labels')}. `rtpredict label` finds "
+                "those times from the plasma current"
             )
         return self.having(kept)
 

@@ -12,12 +12,12 @@ from rtpredict.analysis import calibration
 from rtpredict.analysis.short_shots import suited_to_shots
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import several, verb
-from rtpredict.api.read import Choice, Profile, Source, open_source, profile_of
+from rtpredict.api.read import Choice, Source, open_source
 from rtpredict.api.setups import Models, named_models
-from rtpredict.spec.documents import save, validated
+from rtpredict.spec.documents import save
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.files import OutputKind, marked_by, output_file
-from rtpredict.spec.machine import Machine, load_machine
+from rtpredict.spec.machine import Machine, Profile, load_machine, new_machine, profile_of
 
 MARK = "# A machine profile from `rtpredict calibrate`."
 UNNAMED = "machine"
@@ -128,7 +128,7 @@ def calibrate(
     stated = {field: value for field, value in given.items() if value is not None}
     blank = {"format_version": 1, "name": path.stem if path else UNNAMED, "source": ""}
     known = blank if machine is None else profile_of(machine).model_dump(exclude_unset=True)
-    start = validated(Machine, known | stated, "the profile")
+    start = new_machine(known | stated, "the profile")
     inputs = [part for _, model in named_models(models) for part in model.scaled_inputs]
     has_window = machine is not None or prediction_time is not None
     archive = open_source(source, start, **choice)

@@ -15,10 +15,11 @@ from rtpredict.analysis.scoring.rule import OUTCOMES, Event
 from rtpredict.api.display import Block, Result, Rows
 from rtpredict.api.evaluate import Scores, evaluate
 from rtpredict.api.keywords import verb
-from rtpredict.api.read import Choice, Profile, Source, profile_of, read
+from rtpredict.api.read import Choice, Source, read
 from rtpredict.api.score_tables import MAX_LISTED, remarks, with_interval
 from rtpredict.api.setups import Models, named_models, setup_of
 from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.machine import Profile, profile_of
 from rtpredict.spec.model import Model
 
 # The figures that the table shows, each with whether a higher value is better.

@@ -17,13 +17,14 @@ from rtpredict.analysis.scoring.rule import Event
 from rtpredict.analysis.scoring.thresholds import Aim
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import require_choice, verb
-from rtpredict.api.read import Choice, Profile, Source, usable_signals
+from rtpredict.api.read import Choice, Source, usable_signals
 from rtpredict.api.recordings import setup_and_archive
 from rtpredict.api.score_tables import describe
 from rtpredict.api.setups import Models, log_cautions
 from rtpredict.archive.writing import trace_table, trace_writer
 from rtpredict.report import replacing_report, write_evaluation_report
 from rtpredict.spec.files import refuse_overwrite
+from rtpredict.spec.machine import Profile
 from rtpredict.spec.quantities import signals_behind
 from rtpredict.spec.setup import Outline, Setup, require_signals
 from rtpredict.spec.shot import Trace

@@ -13,10 +13,11 @@ from rtpredict.analysis.running import read_shots
 from rtpredict.analysis.studies.faults import Cost, FaultStudy, study_faults
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import names_in, several
-from rtpredict.api.read import Choice, Profile, Source, open_source
+from rtpredict.api.read import Choice, Source, open_source
 from rtpredict.api.setups import Models, log_cautions, setup_of
 from rtpredict.report import replacing_report
 from rtpredict.report.fault_page import fault_page
+from rtpredict.spec.machine import Profile
 from rtpredict.spec.setup import require_signals
 
 FAULT_KEYWORDS = {

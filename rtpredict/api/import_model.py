@@ -13,12 +13,12 @@ from rtpredict.analysis.examples import Examples, read_examples
 from rtpredict.analysis.scoring.rule import Rule
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import Names, names_in
-from rtpredict.api.read import Choice, Profile, Source, open_source, profile_of
+from rtpredict.api.read import Choice, Source, open_source
 from rtpredict.api.setups import log_cautions
 from rtpredict.api.train import call_in_words, model_file
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.errors import InputError, RunError, option
-from rtpredict.spec.machine import Machine
+from rtpredict.spec.machine import Machine, Profile, profile_of
 from rtpredict.spec.model import MAX_INPUTS, Model, Origin, save_model
 from rtpredict.spec.quantities import checked_name, trend
 from rtpredict.spec.setup import Setup, place

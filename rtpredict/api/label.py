@@ -13,13 +13,14 @@ import polars as pl
 
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import verb
-from rtpredict.api.read import Profile, Source, open_source, profile_of
+from rtpredict.api.read import Source, open_source
 from rtpredict.api.score_tables import MAX_LISTED
 from rtpredict.archive.quenches import BORDERLINE, Samples, disagreement, endings
 from rtpredict.physics.currents import PHASES, is_sample
 from rtpredict.physics.quench import Ending
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.files import OutputKind, output_file
+from rtpredict.spec.machine import Profile, profile_of
 
 log = logging.getLogger(__name__)
 
@@ -109,6 +110,10 @@ SHOT_LIST = OutputKind(
 )
 
 
+def _write(table: pl.DataFrame, draft: Path) -> None:
+    (table.write_csv if draft.suffix.lower() == ".csv" else table.write_parquet)(draft)
+
+
 def _listed(numbers: list[int]) -> str:
     more = f" and {len(numbers) - MAX_LISTED} more" if len(numbers) > MAX_LISTED else ""
     return ", ".join(map(str, numbers[:MAX_LISTED])) + more
@@ -135,6 +140,10 @@ class Labels(Result):
             "median_quench_duration": self.shots["quench_duration"].median(),
             "disagreements": {str(shot): why for shot, why in self.disagreements.items()},
         }
+
+    def save(self, path: str | Path, *, force: bool = False) -> None:
+        with output_file(path, SHOT_LIST, force=force) as draft:
+            _write(self.shots, draft)
 
     def as_json(self) -> dict[str, Any]:
         return {"summary": self.summary, "shots": self.shots.to_dicts()}
@@ -183,7 +192,7 @@ def label(
 ) -> Labels:
     """Label shots by rule, from the quench of their plasma current.
 
-    The result has `summary` and the Polars table `shots`, and any verb takes it as `labels`.
+    The result has `summary`, the Polars table `shots` and `save`. Any verb takes it as `labels`.
     `machine` only gives a map of the columns. Without `output` nothing is written. `real_zeros`
     takes a current of exactly 0 as measured, and not as a lost sample.
     """
@@ -213,5 +222,5 @@ def label(
                 doubts[number] = reason
         table = pl.DataFrame(list(rows.values()), schema=COLUMNS)
         if draft:
-            (table.write_csv if draft.suffix.lower() == ".csv" else table.write_parquet)(draft)
+            _write(table, draft)
     return Labels(table, doubts, path)

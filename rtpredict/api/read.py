@@ -4,8 +4,7 @@ import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Protocol, TypedDict, Unpack, get_args
+from typing import Any, TypedDict, Unpack, get_args
 
 import numpy as np
 import polars as pl
@@ -15,21 +14,11 @@ from rtpredict.api.keywords import require_choice, several, verb
 from rtpredict.archive import Archive, open_archive
 from rtpredict.archive.archive import Arming
 from rtpredict.spec.errors import InputError, option
-from rtpredict.spec.machine import Machine, load_machine
+from rtpredict.spec.machine import Machine, Profile, profile_of
 from rtpredict.spec.shot import UNSAID, Label
 
 # A path, several paths, a pandas or Polars DataFrame, an xarray Dataset, or what `read` returned.
 Source = Any
-
-
-class HasProfile(Protocol):
-    """What `calibrate` returns."""
-
-    @property
-    def machine(self) -> Machine: ...
-
-
-Profile = str | Path | Machine | HasProfile  # A text is a shipped machine's name, or a path.
 
 
 class Choice(TypedDict, total=False):
@@ -40,18 +29,6 @@ class Choice(TypedDict, total=False):
     labels: Any  # A shot list with disruption times, in place of the source's own.
     columns: str | Iterable[str] | Mapping[str, str] | None  # "ip=Ipl[MA]", or {"ip": "Ipl[MA]"}.
     arming: Arming  # "profile" ignores a column that gives the arming.
-
-
-def profile_of(machine: Profile) -> Machine:
-    if isinstance(machine, str | Path):
-        return load_machine(machine)
-    profile = getattr(machine, "machine", machine)
-    if not isinstance(profile, Machine):
-        raise InputError(
-            f"{option('machine')}: give a shipped machine's name, a profile's path, or the result "
-            "of `calibrate`"
-        )
-    return profile
 
 
 def _shot_choice(given: Any) -> int | range:

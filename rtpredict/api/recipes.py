@@ -14,11 +14,11 @@ from rtpredict.analysis.perceptron import PerceptronRecipe
 from rtpredict.analysis.scoring.thresholds import Aim
 from rtpredict.analysis.training import Trainable
 from rtpredict.api.keywords import Names, Numbers, names_in, numbers_in, require_choice
-from rtpredict.api.setups import named_model
 from rtpredict.archive import Archive
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.quantities import WINDSOR_INPUTS, checked_name, signals_behind
+from rtpredict.spec.setup import named_model
 
 log = logging.getLogger(__name__)
 

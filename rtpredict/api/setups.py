@@ -6,31 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from rtpredict.api.keywords import several, thresholds_in
-from rtpredict.api.read import Profile, profile_of
-from rtpredict.spec.errors import InputError, option
-from rtpredict.spec.model import Model, load_model
+from rtpredict.spec.machine import Profile, profile_of
+from rtpredict.spec.model import Model
 from rtpredict.spec.settings import load_settings
-from rtpredict.spec.setup import Setup, load_setup
+from rtpredict.spec.setup import Setup, load_setup, named_model
 
 log = logging.getLogger(__name__)
 
 # Each model is a shipped model's name, a path, a `Model`, or what `train` returned. A mapping
 # gives each its name.
 Models = str | Path | Iterable[Any] | Mapping[str, Any] | Any
-
-UNNAMED = "model"
-
-
-def named_model(given: Any) -> tuple[str, Model]:
-    if isinstance(given, str | Path):
-        return Path(given).stem, load_model(given)
-    model = getattr(given, "model", given)
-    if not isinstance(model, Model):
-        raise InputError(
-            f"{option('model')}: give a shipped model's name, a model's path, or the result of "
-            "`train`"
-        )
-    return getattr(given, "name", UNNAMED), model
 
 
 def named_models(given: Models) -> list[tuple[str, Model]]:

@@ -18,12 +18,13 @@ from rtpredict.analysis.validation import Folds, OtherShots
 from rtpredict.api.display import Block, Result
 from rtpredict.api.faults import FAULT_KEYWORDS, FaultResult, faults
 from rtpredict.api.keywords import Numbers, numbers_in, require_choice, verb
-from rtpredict.api.read import Profile, Source, open_source, profile_of
+from rtpredict.api.read import Source, open_source
 from rtpredict.api.recipes import Offer, recipe_of
 from rtpredict.api.score_tables import baseline, remarks, with_interval
 from rtpredict.api.train import split_choice
 from rtpredict.report import replacing_report, write_study_report
 from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.machine import Profile, profile_of
 
 FOLDS = 5
 SECOND_FIGURES = ("failure_rate", "auc", "auc_30ms")

@@ -14,11 +14,12 @@ from rtpredict.analysis.validation import Folds
 from rtpredict.api.display import Block, Result
 from rtpredict.api.evaluate import Scores
 from rtpredict.api.keywords import verb
-from rtpredict.api.read import Choice, Profile, Source, open_source, profile_of
+from rtpredict.api.read import Choice, Source, open_source
 from rtpredict.api.recipes import Offer, recipe_of
 from rtpredict.api.setups import log_cautions
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.files import OutputKind, output_file
+from rtpredict.spec.machine import Profile, profile_of
 from rtpredict.spec.model import Model, load_model, save_model
 from rtpredict.spec.setup import Setup, place
 

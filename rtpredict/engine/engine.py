@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from math import nan, sqrt
-from pathlib import Path
 from typing import Any, Self
 
 from rtpredict.engine import kernel, transitions
@@ -18,10 +17,10 @@ from rtpredict.engine.offline import ShotRunner
 from rtpredict.engine.program import Program
 from rtpredict.engine.state import State, new_state
 from rtpredict.spec.errors import InputError
-from rtpredict.spec.machine import Machine
+from rtpredict.spec.machine import Profile
 from rtpredict.spec.messages import Detail, Frame, Verdict
 from rtpredict.spec.quantities import checked_name, is_signal
-from rtpredict.spec.setup import Setup, load_setup
+from rtpredict.spec.setup import Setup, Source, load_setup
 from rtpredict.spec.shot import Shot, Trace
 
 _FRAME, _SILENCE, _FAILURE = range(3)
@@ -75,14 +74,14 @@ class Engine:
     @classmethod
     def load(
         cls,
-        machine: str | Path | Machine,
-        *models: str | Path,
-        advise: Sequence[str | Path] = (),
+        machine: Profile,
+        *models: Source,
+        advise: Sequence[Source] = (),
         thresholds: Mapping[str, float] | None = None,
         mitigation_time: float | None = None,
-        request: Sequence[str | Path] = (),
+        request: Sequence[Source] = (),
     ) -> Self:
-        """An engine for a machine and models, each given by its shipped name or its path."""
+        """Each argument is a shipped name, a path, or what a verb such as `train` returned."""
         return cls(load_setup(machine, models, advise, thresholds, mitigation_time, request))
 
     def __reduce__(self) -> tuple[Any, ...]:

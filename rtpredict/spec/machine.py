@@ -1,7 +1,7 @@
 """Machine profiles."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Protocol, Self
 
 from pydantic import Field, model_validator
 
@@ -15,7 +15,7 @@ from rtpredict.spec.documents import (
     read_toml,
     validated,
 )
-from rtpredict.spec.errors import InputError
+from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.quantities import Quantity
 from rtpredict.spec.signals import Signal, signal
 
@@ -128,9 +128,39 @@ class Machine(Spec):
         }
 
 
+def new_machine(fields: dict[str, Any], source: object) -> Machine:
+    """A profile as a user states it. A recording's may lack a name, and must still open."""
+    machine = validated(Machine, fields, source)
+    if not machine.name.strip():
+        raise InputError(f"{source}: name: it is empty; models know their own machine by its name")
+    return machine
+
+
 def load_machine(name_or_path: str | Path) -> Machine:
     path = locate(name_or_path, MACHINES, "machine")
     fields = read_toml(path)
     if "kind" in fields:
         raise InputError(f"{path}: this is a model; give it with --model, and a profile here")
-    return validated(Machine, fields, path)
+    return new_machine(fields, path)
+
+
+class HasProfile(Protocol):
+    """What `calibrate` returns."""
+
+    @property
+    def machine(self) -> Machine: ...
+
+
+Profile = str | Path | Machine | HasProfile  # A text is a shipped machine's name, or a path.
+
+
+def profile_of(machine: Profile) -> Machine:
+    if isinstance(machine, str | Path):
+        return load_machine(machine)
+    profile = getattr(machine, "machine", machine)
+    if not isinstance(profile, Machine):
+        raise InputError(
+            f"{option('machine')}: give a shipped machine's name, a profile's path, or the result "
+            "of `calibrate`"
+        )
+    return profile

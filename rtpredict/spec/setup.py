@@ -5,14 +5,14 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, Protocol, TypedDict
 
 from pydantic import Field, model_validator
 
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.documents import Positive, Spec, validated
 from rtpredict.spec.errors import InputError, option
-from rtpredict.spec.machine import Machine, load_machine
+from rtpredict.spec.machine import Machine, Profile, profile_of
 from rtpredict.spec.messages import MAX_DETECTORS
 from rtpredict.spec.model import Model, load_model
 from rtpredict.spec.quantities import PARAMETERS, ingredients, is_signal, signals_behind
@@ -22,7 +22,17 @@ from rtpredict.spec.signals import SIGNALS
 Role = Literal["alarm", "request", "advise"]
 
 
-Source = str | Path | tuple[str, Model]  # A shipped name, a path, or a name with its model.
+class HasModel(Protocol):
+    """What `train` and `import_model` return."""
+
+    @property
+    def model(self) -> Model: ...
+
+
+# A shipped name, a path, a model, a result that holds one, or a name with its model.
+Source = str | Path | Model | HasModel | tuple[str, Model]
+
+UNNAMED = "model"
 
 
 class Detector(Spec):
@@ -210,30 +220,50 @@ def _refuse_unused_names(setup: Setup) -> None:
                 )
 
 
+def named_model(given: Any) -> tuple[str, Model]:
+    """The model of a `Source`, with the name under which it runs."""
+    if isinstance(given, str | Path):
+        return Path(given).stem, load_model(given)
+    if isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], Model):
+        return given
+    model = getattr(given, "model", given)
+    if not isinstance(model, Model):
+        raise InputError(
+            f"{option('model')}: give a shipped model's name, a model's path, or the result of "
+            "`train` or `import_model`"
+        )
+    return getattr(given, "name", UNNAMED), model
+
+
 def load_setup(
-    machine: str | Path | Machine,
+    machine: Profile,
     models: Sequence[Source],
     advise: Sequence[Source] = (),
     thresholds: Mapping[str, float] | None = None,
     mitigation_time: float | None = None,
     request: Sequence[Source] = (),
 ) -> Setup:
-    """Load a profile and models, each by its shipped name or its path, or as a name and a model."""
-    profile = machine if isinstance(machine, Machine) else load_machine(machine)
+    """Load a profile, and place the models on it in their roles."""
+    profile = profile_of(machine)
     if mitigation_time is not None:
         changed = {**dict(profile), "mitigation_time": mitigation_time}
         profile = validated(Machine, changed, "settings, in seconds")
-    roles: dict[Role, Sequence[Source]] = {"alarm": models, "advise": advise, "request": request}
+    given: dict[Role, Any] = {"alarm": models, "advise": advise, "request": request}
+    # One model may stand for a list of one.
+    roles = {
+        role: [each] if isinstance(each, str | Path) or hasattr(each, "model") else each
+        for role, each in given.items()
+    }
     if not any(roles.values()):
         raise InputError(f"no model: give at least one with {option('model')}")
     thresholds = thresholds or {}
     detectors: dict[str, Detector] = {}
     for role, source in ((each, source) for each in roles for source in roles[each]):
-        name, model = (
-            source if isinstance(source, tuple) else (Path(source).stem, load_model(source))
-        )
+        name, model = named_model(source)
         if name in detectors:
-            raise InputError(f"two models are named {name}: give it once, or rename one file")
+            raise InputError(
+                f"two models are named {name}: give it once, or give one of them another name"
+            )
         detectors[name] = place(
             name,
             model,

@@ -80,6 +80,27 @@ def test_results_pass_from_verb_to_verb_without_a_file(archive, tmp_path):
         archive, tmp_path / "mine.toml", tmp_path / "net.toml", shots="51-60"
     )
     assert saved.summary == in_memory.summary
+    engine = rtpredict.Engine.load(profile, trained, advise="greenwald")
+    scored = rtpredict.evaluate(archive, profile, trained, advise="greenwald", shots=51)
+    assert engine.setup.id == scored.summary["setup_id"]
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels.parquet"])
+def test_labels_can_be_saved_later_but_not_over_another_file(archive, name, tmp_path):
+    labels = rtpredict.label(archive, shots="1-8")
+    labels.save(tmp_path / name)
+    read = [rtpredict.read(archive, labels=each).shots for each in (labels, tmp_path / name)]
+    assert_frame_equal(*read)
+    with pytest.raises(InputError, match="force=True"):
+        labels.save(archive)
+
+
+def test_a_profile_needs_a_name(archive, tmp_path):
+    with pytest.raises(InputError, match="name: it is empty"):
+        rtpredict.calibrate(archive, name=" ")
+    (tmp_path / "blank.toml").write_text('format_version = 2\nname = ""\nsource = ""')
+    with pytest.raises(InputError, match="name: it is empty"):
+        load_machine(tmp_path / "blank.toml")
 
 
 def test_a_study_has_a_table_with_its_values_in_order(archive):
