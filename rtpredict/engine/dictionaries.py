@@ -17,7 +17,7 @@ from rtpredict.spec.messages import (
 )
 
 
-def _unpacker(names: str, detectors: int) -> Callable[[memoryview], tuple[Any, ...]]:
+def unpacker(names: str, detectors: int) -> Callable[[memoryview], tuple[Any, ...]]:
     """Reads these fields in one call. They must be in the record's order. Arrays are cut short."""
     assert VERDICT.fields is not None
     layout = "<"
@@ -49,12 +49,12 @@ class VerdictReader:
             (name, flags[index] & PREDICTS_TIME, flags[index] & LIMITS_DENSITY)
             for index, name in enumerate(names)
         ]
-        self._header = _unpacker(
+        self._header = unpacker(
             "state heartbeat armed test shot seq time frame_age reason requests alarm_number", count
         )
-        self._results = _unpacker("score time_to_disruption density_limit detector_state", count)
-        self._crossings = _unpacker("first_crossing second_crossing", count)
-        self._raised = _unpacker(
+        self._results = unpacker("score time_to_disruption density_limit detector_state", count)
+        self._crossings = unpacker("first_crossing second_crossing", count)
+        self._raised = unpacker(
             "mitigation_time alarm_detector alarm_in_time alarm_test alarm_model "
             "alarm_time_to_disruption",
             count,

@@ -132,6 +132,14 @@ class Engine:
         """The answer to the latest frame or silence."""
         return self._read(self.instance)
 
+    def reason(self, code: int) -> str:
+        """The words for the latest verdict's reason."""
+        return self._diagnosis.reason(code)
+
+    def slots(self, names: Sequence[str]) -> list[int]:
+        """Where `state.values` holds these quantities."""
+        return [self._assembly.slots[name] for name in names]
+
     def detail(self) -> Detail:
         """What lay behind the last frame's verdict."""
         return self._diagnosis.detail()

@@ -96,7 +96,10 @@ def serve(settings: Settings, prefix: str, hosts: Sequence[str], models: Sequenc
     stop: list[int] = []
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda received, _: stop.append(received))
-    with MonitorReceiver.from_settings(settings) as receiver, closing(Notifier()) as systemd:
+    with (
+        MonitorReceiver.from_settings(settings, blocks=True) as receiver,
+        closing(Notifier()) as systemd,
+    ):
         try:
             from rtpredict.epics.ioc import Ioc
         except ModuleNotFoundError as error:

@@ -12,12 +12,14 @@ import polars as pl
 from rtpredict.archive.recording import End
 from rtpredict.monitor.record import THINNED_ROWS, Raised, ShotRecord, requests_in
 from rtpredict.monitor.recording_file import faults_in
+from rtpredict.monitor.rows import Columns, Rows
 from rtpredict.report import track as tracks
 from rtpredict.report import view
 from rtpredict.report.why import HISTORY_FRAMES
-from rtpredict.spec.messages import INVALID, STATES, MonitorMessage
+from rtpredict.spec.messages import INVALID, PLOTTED_FEATURES, STATES, MonitorMessage
 from rtpredict.spec.setup import Outline, Setup
 from rtpredict.spec.shot import UNSAID, Floats, Shot
+from rtpredict.wire.blocks import Block
 
 MAX_ROWS = 3500  # Beyond this, the track is thinned.
 
@@ -38,7 +40,8 @@ class ShotHistory:
         self._requests: dict[str, Any] = {}
         self._schema = tracks.schema(len(setup.detectors))
         self._track = pl.DataFrame(schema=self._schema)
-        self._new_rows: list[tuple[Any, ...]] = []
+        self._new_rows = Rows(self._schema)
+        self._time = first["time"]  # s, of the latest frame.
         # To explain a score, the engine needs the frames before it, as they were sent.
         self._signals = list(first["ages"])
         self._frame_count = 0
@@ -46,10 +49,14 @@ class ShotHistory:
         self._kept: dict[int, Floats] = {}  # The frames up to the telling one, by its index.
 
     def add(
-        self, message: MonitorMessage, frame: dict[str, Any] | None, samples: dict[str, float]
+        self,
+        message: MonitorMessage,
+        frame: dict[str, Any] | None,
+        samples: dict[str, float],
+        block: Block | None,
     ) -> None:
         """Without a `frame`, the message is a heartbeat that follows frames which were missed."""
-        self.latest = message
+        self.latest, self._time = message, message["time"]
         self._test |= message["test"]
         if (alarm := message["alarm"]) and not self._alarm:
             self._alarm = Raised(alarm["detector"], alarm["time"])
@@ -61,34 +68,50 @@ class ShotHistory:
             self._recent.extend(map(samples.get, self._signals, repeat(nan)))
             self._frame_count += 1
         verdicts = message["detectors"].values()
-        self._add_row(
+        row = (
+            *(self._frame_count - 1, self._time),
             *(_STATE_INDEX[message["state"]], message["armed"], message["ready"]),
             message["reason"],
             None if message["ready"] else tracks.suspects(faults_in(message), self.outline),
-            *map(message["features"].get, tracks.FEATURES),
+            *map(message["features"].get, PLOTTED_FEATURES),
             *[own["score"] for own in verdicts],
             *[own.get("time_to_disruption") for own in verdicts],
         )
-        if len(self._recent) >= 2 * HISTORY_FRAMES * (len(self._signals) + 2):
+        self._add_rows(row, block and self._follow(block))
+        if len(self._recent) >= 2 * (enough := HISTORY_FRAMES * (len(self._signals) + 2)):
             self._keep_telling_frames()
-            del self._recent[: len(self._recent) // 2]
+            del self._recent[:-enough]
+
+    def _follow(self, block: Block) -> Columns:
+        """Keep the block's frames, and return its columns of the track."""
+        rows, first = block.rows, self._frame_count
+        frames = np.full((len(rows), len(self._signals) + 2), nan)
+        frames[:, 0], frames[:, 1] = rows["time"], self._recent[1 - frames.shape[1]]
+        for index, name in enumerate(self._signals, 2):
+            frames[:, index] = block.samples.get(name, nan)
+        self._recent.frombytes(frames.tobytes())
+        self._frame_count, self._time = first + len(rows), float(rows["time"][-1])
+        columns = {"frame": np.arange(first, self._frame_count), "time": rows["time"]}
+        columns |= zip(PLOTTED_FEATURES, rows["features"].T, strict=True)
+        for part, field in (("score", "score"), ("remaining", "time_to_disruption")):
+            columns |= {f"{part}{index}": each for index, each in enumerate(rows[field].T)}
+        return columns
 
     def add_silence(self, reason: str) -> None:
         """Protection was lost after the latest frame."""
         blank = [None] * (len(self._schema) - 6)
-        self._add_row(INVALID, self.latest["armed"], None, reason, *blank)
+        armed = self.latest["armed"]
+        self._add_rows((self._frame_count - 1, self._time, INVALID, armed, None, reason, *blank))
 
-    def _add_row(self, *cells: Any) -> None:
+    def _add_rows(self, row: tuple[Any, ...], block: Columns | None = None) -> None:
         self.revision += 1
-        self._new_rows.append((self._frame_count - 1, self.latest["time"], *cells))
-        if len(self._new_rows) >= MAX_ROWS:
+        self._new_rows.add(row, block)
+        if self._new_rows.count >= MAX_ROWS:
             self._whole_track()
 
     def _whole_track(self) -> tracks.Track:
-        if self._new_rows:
-            columns = dict(zip(self._schema, zip(*self._new_rows, strict=True), strict=True))
-            new = pl.DataFrame(columns, schema=self._schema).fill_nan(None)
-            self._track, self._new_rows = pl.concat([self._track, new], rechunk=True), []
+        if self._new_rows.count:
+            self._track = pl.concat([self._track, self._new_rows.take()], rechunk=True)
             if len(self._track) > MAX_ROWS:
                 self._track = tracks.thinned(self._track, THINNED_ROWS)
         return self._track

@@ -3,15 +3,19 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Histogram, Metric
+import numpy as np
+from prometheus_client import CollectorRegistry, Metric
 from prometheus_client.core import CounterMetricFamily as Counter
 from prometheus_client.core import GaugeMetricFamily as Gauge
+from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.registry import Collector
 
 from rtpredict.monitor.watch import Watch, dropped_frames
 from rtpredict.spec.messages import STATES, STATUSES
 
-LATENCY_BUCKETS = [step * 10.0**power for power in range(-5, -1) for step in (1, 2, 5)]  # s
+LATENCY_BUCKETS = [
+    round(step * 10.0**power, 9) for power in range(-5, -1) for step in (1, 2, 5)
+]  # s
 
 
 def _labelled(
@@ -33,12 +37,13 @@ class Metrics(Collector):
         self._watch = watch
         self.registry = CollectorRegistry()
         self.registry.register(self)
-        self.latency = Histogram(
-            "rtpredict_latency_seconds",
-            "Time within the service from receiving a frame to sending its verdict.",
-            buckets=[round(edge, 9) for edge in LATENCY_BUCKETS],
-            registry=self.registry,
-        )
+        self._latency_counts, self._latency_sum = np.zeros(len(LATENCY_BUCKETS) + 1, int), 0.0
+
+    def observe(self, latencies: list[float]) -> None:
+        """Hold the watch's lock to call this. The client's own histogram takes one at a time."""
+        buckets = np.searchsorted(LATENCY_BUCKETS, latencies)
+        self._latency_counts += np.bincount(buckets, minlength=len(self._latency_counts))
+        self._latency_sum += sum(latencies)
 
     def collect(self) -> list[Metric]:
         with self._watch.lock:
@@ -51,6 +56,13 @@ class Metrics(Collector):
         yield _labelled(Gauge, "state", "1 for the present state.", ["state"], states)
         ready = present != "silent" and watch.latest is not None and watch.latest["ready"]
         yield Gauge("rtpredict_ready", "1 if the service is alive and ready.", ready)
+        edges, counts = [*map(str, LATENCY_BUCKETS), "+Inf"], self._latency_counts.cumsum().tolist()
+        yield Histogram(
+            "rtpredict_latency_seconds",
+            "Time within the service from receiving a frame to sending its verdict.",
+            buckets=list(zip(edges, counts, strict=True)),
+            sum_value=self._latency_sum,
+        )
         yield Counter("rtpredict_alarms", "Alarms that the monitor saw.", watch.alarms)
         requests = {
             (name,): watch.requests[name] for name in [*self._requesters(), *watch.requests]

@@ -14,7 +14,7 @@ from rtpredict.archive.recording import UNSEEN_ENDS, End, RecordedRows, detector
 from rtpredict.report import track as tracks
 from rtpredict.report import view
 from rtpredict.report.why import frames_up_to
-from rtpredict.spec.messages import INVALID, STATES
+from rtpredict.spec.messages import INVALID, PLOTTED_FEATURES, STATES
 from rtpredict.spec.setup import Outline, Setup
 from rtpredict.spec.shot import Shot, Trace
 
@@ -106,7 +106,7 @@ def _track_of(rows: RecordedRows, trace: Trace | None) -> tracks.Track:
     for index, detector in enumerate(detectors):
         columns[f"score{index}"] = table[detector_column(detector.name, "score")]
         columns[f"remaining{index}"] = table[detector_column(detector.name, "time_to_disruption")]
-    for name in tracks.FEATURES if trace else ():
+    for name in PLOTTED_FEATURES if trace else ():
         if trace and name in trace.features:
             columns[name] = trace.features[name][columns["frame"].clip(0).to_numpy()]
     track = tracks.from_columns(columns, len(detectors))

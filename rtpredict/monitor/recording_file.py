@@ -4,30 +4,30 @@ Rows are added at the end, and only the last row is ever amended, so the file op
 monitor stops.
 """
 
-import csv
 import hashlib
 import io
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from rtpredict.archive import recording
 from rtpredict.archive.writing import inert
+from rtpredict.monitor.rows import Columns, Rows
 from rtpredict.spec.files import replacing
 from rtpredict.spec.messages import MonitorMessage
 from rtpredict.spec.setup import Setup
+from rtpredict.wire.blocks import Block
 
 MAX_SETUP_CELL = 1_000_000  # Characters. A larger set-up is written once, in a file of its own.
 
-# Counted from a row's end, since the number of columns before them depends on the set-up.
-_PLACES = {
-    name: index for index, name in enumerate(recording.LATER_COLUMNS, -len(recording.LATER_COLUMNS))
-}
 _HAS_COLUMN = frozenset(recording.SIGNALS)
-_MISSED = list(recording.FRAME_COLUMNS).index("missed")
 
 
 class StoredSetup:
@@ -58,10 +58,16 @@ def faults_in(message: MonitorMessage) -> dict[str, str]:
     return {name: status for name, status in statuses.items() if status != "good"}
 
 
-def _csv(rows: list[list[Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
+def _further(samples: Iterable[tuple[str, float]]) -> str | None:
+    """The cell of the signals that have no column."""
+    further = {name: x for name, x in samples if name not in _HAS_COLUMN and x == x}
+    return json.dumps(further) if further else None
+
+
+def _csv(table: pl.DataFrame, *, header: bool = False) -> bytes:
+    data = io.BytesIO()
+    table.write_csv(data, include_header=header)
+    return data.getvalue()
 
 
 class RecordingFile:
@@ -71,8 +77,14 @@ class RecordingFile:
         self.path: Path | None = None  # None until the file holds a row.
         self.waiting = 0  # Frames that have not been written yet.
         self._name, self._setup = name, setup
-        self._rows: list[list[Any]] = []
-        self._last_row: list[Any] | None = None  # Of those in the file.
+        self._detectors = [detector.name for detector in setup.setup.detectors]
+        own = {
+            inert(recording.detector_column(detector, field)): kind
+            for detector in self._detectors
+            for field, kind in recording.DETECTOR_FIELDS.items()
+        }
+        self._rows = Rows(recording.FRAME_COLUMNS | own | recording.LATER_COLUMNS)
+        self._tail = self._rows.take()  # The file's last row, and then rows that it lacks so far.
         self._last_line = b""  # That row, as the file has it.
         self._last_start = 0  # Its offset in the file.
         self._amended = False
@@ -83,19 +95,19 @@ class RecordingFile:
         message: MonitorMessage,
         frame: dict[str, Any] | None,
         samples: dict[str, float],
+        block: Block | None,
         missed: int,
     ) -> None:
         """Add a frame, after `missed` frames that the service accepted and the monitor did not see.
 
         Without a `frame`, the message is a heartbeat, which tells how the last of those was judged.
         """
-        further = {name: samples[name] for name in samples if name not in _HAS_COLUMN}
         armed, last = (frame.get("armed"), frame.get("last")) if frame else (None, False)
         reason, alarm, requests = message["reason"], message["alarm"], message["requests"]
         row: list[Any] = [recording.VERSION, missed, message["shot"], message["seq"]]
         row += [message["time"], None if armed is None else int(armed), int(bool(last))]
         row += [int(message["test"]), *map(samples.get, recording.SIGNALS)]
-        row += [json.dumps(further) if further else None, int(frame is None)]
+        row += [_further(samples.items()), int(frame is None)]
         row += [int(message["armed"]), int(message["ready"]), message["state"]]
         row.append(reason and inert(reason))
         for own in message["detectors"].values():
@@ -104,22 +116,33 @@ class RecordingFile:
         row += [json.dumps(each) if each else None for each in (requests, faults_in(message))]
         row.append(message["latency"])
         row += [message["setup_id"], None, None, None, None]
-        self._rows.append(row)
-        self.waiting += frame is not None
+        self._rows.add(row, block and self._columns(block))
+        self.waiting += (frame is not None) + (len(block.rows) if block else 0)
+
+    def _columns(self, block: Block) -> Columns:
+        rows, samples = block
+        columns = {name: rows[name] for name in ("seq", "time", "latency")}
+        columns["missed"] = np.zeros(len(rows), np.int64)
+        columns |= {name: samples[name] for name in samples if name in _HAS_COLUMN}
+        if further := {name: samples[name].tolist() for name in samples if name not in _HAS_COLUMN}:
+            by_row = zip(*further.values(), strict=True)
+            cells = [_further(zip(further, each, strict=True)) for each in by_row]
+            columns["further"] = np.array(cells, object)
+        for field in ("score", "time_to_disruption"):
+            for detector, numbers in zip(self._detectors, rows[field].T, strict=True):
+                columns[inert(recording.detector_column(detector, field))] = numbers
+        return columns
+
+    def _gathered(self) -> pl.DataFrame:
+        if self._rows.count:
+            self._tail = self._tail.vstack(self._rows.take())
+        return self._tail
 
     def amend(self, column: str, value: str | int) -> None:
         """Say in the newest row what happened after it: `silence`, `missed_after` or `end`."""
-        if row := self._rows[-1] if self._rows else self._last_row:
-            row[_PLACES[column]] = inert(value) if isinstance(value, str) else value
+        if len(table := self._gathered()):
+            table[len(table) - 1, column] = inert(value) if isinstance(value, str) else value
             self._amended = True
-
-    def _header(self) -> list[str]:
-        own = [
-            inert(recording.detector_column(detector.name, field))
-            for detector in self._setup.setup.detectors
-            for field in recording.DETECTOR_FIELDS
-        ]
-        return [*recording.FRAME_COLUMNS, *own, *recording.LATER_COLUMNS]
 
     def _create(self) -> Path:
         for copy in count(1):
@@ -132,35 +155,35 @@ class RecordingFile:
 
     def flush(self) -> None:
         """If this raises, the waiting rows are lost, and the next row counts them as missed."""
-        rows, frames, self._rows, self.waiting = self._rows, self.waiting, [], 0
-        if not rows and not self._amended:
+        table, written = self._gathered(), int(self.path is not None)
+        has_rows, frames, self.waiting = len(table) > written, self.waiting, 0
+        if not has_rows and not self._amended:
             return
-        lost = self._lost + frames + sum(row[_MISSED] for row in rows)
-        if rows:
-            rows[0][_MISSED] += self._lost
-        self._lost, self._amended = lost, False
-        if self._last_row is not None:
-            self._write([self._last_row, *rows])
-        elif rows:
-            rows[0][_PLACES["setup"]] = self._setup.cell()
-            self._write([self._header(), *rows])
-        if rows:
+        if has_rows and self._lost:
+            table[written, "missed"] += self._lost
+        self._tail, self._amended = table[:written], False
+        if has_rows:
+            self._lost = frames + int(table["missed"][written:].sum())
+        if not written:
+            table[0, "setup"] = self._setup.cell()
+        self._write(table)
+        if has_rows:
             self._lost = 0
 
-    def _write(self, rows: list[list[Any]]) -> None:
-        """Write these in place of the file's last row. A failure leaves the file as it was."""
-        earlier, last_line = _csv(rows[:-1]), _csv(rows[-1:])
+    def _write(self, table: pl.DataFrame) -> None:
+        """Write this in place of the file's last row. A failure leaves the file as it was."""
+        data, last_line = _csv(table, header=not self.path), _csv(table[-1:])
         path = self.path or self._create()
         try:
-            self._replace_tail(path, earlier + last_line)
+            self._replace_tail(path, data)
         except OSError:
             if self.path:
                 self._replace_tail(path, self._last_line)
             else:
                 path.unlink()
             raise
-        self.path, self._last_row, self._last_line = path, rows[-1], last_line
-        self._last_start += len(earlier)
+        self.path, self._tail, self._last_line = path, table[-1:], last_line
+        self._last_start += len(data) - len(last_line)
 
     def _replace_tail(self, path: Path, data: bytes) -> None:
         with path.open("r+b") as file:
@@ -170,7 +193,7 @@ class RecordingFile:
 
     def close(self, end: recording.End, missed: int) -> None:
         """Record how the shot ended, after `missed` more frames that the monitor did not see."""
-        if lacking := missed + (0 if self._rows else self._lost):
+        if lacking := missed + (0 if self._rows.count else self._lost):
             self.amend("missed_after", lacking)
         self.amend("end", end)
         self.flush()

@@ -30,22 +30,25 @@ class _Reader:
 
     def __init__(self, settings: Settings, watch: Watch, metrics: Metrics) -> None:
         self._settings, self._watch, self._metrics = settings, watch, metrics
-        self.receiver = MonitorReceiver.from_settings(settings)
+        self.receiver = self._subscribe()
         now = monotonic()
         self.freshness = Freshness(now)
         self._received_at = self._flushed_at = self._had_setup_at = now
+
+    def _subscribe(self) -> MonitorReceiver:
+        return MonitorReceiver.from_settings(self._settings, blocks=True)
 
     def close(self) -> None:
         self.receiver.close()
 
     def _read_batch(self) -> int:
-        for count in range(BATCH):
-            if (message := self.receiver.receive(0)) is None:
-                return count
-            self._watch.take(message)
-            if message["latency"] is not None:
-                self._metrics.latency.observe(message["latency"])
-        return BATCH
+        count, latencies = 0, []
+        while count < BATCH and (message := self.receiver.receive(0)) is not None:
+            count += 1
+            latencies += self._watch.take(message)
+        if latencies:
+            self._metrics.observe(latencies)
+        return count
 
     def read(self) -> None:
         watch = self._watch
@@ -64,7 +67,7 @@ class _Reader:
             self._had_setup_at = now
         elif now - self._had_setup_at > SETUP_WAIT:  # The service sends it to each new subscriber.
             self.close()
-            self.receiver, self._had_setup_at = MonitorReceiver.from_settings(self._settings), now
+            self.receiver, self._had_setup_at = self._subscribe(), now
         sleep(0.001 if watch.behind else PAUSE)
 
 

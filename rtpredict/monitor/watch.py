@@ -18,6 +18,7 @@ from rtpredict.spec.documents import validated
 from rtpredict.spec.messages import LATCH_TIME, MonitorMessage
 from rtpredict.spec.setup import Outline, Setup
 from rtpredict.wire import decode_frame
+from rtpredict.wire.blocks import Block, block_in
 
 log = logging.getLogger(__name__)
 
@@ -65,22 +66,26 @@ class Watch:
         self._accounted = 0  # The service's count of frames, at the last one seen or missed.
         self._joined_at = 0  # That count before the monitor's first message.
 
-    def take(self, message: MonitorMessage) -> None:
+    def take(self, message: MonitorMessage) -> list[float]:
+        """Returns the latency of each frame in the message, in seconds."""
         before = self.latest
         restarted = before is None or before["instance"] != message["instance"]
         if before is None or restarted or before["setup_id"] != message["setup_id"]:
             self.lacks_setup = "setup" not in message
             if self.lacks_setup:
-                return
+                return []
             self._adopt_setup(message, restarted)
         self._count_responses(message, None if restarted else before)
         self.latest = message
-        if message["frame"] is not None:
-            self.test_frames += message["test"]
-            self._latencies.append(message["latency"] or 0.0)
-            self._take_verdict(message, decode_frame(message["frame"]))
-        else:
+        if message["frame"] is None:
             self._take_heartbeat(message)
+            return []
+        block = block_in(message)
+        latencies = [message["latency"] or 0.0, *(block.rows["latency"].tolist() if block else ())]
+        self.test_frames += message["test"] * len(latencies)
+        self._latencies.extend(latencies)
+        self._take_verdict(message, decode_frame(message["frame"]), block)
+        return latencies
 
     def _adopt_setup(self, message: MonitorMessage, restarted: bool) -> None:
         if restarted:
@@ -109,7 +114,9 @@ class Watch:
         if not message["live"]:
             self.end_shot("frames_stopped" if (message["frame_age"] or 0) >= LATCH_TIME else "last")
 
-    def _take_verdict(self, message: MonitorMessage, frame: Any) -> None:
+    def _take_verdict(
+        self, message: MonitorMessage, frame: Any, block: Block | None = None
+    ) -> None:
         live, earlier = self._live, message["counters"]["accepted"] - 1
         if live is None or live.latest["counters"]["shots"] != message["counters"]["shots"]:
             # Only `seq` can tell how many of the unseen frames were of this shot.
@@ -117,11 +124,11 @@ class Watch:
             self.end_shot("next_shot", missed)
             live = self._start_shot(message)
         missed = self._count_missed(earlier + (frame is None))
-        self._accounted, self._silence = earlier + 1, None
+        self._accounted, self._silence = earlier + 1 + (len(block.rows) if block else 0), None
         samples = _samples_in(frame) if frame else {}
-        live.add(message, frame, samples)
+        live.add(message, frame, samples, block)
         if self.recorder and self.recorder.file:
-            self.recorder.file.add(message, frame, samples, missed)
+            self.recorder.file.add(message, frame, samples, block, missed)
         if frame and frame.get("last"):
             self.end_shot("last")
 

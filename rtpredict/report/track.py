@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from rtpredict.spec.messages import ALARM, BLIND, CANNOT_ARM, GOOD, INVALID, REASONS, STATUSES
+from rtpredict.spec.messages import PLOTTED_FEATURES as FEATURES
 from rtpredict.spec.setup import Outline
 from rtpredict.spec.shot import Trace
 
-FEATURES = ("ip", "nu_star", "beta_edge")
 FULL_ROWS = 500  # Thinning keeps this many of the newest rows, and of those up to the alarm.
 START_UP_FRAMES = 20  # A shot that is armed from its first frame waits for its first samples.
 BAD_INPUT = "the signals are good, but a trend or a feature of them is missing or implausible"

@@ -29,7 +29,7 @@ def check(settings: Settings, setup_id: str | None = None) -> str:
 
     It reads the monitor endpoint, so that it does not count as a receiver itself.
     """
-    with MonitorReceiver.from_settings(settings) as monitor:
+    with MonitorReceiver.from_settings(settings, blocks=True) as monitor:
         message = monitor.receive(ANSWER_TIMEOUT)
         if message is None:
             cause = monitor.refusal or "is `rtpredict serve` running, with the same --monitor?"

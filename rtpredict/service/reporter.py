@@ -10,7 +10,7 @@ import msgpack
 from rtpredict.engine import Engine
 from rtpredict.service.deadlines import Deadlines
 from rtpredict.service.reloading import Loaded
-from rtpredict.spec.messages import Counters, Verdict
+from rtpredict.spec.messages import Counters, Following, Verdict
 from rtpredict.wire.zmq.subscribers import Subscribers
 
 log = logging.getLogger(__name__)
@@ -29,10 +29,11 @@ class Reporter:
         self.counts = {"malformed": 0, "oversized": 0, "foreign": 0, "overruns": 0}
         self._monitors = monitors
         self._packer = msgpack.Packer()
-        self._deadlines = Deadlines()
+        self.deadlines = Deadlines()
         self._loaded: Loaded | None = None
         self._messages = 0
         self._unreported: tuple[Callable[[], bytes], float, float] | None = None
+        self._held: dict[str, Any] | None = None  # A message that frames may still be added to.
         self._logged_state = "idle"
         self._logged_requests: object = {}
         self._logged_counters: Any = dict.fromkeys(_RISING, 0)
@@ -47,17 +48,21 @@ class Reporter:
             # The same goes for this line, which must never be held back.
             log.info(f"reloaded: now on {loaded.summary}; setup_id {loaded.setup_id} is in force")
         self._loaded, self._engine = loaded, engine
-        self._deadlines.period = loaded.setup.machine.period
+        self.deadlines.period = loaded.setup.machine.period
         self._monitors.has_new_subscriber = True  # So that each is sent the set-up.
 
     @property
     def is_watched(self) -> bool:
         return self._monitors.count > 0
 
+    @property
+    def may_send_blocks(self) -> bool:
+        return self._monitors.all_take_blocks
+
     def counters(self) -> Counters:
         accepted, ignored, lost, shots = self._engine.totals()
         counters: Any = {"accepted": accepted, "ignored": ignored, "lost": lost, **self.counts}
-        counters["missed_deadlines"], counters["shots"] = self._deadlines.missed, shots
+        counters["missed_deadlines"], counters["shots"] = self.deadlines.missed, shots
         return counters  # type: ignore[no-any-return]
 
     def log_dropped(self, cause: object) -> None:
@@ -74,14 +79,23 @@ class Reporter:
 
     def flush(self) -> None:
         """Report the last frame. This must come before the engine takes another."""
+        self.hold()
+        self.release()
+
+    def hold(self) -> None:
+        """As `flush`, but the monitor's message waits for `release`."""
         if self._unreported:
             frame, received_at, answered_at = self._unreported
             self._unreported = None
             verdict: Any = self._engine.verdict
-            self._deadlines.note(self._engine.totals()[3], verdict["time"], answered_at)
-            self.report(verdict, answered_at, frame, answered_at - received_at)
+            self.deadlines.note(self._engine.totals()[3], verdict["time"], answered_at)
+            self._take(verdict, answered_at, frame, answered_at - received_at)
 
-    def report(
+    def report_heartbeat(self, heartbeat: Verdict, sent_at: float) -> None:
+        self._take(heartbeat, sent_at)
+        self.release()
+
+    def _take(
         self,
         verdict: Verdict,
         sent_at: float,
@@ -92,7 +106,7 @@ class Reporter:
         if not self.is_watched:
             return
         self._messages += 1
-        message = {
+        self._held = {
             **verdict,
             **self._engine.detail(),
             "frame": frame and frame(),
@@ -102,6 +116,14 @@ class Reporter:
             "listeners": self._listeners,
             "message": self._messages,
         }
+
+    def release(self, following: Callable[[], Following] | None = None) -> None:
+        """Send the message that is held, if there is one."""
+        message, self._held = self._held, None
+        if message is None:
+            return
+        if following:
+            message["following"] = following()
         if self._monitors.has_new_subscriber and self._loaded:
             self._monitors.has_new_subscriber = False
             # The set-up may be megabytes, so it was packed beforehand. It replaces the final nil.

@@ -40,6 +40,8 @@ REASONS: Final = (
 NO_REASON, BLIND, STOPPED, OUT_OF_PLACE, WRONG_RATE, FAILED, NO_FRAMES = range(7)
 BEHIND, TWO_SOURCES, CANNOT_ARM, SHADOW, WRONG_LAYOUT = range(7, len(REASONS))
 
+PLOTTED_FEATURES = ("ip", "nu_star", "beta_edge")  # A block of frames carries only these.
+
 WARNING_SCORE = 0.8
 WARNING_ENDS = 0.7  # A warning lasts until the score is below this, so that it does not chatter.
 LATCH_TIME = 5.0  # s that an alarm, and a shot, outlast their frames.
@@ -131,6 +133,13 @@ class Detail(TypedDict):
     contributions: dict[str, dict[str, float]]  # By detector, then by input.
 
 
+class Following(TypedDict):
+    """Frames that came next, and whose verdicts differ from the message's only in their numbers."""
+
+    signals: list[str]
+    rows: bytes  # See wire/blocks.py.
+
+
 class MonitorMessage(Verdict, Detail):
     frame: bytes | None  # As msgpack. Nil in a heartbeat.
     counters: Counters
@@ -138,4 +147,5 @@ class MonitorMessage(Verdict, Detail):
     delay: NotRequired[float]  # s from sending the verdict to making this message.
     listeners: int | None  # Receivers that are reading. None over UDP, if that is not known.
     message: int  # Counts these messages, so that a gap shows.
+    following: NotRequired[Following]  # Only from a service on UDP.
     setup: NotRequired[dict[str, Any]]  # A `Setup`, in the first message to a new subscriber.

@@ -11,6 +11,7 @@ from rtpredict.wire.endpoints import is_udp
 from rtpredict.wire.ends import POLL_INTERVAL, ReceivingEnd
 from rtpredict.wire.unread import Unread
 from rtpredict.wire.zmq.ends import MessageReader
+from rtpredict.wire.zmq.subscribers import BLOCKS
 
 LONG_BACKLOG = 100  # Messages. After this many, more may still be on their way through ZeroMQ.
 REFILL_TIME = 0.002  # s in which those arrive.
@@ -124,7 +125,10 @@ class VerdictReceiver(_Subscriber):
 
 
 class MonitorReceiver(_Subscriber):
-    """Subscribes to the monitor endpoint, and gives each message in turn."""
+    """Subscribes to the monitor endpoint, and gives each message in turn.
+
+    With `blocks`, it asks a service on UDP to put the frames that change nothing in `following`.
+    """
 
     _role = "monitor"
     _queue = 50_000  # A replay at full speed waits here, and not in the service.
@@ -136,9 +140,12 @@ class MonitorReceiver(_Subscriber):
         key: str | Path | None = None,
         service_key: str | Path | None = None,
         plain: bool = False,
+        blocks: bool = False,
     ) -> None:
         settings = self._settings(endpoint, plain, key=key, service_key=service_key)
-        self._end = MessageReader(settings, self._role, self._queue)
+        self._end = reader = MessageReader(settings, self._role, self._queue)
+        if blocks:
+            reader.link.socket.subscribe(BLOCKS)
 
     def receive(self, timeout: float = SILENCE_TIME) -> MonitorMessage | None:
         """The next message, or None after `timeout` seconds of silence."""

@@ -47,12 +47,12 @@ def network(folder, name="net"):
     return path
 
 
-def messages(setup, frames):
+def messages(setup, frames, signals=()):
     """What the monitor endpoint carries for these frames, without a socket.
 
     A number in place of a frame gives the heartbeat after that many seconds of silence.
     """
-    engine = Engine(setup)
+    engine = Engine(setup, signals=signals)
     for number, each in enumerate(frames):
         is_frame = isinstance(each, dict)
         if verdict := engine.step(each) if is_frame else engine.heartbeat(each):

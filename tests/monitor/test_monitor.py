@@ -141,6 +141,8 @@ def test_a_monitor_that_stalls_records_the_gap_and_the_alarm_within_it(tmp_path)
                 if not start:
                     monitor.wait_for_frames(500)
                     monitor.popen.send_signal(signal.SIGSTOP)
+            # By then the last frame's message has been made too, and has found the queue full.
+            next_verdict(receiver, lambda verdict: verdict["heartbeat"])
         monitor.popen.send_signal(signal.SIGCONT)
         monitor.wait_for("recorded")
     table = pd.read_csv(next(tmp_path.glob("shots/*")), low_memory=False)

@@ -17,6 +17,7 @@ from rtpredict.service.start import serve as serve_here
 from rtpredict.simulator import simulate
 from rtpredict.spec.settings import load_settings
 from rtpredict.wire import MonitorReceiver, decode_frame
+from rtpredict.wire.blocks import block_in
 from rtpredict.wire.udp import sockets
 from tests.support import (
     DOOMED,
@@ -183,13 +184,13 @@ from rtpredict.cli.main import main
 from rtpredict.service.reporter import Reporter
 from rtpredict.service.udp import stage
 stage.RING_BYTES = 50 * 176
-flush = Reporter.flush
+hold = Reporter.hold
 def stalling(self):
-    Reporter.flush = flush
+    Reporter.hold = hold
     print("stalled", flush=True)
     sys.stdin.readline()
-    flush(self)
-Reporter.flush = stalling
+    hold(self)
+Reporter.hold = stalling
 main()
 """
 
@@ -216,10 +217,30 @@ def test_a_stalled_reporter_delays_no_verdict_and_its_overrun_is_counted(runtime
     assert next_verdict(monitor)["seq"] == 300
 
 
+def test_a_subscriber_that_wants_each_frame_gets_blocks_before_any_is_lost(runtime, stack):
+    at = free_udp_endpoints()
+    command = [sys.executable, "-c", STALLS, "serve", *MODELS, *udp_flags(at)]
+    service = stack.enter_context(Process(runtime, command, stdin=-1)).wait_for("ready on")
+    plain, monitor = Plain(stack, at), stack.enter_context(MonitorReceiver())
+    next_verdict(monitor, bool)
+    plain.exchange(datagram(0))
+    service.wait_for("stalled\n")
+    for seq in range(1, 31):  # Over half of the ring.
+        plain.exchange(datagram(seq))
+    service.popen.stdin.close()
+    seen, in_blocks = [], 0
+    while len(seen) < 31:
+        block = block_in(message := next_verdict(monitor))
+        seen += [message["seq"], *(block.rows["seq"] if block else ())]
+        in_blocks += bool(block)
+    assert seen == list(range(31))
+    assert in_blocks
+
+
 FAILS = """
 from rtpredict.cli.main import main
 from rtpredict.service.reporter import Reporter
-Reporter.flush = lambda self: 1 / 0
+Reporter.hold = lambda self: 1 / 0
 main()
 """
 

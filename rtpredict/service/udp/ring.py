@@ -5,8 +5,7 @@ it passes through the same states, and the log and the monitor's messages are ma
 """
 
 import os
-from collections.abc import Iterator
-from typing import Any
+from functools import partial
 
 import msgpack
 import numpy as np
@@ -14,12 +13,14 @@ import numpy as np
 from rtpredict.engine import Engine
 from rtpredict.engine.records import Records
 from rtpredict.service.reporter import Reporter
-from rtpredict.service.udp.memory import ACCEPTED, HEARTBEAT, MALFORMED, Shared
+from rtpredict.service.udp.gathering import Gatherer
+from rtpredict.service.udp.memory import ACCEPTED, HEARTBEAT, MALFORMED, Bytes, Shared
 from rtpredict.spec.messages import MAX_TIME
 from rtpredict.wire.udp.datagrams import as_frame
 from rtpredict.wire.udp.layout import frame_dtype
 
-BATCH = 256  # Events, after which the rest of the upkeep gets a turn.
+BATCH = 512  # Events, after which the rest of the upkeep gets a turn.
+MAX_WAITING = 2000  # Events, beyond which even a subscriber that did not ask for blocks gets them.
 COPY_ATTEMPTS = 100
 
 
@@ -36,9 +37,11 @@ class RingReader:
         self._shared, self._live, self._signals = shared, live, signals
         self._progress = shared.progress[0]
         self._dtype = frame_dtype(signals)
-        self._frame = self.mirror.state.frame.view(np.uint8)[: self._dtype.itemsize]
+        self._frame = self.mirror.state.frame.view(np.uint8)[: self._dtype.itemsize].data
+        self._shots = self.mirror.state.totals["shots"].data
+        self._gatherer = Gatherer(self.mirror, signals)
         self._pack = msgpack.Packer().pack
-        self._position = 0
+        self._position, self._length = 0, len(shared.events)
 
     @property
     def is_behind(self) -> bool:
@@ -46,30 +49,50 @@ class RingReader:
 
     def report(self, reporter: Reporter, *, gives_way: bool) -> None:
         """Report up to a batch of the waiting events. It may offer its core before each one."""
-        for (kind, size, clock, answered_at), frame in self._batch(reporter):
+        waiting = self._progress.finished - self._position
+        gathers = reporter.may_send_blocks or waiting > min(MAX_WAITING, self._length // 2)
+        events, frames = self._batch(reporter)
+        mirror, gatherer, frame_bytes = self.mirror, self._gatherer, frames.tobytes()
+        following = partial(gatherer.following, events, frames.view(self._dtype)[:, 0])
+        times, length = frames.view(self._dtype)["time"][:, 0].tolist(), self._dtype.itemsize
+
+        def release() -> None:
+            reporter.release(following if gatherer.indices else None)
+            gatherer.clear()
+
+        gatherer.forget()
+        for index, (kind, size, clock, answered_at) in enumerate(events.tolist()):
             if gives_way:
                 os.sched_yield()
             if kind == HEARTBEAT:
-                reporter.report(self.mirror.heartbeat(clock), answered_at)
+                release()
+                gatherer.forget()
+                reporter.report_heartbeat(mirror.heartbeat(clock), answered_at)
                 continue
-            self._frame[:] = frame
-            self.mirror.step_record(clock)
-            if kind == ACCEPTED:
-                reporter.answered(self._as_message, clock, answered_at)
-                reporter.flush()
-            elif kind == MALFORMED:
+            self._frame[:] = frame_bytes[index * length : (index + 1) * length]
+            mirror.step_record(clock)
+            if kind == MALFORMED:
                 reporter.log_dropped(self._fault(size))
+            if kind != ACCEPTED:
+                continue
+            if gathers and gatherer.takes(index, shots := self._shots[0]):
+                reporter.deadlines.note(shots, times[index], answered_at)
+            else:
+                release()
+                reporter.answered(self._as_message, clock, answered_at)
+                reporter.hold()
+        release()
 
-    def _batch(self, reporter: Reporter) -> Iterator[tuple[Any, Records]]:
+    def _batch(self, reporter: Reporter) -> tuple[Records, Bytes]:
         shared, start = self._shared, self._position
         end = min(int(self._progress.finished), start + BATCH)
-        rows = np.arange(start, end) % len(shared.events)
+        rows = np.arange(start, end) % self._length
         events, frames = shared.events[rows], shared.frames[rows]
-        if self._progress.begun - start > len(shared.events):  # Some were overwritten.
+        if self._progress.begun - start > self._length:  # Some were overwritten.
             reporter.overran(self._catch_up())
-            return iter(())
+            return events[:0], frames[:0]
         self._position = end
-        return zip(events.tolist(), frames, strict=True)
+        return events, frames
 
     def _catch_up(self) -> int:
         """Copy the live engine's state between two events. Returns how many were skipped."""
@@ -82,7 +105,8 @@ class RingReader:
         return 0
 
     def _as_message(self) -> bytes:
-        message: bytes = self._pack(as_frame(self._frame.view(self._dtype).item(), self._signals))
+        fields = np.frombuffer(self._frame, self._dtype).item()
+        message: bytes = self._pack(as_frame(fields, self._signals))
         return message
 
     def _fault(self, size: int) -> str:

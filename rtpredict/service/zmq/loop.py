@@ -122,7 +122,7 @@ class Loop:
         self._reporter.counts["oversized"] = self._oversized + self._frames.cut_off
         self._upkeep.poll(now)
         if heartbeat:
-            self._reporter.report(heartbeat, now)
+            self._reporter.report_heartbeat(heartbeat, now)
         self._upkeep_at = now
         way = self._contention.way_of_waiting(now, in_shot=silence < STALE_TIME)
         if silence < STALE_TIME:

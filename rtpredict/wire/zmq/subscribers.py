@@ -6,6 +6,7 @@ from rtpredict.wire.zmq.link import MAX_AT_ONCE, Link, readable
 # A receiver shows that it is reading by subscribing again and again to this, plus a name of its
 # own. No message starts so. Unlike a short ZMTP timeout, it finds a stall without cutting the link.
 PRESENCE = b"alive:"
+BLOCKS = b"blocks"  # A monitor that also subscribes to this needs no message for each frame.
 
 
 class Subscribers:
@@ -13,8 +14,12 @@ class Subscribers:
         self.link = link
         self.count = 0  # Subscribers that are not known to have stalled.
         self.has_new_subscriber = False  # The owner clears this.
-        self._subscriptions = 0
+        self._subscriptions = self._block_takers = 0
         self._last_heard: dict[bytes, float] = {}
+
+    @property
+    def all_take_blocks(self) -> bool:
+        return self._block_takers >= min(self._subscriptions, self.link.peers)
 
     def poll(self, now: float) -> None:
         socket = self.link.socket
@@ -27,6 +32,8 @@ class Subscribers:
                 self.has_new_subscriber = True
             elif notice == b"\x00":
                 self._subscriptions = max(self._subscriptions - 1, 0)
+            elif notice[1:] == BLOCKS:
+                self._block_takers = max(self._block_takers + (1 if notice[0] else -1), 0)
             elif notice.startswith(b"\x01" + PRESENCE):
                 self._last_heard[notice[1:]] = now
             elif notice.startswith(b"\x00" + PRESENCE):
