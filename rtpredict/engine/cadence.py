@@ -1,7 +1,5 @@
 """Whether the frames come at the profile's rate, and keep up with the clock."""
 
-from math import isnan
-
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.records import Record
 from rtpredict.spec.messages import BEHIND, NO_REASON, WRONG_RATE
@@ -12,28 +10,22 @@ FASTEST, SLOWEST, LONGEST = 0.7, 1.4, 2.2
 FORGETTING = 0.25
 
 MAX_DELAY = 0.1  # s behind the clock.
-ON_PACE = 1.25  # Frames that take up to this times their step to come are keeping up.
+DRIFT = 1e-3  # The share by which two clocks may differ in rate: twice the most that NTP slews.
 
 
 @kernel
 def start(cadence: Record, time: float, now: float, period: float) -> None:
     cadence.clock = cadence.sampled = time
     cadence.offset, cadence.step, cadence.mean_step = 0.0, period, 1.0
-    cadence.arrival, cadence.delay, cadence.pace = now, 0.0, 1.0
+    cadence.arrival, cadence.delay = now, 0.0
 
 
 @kernel
 def _time_the_arrival(cadence: Record, now: float) -> None:
-    """A backlog works its delay off. At the right pace the delay fades, since clocks may drift."""
-    waited = now - cadence.arrival
-    cadence.pace += FORGETTING * (min(waited / cadence.step, 4.0) - cadence.pace)
-    if isnan(waited):
-        cadence.delay, cadence.pace = 0.0, 1.0
-    elif waited >= cadence.step / 2 and cadence.pace <= ON_PACE:
-        cadence.delay /= 2
-    else:
-        cadence.delay = max(cadence.delay + waited - cadence.step, 0.0)
-    cadence.arrival = now
+    """The delay is counted from the shot's promptest frame. Only catching up ends a long one."""
+    allowed = cadence.step * (1 + DRIFT * (cadence.delay <= MAX_DELAY))
+    delay = cadence.delay + (now - cadence.arrival) - allowed
+    cadence.delay = delay if delay > 0 else 0.0  # Without a clock it is NaN.
 
 
 @kernel
@@ -43,11 +35,14 @@ def advance(cadence: Record, time: float, now: float, period: float) -> bool:
     The two-step rule counts on a period between its crossings. So of frames that come too fast,
     about one a period is used.
     """
-    if time + cadence.offset <= cadence.clock:
+    steps_back = time + cadence.offset <= cadence.clock
+    if steps_back:
         cadence.offset = cadence.clock + period - time
     cadence.step, cadence.clock = time + cadence.offset - cadence.clock, time + cadence.offset
     cadence.mean_step += FORGETTING * (min(cadence.step / period, LONGEST) - cadence.mean_step)
-    _time_the_arrival(cadence, now)
+    if not steps_back:  # Else nobody knows how much plasma time has passed.
+        _time_the_arrival(cadence, now)
+    cadence.arrival = now
     shortest = 0.95 if cadence.mean_step < FASTEST else 0.25
     if cadence.clock - cadence.sampled < shortest * period:
         return False

@@ -9,7 +9,8 @@ from math import exp, inf, nan
 
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.records import Record
-from rtpredict.engine.samples import MIN_SAMPLES, SLIP
+from rtpredict.engine.samples import MIN_SAMPLES, SLIP, is_ordinary
+from rtpredict.spec.messages import GOOD
 
 LEVEL_RISE = 1.5  # The most that a channel's `level` grows in one sample, so that spikes leave it.
 
@@ -24,10 +25,10 @@ def forget(channel: Record, held: Record, period: float) -> None:
     held.sent = held.outside = held.changing = held.sign_is_settled = held.is_plain = False
     held.count = held.opposite = held.tiny = held.smooth = 0
     held.sign = 1.0
-    held.rejected = held.time = held.step = held.unclipped = held.level = nan
+    held.rejected = held.time = held.first_time = held.step = held.unclipped = held.level = nan
     held.sent_time = held.plasma_time = held.changed_time = held.peak = -inf
     held.noise_time = -inf
-    held.older_change_step = 0.0
+    held.routine_step = held.older_change_step = 0.0
     held.change_step, held.interval = inf, max(channel.interval, period)
     held.rhythm = channel.interval - period / 2
 
@@ -46,10 +47,9 @@ def learn_rate(channel: Record, held: Record, sample: float, time: float, period
     """
     before, step = held.unclipped, time - held.changed_time
     held.unclipped, held.peak = sample, max(held.peak, channel.danger * sample)
-    if sample != before and max(step, held.change_step) < 1.5 * period and held.changing:
-        held.changed_time = time  # It still changes in every frame, which is nothing new.
-        return True
-    if sample != before and before == before:
+    if before != before:
+        held.first_time = time
+    elif sample != before:
         regular = max(step, held.change_step) <= channel.max_age
         seen = min(step, held.change_step, held.older_change_step) if regular else 0.0
         held.changing |= regular
@@ -82,6 +82,29 @@ def hold(channel: Record, held: Record, sample: float, time: float) -> float:
     elif SLIP * held.confirmed < held.level:  # It does not follow a slip to a larger unit.
         held.level = risen
     return sample
+
+
+@kernel
+def note_routine(channel: Record, held: Record, time: float, period: float) -> None:
+    """Once a number has been through every rule, say whether `goes_on` may pass the next."""
+    in_every_frame = held.changed_time == time and held.change_step < 1.5 * period
+    routine = in_every_frame and held.changing and held.status == GOOD
+    held.routine_step = min(1.5 * period, channel.max_age) if routine else 0.0
+
+
+@kernel
+def goes_on(channel: Record, held: Record, number: float, least: float, time: float) -> bool:
+    """Whether a good signal that changes in every frame does so again. Then it stays good."""
+    again = time - held.time < held.routine_step and abs(number) != held.unclipped
+    return bool(again and is_ordinary(channel, held, number, least))
+
+
+@kernel
+def take_change(channel: Record, held: Record, sample: float, time: float) -> float:
+    """Take a sample that `goes_on`, which teaches nothing new of the rate."""
+    held.unclipped, held.peak = sample, max(held.peak, channel.danger * sample)
+    held.changed_time = time
+    return hold(channel, held, sample, time)
 
 
 @kernel

@@ -10,7 +10,7 @@ from rtpredict.engine.detectors.graph import Arrays
 from rtpredict.engine.health import FROZEN_TIME, frames_are_frozen
 from rtpredict.engine.program import FOR_ARMING
 from rtpredict.engine.records import Record
-from rtpredict.engine.samples import LATE_INTERVALS
+from rtpredict.engine.samples import LATE_INTERVALS, least_for
 from rtpredict.engine.state import State
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec import messages
@@ -87,6 +87,12 @@ class Diagnosis:
         size = abs(number) if channel.signless else number
         if not channel.usual_low <= size <= channel.usual_high:
             return f"implausible: {_outside(name, number, channel.usual_low, channel.usual_high)}"
+        current = self._state.channels[self._assembly.program.settings[0].current_channel].newest
+        if size < least_for(channel, current):
+            unit = signal(name).unit
+            return (
+                f"implausible: {number:.3g} {unit} is too small for the current; is it in k{unit}?"
+            )
         if held.tiny:
             return f"implausible: {number:.3g} is far smaller than the model knows it"
         return f"implausible: {number:.3g} after {held.level:.3g}, as from a failed fit or a unit"

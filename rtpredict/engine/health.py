@@ -15,16 +15,32 @@ NOISE_INTERVALS = 10  # Noise about zero is seldom in range for this many sample
 
 
 @kernel
-def _is_frozen(channel: Record, held: Record) -> bool:
+def is_measured(program: Program, state: State) -> bool:
+    """Whether the current keeps changing, or most signals do, as in a real plasma."""
+    settings, balance = program.settings[0], 0
+    if state.channels[settings.current_channel].changing:
+        return True
+    for index in range(settings.signal_channels):
+        if program.channels[index].first and state.channels[index].sent:
+            balance += 1 if state.channels[index].changing else -1
+    return balance > 0
+
+
+@kernel
+def _still_for(held: Record) -> float:
+    return float(held.time - max(held.first_time, held.changed_time))
+
+
+@kernel
+def _is_frozen(channel: Record, held: Record, measured: bool) -> bool:
     """Exactly 0 is rightly constant: a beam that is off, or a mode that is not there."""
-    if not held.time - held.changed_time > channel.max_age:
+    if not _still_for(held) > channel.max_age or channel.steady or held.newest == 0:
         return False
-    return bool(held.changing and not channel.steady and held.newest != 0)
+    return bool(held.changing or (measured and channel.must_change))
 
 
 @kernel
 def status(channel: Record, held: Record, time: float, period: float, measured: bool) -> int:
-    """`measured` is True if the current keeps changing, as it does in a real plasma."""
     if held.count >= MIN_SAMPLES:
         if not held.fresh and time - held.time > LATE_INTERVALS * held.interval + period / 2:
             return STALE if isnan(held.rejected) else IMPLAUSIBLE
@@ -32,12 +48,10 @@ def status(channel: Record, held: Record, time: float, period: float, measured: 
             return IMPLAUSIBLE
         if held.interval > channel.max_interval:
             return STALE
-        if measured and channel.must_change and held.changed_time == -inf and held.newest != 0:
-            return FROZEN if held.count * held.interval > channel.max_age + period else GOOD
-        return FROZEN if _is_frozen(channel, held) else GOOD
+        return FROZEN if _is_frozen(channel, held, measured) else GOOD
     if not held.sent:
         return ABSENT if isnan(channel.constant) else GOOD
-    if (held.fresh or held.sent_time == time) and _is_frozen(channel, held):
+    if (held.fresh or held.sent_time == time) and _is_frozen(channel, held, measured):
         return FROZEN
     if held.count:
         return STARTING
@@ -46,9 +60,9 @@ def status(channel: Record, held: Record, time: float, period: float, measured: 
 
 @kernel
 def is_dead(channel: Record, held: Record) -> bool:
-    """Whether a frozen signal is known to be wrong. One at its peak may be saturated."""
-    saturated = channel.danger * held.unclipped >= held.peak
-    return bool(held.time - held.changed_time > channel.dead_after and not saturated)
+    """Whether a frozen signal is known to be wrong. One that moved to its peak may be saturated."""
+    saturated = channel.danger * held.unclipped >= held.peak and held.changed_time > -inf
+    return bool(_still_for(held) > channel.dead_after and not saturated)
 
 
 @kernel

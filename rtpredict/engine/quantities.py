@@ -42,6 +42,8 @@ def _limits(name: str, known: Signal, period: float) -> Fields:
         "max_fall": SLIP if known.danger == "low" else 1 / MAX_JUMP,
         "always_reaches": SATURATION * usual_high if fitted and known.danger == "high" else 0.0,
         "slip": slip,
+        "least_per_current": known.least_by_current[0],
+        "least_per_current_squared": known.least_by_current[1],
         "must_change": fitted and not known.steady and name not in ("a_minor", "r_major"),
         "max_interval": SLOWEST_RATE * max(known.interval, period) if fitted else math.inf,
         "dead_after": DEAD_AFTER * known.max_age if fitted else math.inf,

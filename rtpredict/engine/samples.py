@@ -59,13 +59,22 @@ def _note_plasma(held: Record, sample: float, before: float, time: float) -> Non
 
 
 @kernel
-def _is_right(channel: Record, held: Record, sample: float, time: float, armed: bool) -> bool:
+def least_for(channel: Record, current: float) -> float:
+    """A signal that has not been this large at any time in the shot is in another unit."""
+    per_current = channel.least_per_current + channel.least_per_current_squared * current
+    return float(current * per_current)
+
+
+@kernel
+def _is_right(
+    channel: Record, held: Record, sample: float, time: float, armed: bool, least: float
+) -> bool:
     """False if the sample is known to be wrong."""
     if channel.low <= sample <= channel.high:
         held.plasma_time = time
     else:
         _note_plasma(held, sample, held.rejected, time)
-    if armed and 0 < sample < channel.slip * held.level:
+    if (armed and 0 < sample < channel.slip * held.level) or max(abs(sample), held.peak) < least:
         return False
     usual = channel.usual_low <= sample <= channel.usual_high
     return usual or _runs_off_its_range(channel, held, sample)
@@ -85,21 +94,33 @@ def _repeats(channel: Record, held: Record, time: float, period: float) -> bool:
 
 
 @kernel
+def is_ordinary(channel: Record, held: Record, number: float, least: float) -> bool:
+    """Nearly every number passes this one test, and then its size is right, whatever the rule."""
+    size = abs(number) if channel.signless else number
+    usual = channel.usual_low <= size <= channel.usual_high and (number > 0 or not is_fill(number))
+    return bool(usual and size > max(DIP * held.confirmed, least) and held.is_plain)
+
+
+@kernel
 def checked(
-    channel: Record, held: Record, number: float, time: float, period: float, armed: bool
+    channel: Record,
+    held: Record,
+    number: float,
+    least: float,
+    time: float,
+    period: float,
+    armed: bool,
 ) -> float:
     """The new sample, or NaN if the number is none, is wrong, or only repeats the last sample."""
     sample = abs(number) if channel.signless else number
-    usual = channel.usual_low <= sample <= channel.usual_high
-    # Nearly every number passes this first test, and needs none of those within.
-    if not (usual and number > 0 and sample > DIP * held.confirmed and held.is_plain):
+    if not is_ordinary(channel, held, number, least):
         if not isfinite(number):
             return nan
         held.sent = True
         filled = is_fill(number) or (number == 0 and channel.never_zero and held.changing)
         if channel.shot_sign and not filled:
             sample = _with_shot_sign(channel, held, number, armed)
-        if filled or not _is_right(channel, held, sample, time, armed):
+        if filled or not _is_right(channel, held, sample, time, armed, least):
             held.sent_time, held.rejected, held.is_plain = time, number, False
             if filled:
                 held.noise_time = time

@@ -6,7 +6,7 @@ from rtpredict.engine import channels, health
 from rtpredict.engine.features import derive
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import Program
-from rtpredict.engine.samples import checked
+from rtpredict.engine.samples import checked, least_for
 from rtpredict.engine.state import State
 from rtpredict.spec.messages import FROZEN, GOOD
 
@@ -24,22 +24,29 @@ def forget(program: Program, state: State, time: float) -> None:
 def _take_signals(program: Program, state: State, time: float, armed: bool) -> None:
     settings, frame, verdict = program.settings[0], state.frame[0], state.verdict[0]
     period, doubted, changed = settings.period, 0, False
-    measured = state.channels[settings.current_channel].changing
+    ip, measured = state.channels[settings.current_channel], health.is_measured(program, state)
+    current = ip.newest if ip.count else 0.0
     for index in range(settings.signal_channels):
         channel, held = program.channels[index], state.channels[index]
-        channels.expire(channel, held, time)
-        rejected = held.rejected
-        sample = checked(channel, held, frame.samples[channel.source], time, period, armed)
-        if sample == sample:
-            changed |= channels.learn_rate(channel, held, sample, time, period)
+        number, least, status = frame.samples[channel.source], least_for(channel, current), GOOD
+        if channels.goes_on(channel, held, number, least, time):  # Nearly every number does.
+            state.values[channel.slot] = channels.take_change(channel, held, abs(number), time)
+            changed = True
         else:
-            changed |= abs(held.rejected - rejected) > 0
-        state.values[channel.slot] = channels.hold(channel, held, sample, time)
-        status = held.status = health.status(channel, held, time, period, measured)
-        if status != GOOD:
-            doubted |= channel.users
-            if status == FROZEN and health.is_dead(channel, held):
-                state.values[channel.slot], held.count, held.is_plain = nan, 0, False
+            channels.expire(channel, held, time)
+            rejected = held.rejected
+            sample = checked(channel, held, number, least, time, period, armed)
+            if sample == sample:
+                changed |= channels.learn_rate(channel, held, sample, time, period)
+            else:
+                changed |= abs(held.rejected - rejected) > 0
+            state.values[channel.slot] = channels.hold(channel, held, sample, time)
+            status = held.status = health.status(channel, held, time, period, measured)
+            if status != GOOD:
+                doubted |= channel.users
+                if status == FROZEN and health.is_dead(channel, held):
+                    state.values[channel.slot], held.count, held.is_plain = nan, 0, False
+            channels.note_routine(channel, held, time, period)
         if status != GOOD or channel.first:
             verdict.signal_status[channel.source] = status
     state.health[0].doubted = doubted

@@ -118,6 +118,8 @@ class Machine(Spec):
         shrink = min(self.prediction_time / 0.1, 1.0) if self.period < 0.001 else 1.0
         max_age = self.max_age.get(name, max(shrink * usual.max_age, 3 * self.period, 3 * interval))
         steady = usual.steady or name in self.steady
+        if name in self.plausible:  # The site knows its sizes best.
+            usual = usual._replace(least_by_current=(0.0, 0.0))
         return usual._replace(low=low, high=high, max_age=max_age, interval=interval, steady=steady)
 
     def parameters(self) -> dict[str, float | None]:

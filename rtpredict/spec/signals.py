@@ -24,6 +24,8 @@ class Signal(NamedTuple):
     shot_sign: bool = False  # It may be negative all through a shot, but cannot change sign.
     dips: bool = False  # Its estimate can fall for a few samples while the plasma does not change.
     steady: bool = False  # It may rightly stop changing, so it is never frozen.
+    # A plasma of current I has at least a I + b I² of it. This shows kW and kJ, which are in range.
+    least_by_current: tuple[float, float] = (0.0, 0.0)
     # The profile or a fitted model gives the rest.
     interval: float = 0.0  # s between its samples, or 0 if that is not stated.
     usual: tuple[float, float] = (-inf, inf)  # The sizes that a model knows from its training.
@@ -95,6 +97,7 @@ SIGNALS: dict[str, Signal] = {
         max_age=0.1,
         aliases=("p_in", "p_heat", "p_tot"),
         dips=True,
+        least_by_current=(0.04, 0),  # V. Even a large, hot plasma has a higher loop voltage.
     ),
     "p_rad": Signal(
         "W",
@@ -103,6 +106,7 @@ SIGNALS: dict[str, Signal] = {
         1e11,
         aliases=("power_radiated", "radiated_power"),
         danger="high",
+        least_by_current=(0.01, 0),  # V
     ),
     "wmhd": Signal(
         "J",
@@ -111,6 +115,7 @@ SIGNALS: dict[str, Signal] = {
         2e9,
         aliases=("energy_mhd", "stored_energy", "plasma_energy"),
         needs_plasma=True,
+        least_by_current=(0, 2e-9),  # H. A poloidal beta times major radius of 4 mm gives this.
     ),
     "locked_mode": Signal(
         "",

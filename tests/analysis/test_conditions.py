@@ -167,6 +167,17 @@ def test_a_fitted_model_doubts_a_signal_that_is_stuck_from_the_start_or_slow(row
     assert all(v["state"] == "invalid" and words in v["reason"] for v in armed[10:])
 
 
+@pytest.mark.parametrize("name", ["ip", "li"])
+def test_a_signal_that_is_stuck_from_the_start_is_missing_while_the_others_change(name):
+    shot = next(simulate("sim", 1, kind="stable"))
+    stuck = np.full(len(shot.time), np.median(shot.signals[name]))
+    trace = Engine.load("sim", "sim-perceptron").run(
+        replace(shot, signals=shot.signals | {name: stuck})
+    )
+    assert set(trace.state[trace.armed]) == {INVALID}
+    assert np.isnan(trace.scores["sim-perceptron"][trace.armed]).all()
+
+
 def test_clean_simulated_shots_are_never_invalid_on_their_flat_tops():
     traces = Engine.load("sim", "sim-perceptron").run_many(SHOTS)
     for shot, trace in zip(SHOTS, traces, strict=True):

@@ -157,9 +157,12 @@ def test_noise_that_is_often_in_range_is_no_plasma():
     assert all(verdict["ready"] for verdict in play(rig, signals, armed=None)[10:])
 
 
-def test_an_energy_in_kilojoules_is_not_ready():
-    verdict = unsaid(noisy(70, QUIET | {"wmhd": 400.0}), method="energy", min_energy=1e5)[-1]
-    assert (verdict["state"], verdict["ready"]) == ("idle", False)
+@pytest.mark.parametrize(("ip", "state"), [(1e6, "invalid"), (4e5, "idle")])
+def test_an_energy_in_kilojoules_is_not_ready(ip, state):
+    """At the larger current no plasma could hold so little, so the signal is known to be wrong."""
+    plasma = QUIET | {"wmhd": 400.0, "ip": ip}
+    verdict = unsaid(noisy(70, plasma), method="energy", min_energy=1e5)[-1]
+    assert (verdict["state"], verdict["ready"]) == (state, False)
     assert "wmhd" in verdict["reason"]
 
 

@@ -65,9 +65,32 @@ def test_test_frames_may_come_at_any_pace():
     assert verdicts[-1]["test"] and verdicts[-1]["alarm"]["test"]
 
 
-@pytest.mark.parametrize("wall_step", [0.0105, 0.002])
+@pytest.mark.parametrize("wall_step", [0.010005, 0.002])
 def test_a_clock_that_drifts_or_frames_that_come_early_are_no_fault(wall_step):
     assert set(states(paced(noisy(2000), 0.01, wall_step))[2:]) == {"ok"}
+
+
+def test_a_source_that_is_only_a_little_slow_is_invalid_once_it_is_far_behind():
+    assert states(paced(noisy(600), 0.01, 0.0102))[2:] == ["ok"] * 525 + ["invalid"] * 73
+
+
+@pytest.mark.parametrize(("lag", "state"), [(0.08, "ok"), (0.11, "invalid")])
+def test_a_lag_counts_for_as_long_as_it_lasts(lag, state):
+    rig = collisionality()
+    verdicts = [
+        rig.step(frame(seq, each), seq / 100 + lag * (seq >= 20))
+        for seq, each in enumerate(noisy(2000))
+    ]
+    assert set(states(verdicts)[20:]) == {state}
+
+
+def test_frames_that_are_stamped_late_add_up_to_no_lag():
+    rig = collisionality()
+    verdicts = [
+        rig.step(frame(seq, each, time=seq / 100 + 0.05 * (seq % 20 == 5)), seq / 100)
+        for seq, each in enumerate(noisy(400))
+    ]
+    assert not any("behind" in (verdict["reason"] or "") for verdict in verdicts if verdict)
 
 
 def test_a_backlog_is_invalid_until_it_is_nearly_worked_off():
@@ -79,10 +102,10 @@ def test_a_backlog_is_invalid_until_it_is_nearly_worked_off():
     assert states(verdicts)[19:] == ["ok"] + ["invalid"] * 20 + ["ok"] * 20
 
 
-def test_frames_that_come_in_pairs_are_ok_again_after_a_pause():
+def test_frames_that_come_in_pairs_are_ok_again_once_they_have_caught_up():
     rig = collisionality()
     verdicts = [
-        rig.step(frame(seq, each), seq // 2 * 0.02 + 0.15 * (seq >= 20))
+        rig.step(frame(seq, each), max(seq // 2 * 0.02, 0.35 * (seq >= 20)))
         for seq, each in enumerate(noisy(50))
     ]
     assert (verdicts[20]["state"], verdicts[-1]["state"]) == ("invalid", "ok")

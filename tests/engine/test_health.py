@@ -119,6 +119,25 @@ def test_a_slip_to_kilo_that_stays_in_range_is_invalid_and_raises_no_alarm(name,
     assert name in verdicts[-1]["reason"]
 
 
+@pytest.mark.parametrize("ramp", [1, 30])
+@pytest.mark.parametrize(("name", "size"), [("p_input", 1e7), ("p_rad", 3e6), ("wmhd", 1e6)])
+def test_kilo_from_the_first_frame_is_invalid_for_a_model_that_knows_no_sizes(name, size, ramp):
+    """The current shows it, though the model does not use the current."""
+
+    def verdicts(unit, **profile):
+        signals = noisy(60, QUIET | {name: size / unit})
+        for seq in range(ramp):
+            signals[seq]["ip"] *= (seq + 1) / ramp
+        rig = rigs.engine(rigs.machine(**profile), limit=rigs.boundary(name, 2 * size))
+        return play(rig, signals)[ramp + 3 :]
+
+    assert set(states(verdicts(1))) == {"ok"}
+    assert set(states(verdicts(1000))) == {"invalid"}
+    assert f"{name} (implausible" in verdicts(1000)[-1]["reason"]
+    assert "is it in k" in verdicts(1000)[-1]["reason"]
+    assert set(states(verdicts(1000, plausible={name: (100, 1e9)}))) == {"ok"}
+
+
 @pytest.mark.parametrize("every", [1, 2])
 def test_a_signal_that_drops_out_is_invalid_after_three_intervals_and_can_still_alarm(every):
     rig, signals = collisionality(), slow(noisy(40), ["t_edge"], every, repeat=False)
