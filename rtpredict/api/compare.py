@@ -16,7 +16,7 @@ from rtpredict.api.display import Block, Result, Rows
 from rtpredict.api.evaluate import Scores, evaluate
 from rtpredict.api.keywords import verb
 from rtpredict.api.read import Choice, Source, read
-from rtpredict.api.score_tables import MAX_LISTED, remarks, with_interval
+from rtpredict.api.score_tables import MAX_LISTED, counted, remarks, with_interval
 from rtpredict.api.setups import Models, named_models, setup_of
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Profile, profile_of
@@ -168,12 +168,12 @@ class Comparison(Result):
     def blocks(self) -> list[Block]:
         first = next(iter(self.scores.values()))
         blocks: list[Block] = [
-            "{shots} {kind}shots on {machine}, armed by {armed_by}.\nScored {scored}: "
+            "{title} on {machine}, armed by {armed_by}.\nScored {scored}: "
             "{disruptive} disruptive and {quiet} quiet.\nMeasured against {event}. An alarm is "
             "good {soonest:g} to {earliest:g} ms ahead.".format(
                 **first.summary,
                 armed_by=ARMING_TITLES[first.evaluation.arming],
-                kind="simulated " * first.evaluation.simulated,
+                title=counted(len(first.evaluation.shots), first.evaluation.simulated),
                 soonest=first.evaluation.rule.mitigation_time * 1e3,
                 earliest=first.evaluation.rule.prediction_time * 1e3,
             )

@@ -113,6 +113,11 @@ def import_model(
         raise RunError("importing a model needs the extra `onnx`: run pip install '.[onnx]'")
     from rtpredict.analysis.importing import OnnxFile, Reading
 
+    if not isinstance(file, str | Path):
+        raise InputError(
+            f"give the path of an ONNX file, and not a {type(file).__name__}: export the model to "
+            "ONNX, and write it with onnx.save"
+        )
     file, profile, names = Path(file), profile_of(machine), _checked_inputs(inputs)
     if not 0 < threshold < 1:
         raise InputError(f"threshold: give a probability between 0 and 1, not {threshold:g}")

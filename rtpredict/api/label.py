@@ -14,7 +14,7 @@ import polars as pl
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import verb
 from rtpredict.api.read import Source, open_source
-from rtpredict.api.score_tables import MAX_LISTED
+from rtpredict.api.score_tables import MAX_LISTED, counted
 from rtpredict.archive.quenches import BORDERLINE, Samples, disagreement, endings
 from rtpredict.physics.currents import PHASES, is_sample
 from rtpredict.physics.quench import Ending
@@ -40,16 +40,17 @@ COLUMNS: dict[str, Any] = {
 }
 # The values of the column `remark`, with what the command says of the shots that have them.
 REMARKS = {
-    "no plasma": "no label, because the current is absent or only noise",
-    "cut off": "no label, because the record ends while the current is high",
-    "filled": "no label, because the current jumps to a fill value such as exactly 0. That may be "
-    "a lost signal or a quench",
-    "gap": "no label, because the current falls in a gap between its samples",
-    "borderline": "labelled, but the fall is nearly as fast as a quench, or only just one",
-    "ends in ramp-down": "called quiet, but the record ends before the ramp-down does",
-    "small quench": "called quiet, but the last 30% or less of the current is lost quickly",
-    "ends in quench": "disruptive, with the rate of as much of the quench as the record shows",
-    "unresolved": "disruptive, with a quench that is too fast for the samples, so its rate is a "
+    "no plasma": "with no label, because the current is absent or only noise",
+    "cut off": "with no label, because the record ends while the current is high",
+    "filled": "with no label, because the current jumps to a fill value such as exactly 0. That "
+    "may be a lost signal or a quench",
+    "gap": "with no label, because the current falls in a gap between its samples",
+    "borderline": "with an uncertain label, because the fall is close to the slowest quench",
+    "ends in ramp-down": "labelled quiet, but the record ends before the ramp-down does",
+    "small quench": "labelled quiet, but the last 30% or less of the current is lost quickly",
+    "ends in quench": "labelled disruptive. The record ends during the quench, so the rate is that "
+    "of its first part",
+    "unresolved": "labelled disruptive. The quench is too fast for the samples, so its rate is a "
     "lower limit",
 }
 
@@ -162,7 +163,7 @@ class Labels(Result):
                 f"{summary['median_quench_duration'] * 1e3:.3g} ms."
             )
         remarks = [
-            f"{len(numbers)} {meaning}: {_listed(numbers)}"
+            f"{counted(len(numbers))} {meaning}: {_listed(numbers)}"
             for name, meaning in REMARKS.items()
             if (numbers := self.shots.filter(remark=name)["shot"].to_list())
         ]
@@ -173,7 +174,7 @@ class Labels(Result):
             )
         if numbers := list(self.disagreements):
             remarks.append(
-                f"{len(numbers)} have a label in the archive that their current contradicts: "
+                f"{counted(len(numbers))} whose label in the archive disagrees with the current: "
                 f"{_listed(numbers)}"
             )
         return [heading, "\n".join(remarks)]

@@ -27,6 +27,10 @@ def with_interval(figure: Figure | Difference | None, form: str = ".3f") -> str:
     return f"{figure.value:{form}} [{figure.low:{form}}, {figure.high:{form}}]" if figure else "-"
 
 
+def counted(shots: int, simulated: bool = False) -> str:
+    return f"{shots} {'simulated ' * simulated}shot{'s' * (shots != 1)}"
+
+
 def _seconds(time: float | None, form: str = ".3f") -> str:
     return "-" if time is None else f"{time:{form}}"
 
@@ -150,14 +154,14 @@ def remarks(evaluation: Evaluation) -> str:
                 for result in found[:MAX_NAMED]
             ]
             more = f" and {len(found) - MAX_NAMED} more" if len(found) > MAX_NAMED else ""
-            lines.append(f"{len(found)} {title}: {', '.join(listed)}{more}")
+            lines.append(f"{counted(len(found))} {title}: {', '.join(listed)}{more}")
     return "\n".join(lines)
 
 
 def _heading(evaluation: Evaluation) -> str:
     counts, rule = evaluation.counts(), evaluation.rule
     lines = [
-        "{shots} {kind}shots on {machine}, {frames} frames, armed by {arming}.",
+        "{title} on {machine}, {frames} frames, armed by {arming}.",
         "Scored {scored}: {disruptive} disruptive and {quiet} quiet. Left out {left_out}, of which "
         "{unlabelled} have no label. Blind on {blind}. An alarm in {alarms}.",
     ]
@@ -174,7 +178,7 @@ def _heading(evaluation: Evaluation) -> str:
     return "\n".join(lines).format(
         **counts,
         **{str(name): count for name, count in evaluation.overall.counts.items()},
-        kind="simulated " if evaluation.simulated else "",
+        title=counted(counts["shots"], evaluation.simulated),
         machine=evaluation.outline["machine"],
         frames=evaluation.frames,
         arming=ARMING_TITLES[evaluation.arming],

@@ -23,4 +23,5 @@ def check(
     """Exit with 0 only if the running service is ready for a shot, and has a listener."""
     from rtpredict.service import readiness
 
-    print(readiness.check(options.settings_from(context), setup_id))
+    wanted = setup_id and setup_id.lower().removeprefix("0x")  # A C header spells it with 0x.
+    print(readiness.check(options.settings_from(context), wanted))

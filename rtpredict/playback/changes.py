@@ -1,11 +1,14 @@
 """A service's stream of verdicts, cut down to what a person wants to see."""
 
+import re
 from collections.abc import Iterator
 
 from rtpredict.spec.messages import Verdict
 from rtpredict.wire import VerdictReceiver
 
 CONNECT_TIME = 0.5  # s allowed for the first handshake before that counts as silence.
+# A reason may quote a delay or a sample, which differs in every frame and is no news.
+_NUMBER = re.compile(r"-?\b\d[\d.e+-]*")
 
 
 def changes(receiver: VerdictReceiver) -> Iterator[Verdict | None]:
@@ -17,7 +20,7 @@ def changes(receiver: VerdictReceiver) -> Iterator[Verdict | None]:
             verdict["instance"],
             verdict["shot"],
             verdict["state"],
-            verdict["reason"],
+            _NUMBER.sub("", verdict["reason"] or ""),
             verdict["setup_id"],
             verdict["requests"],
             verdict["alarm"],

@@ -155,6 +155,8 @@ def test_an_onnx_file_given_as_a_model_is_sent_to_import(archive, tmp_path):
     (tmp_path / "site.onnx").write_bytes(b"\x08\x0a\xff")
     with pytest.raises(InputError, match="must be imported first"):
         rtpredict.evaluate(archive, machine="sim", models=tmp_path / "site.onnx")
+    with pytest.raises(InputError, match="path of an ONNX file, and not a bytes"):
+        rtpredict.import_model(b"\x08", machine="sim", inputs="li", threshold=0.5)
 
 
 def test_a_fault_study_of_unlabelled_shots_asks_for_labels(archive):
