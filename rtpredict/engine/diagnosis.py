@@ -7,11 +7,12 @@ import numpy as np
 from rtpredict.engine.assemble import Assembly
 from rtpredict.engine.detectors import MODULES
 from rtpredict.engine.detectors.graph import Arrays
-from rtpredict.engine.health import FROZEN_TIME, frames_are_frozen
+from rtpredict.engine.health import FROZEN_TIME, frames_are_frozen, has_stopped
 from rtpredict.engine.program import FOR_ARMING
 from rtpredict.engine.records import Record
 from rtpredict.engine.samples import LATE_INTERVALS, least_for
 from rtpredict.engine.state import State
+from rtpredict.engine.verdicts import awaits_plasma
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec import messages
 from rtpredict.spec.messages import GOOD, STATUSES, Detail
@@ -100,8 +101,13 @@ class Diagnosis:
     def _signal_faults(self, users: int) -> list[str]:
         """Of the signals that these users need. Signals that have the same fault share an entry."""
         sharing: dict[str, list[str]] = {}
+        program, state = self._assembly.program, self._state
+        only_stopped, clock = awaits_plasma(program, state), state.cadence[0].clock
         for index, status in enumerate(self._statuses.tolist()):
-            if status != GOOD and self._users[index] & users:
+            if status == GOOD or not self._users[index] & users:
+                continue
+            channel, held = program.channels[index], state.channels[index]
+            if not only_stopped or has_stopped(channel, held, clock):
                 name = self._assembly.channel_names[index]
                 sharing.setdefault(self._fault(index, status), []).append(name)
         return [f"{', '.join(names)} ({fault})" for fault, names in sharing.items()]

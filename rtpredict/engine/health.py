@@ -11,19 +11,27 @@ from rtpredict.spec.messages import ABSENT, FROZEN, GOOD, IMPLAUSIBLE, STALE, ST
 from rtpredict.spec.shot import Floats
 
 FROZEN_TIME = 0.5  # s in which no signal at all changes.
+MIN_CHANGING = 4  # Signals that must be changing before a constant one is in doubt.
+DEAD_AFTER = 2.0  # Maximum ages. A fitted model knows that its signals never stand still so long.
+RAMP_DOWN = 0.8  # Of the peak current. Below it, a value from the flat-top is of another plasma.
 NOISE_INTERVALS = 10  # Noise about zero is seldom in range for this many samples in a row.
 
 
 @kernel
-def is_measured(program: Program, state: State) -> bool:
-    """Whether the current keeps changing, or most signals do, as in a real plasma."""
-    settings, balance = program.settings[0], 0
-    if state.channels[settings.current_channel].changing:
+def _should_change(program: Program, state: State, channel: Record) -> bool:
+    """Whether the other signals show a real plasma, in which this one could not be constant.
+
+    A made-up test may ramp a few signals and hold the rest, so only a fitted model goes by the
+    current alone.
+    """
+    settings, changing, constant = program.settings[0], 0, 0
+    if channel.fitted and state.channels[settings.current_channel].changing:
         return True
     for index in range(settings.signal_channels):
-        if program.channels[index].first and state.channels[index].sent:
-            balance += 1 if state.channels[index].changing else -1
-    return balance > 0
+        other, held = program.channels[index], state.channels[index]
+        if (other.first and other.needs_plasma and held.sent) or index == settings.current_channel:
+            changing, constant = changing + held.changing, constant + (not held.changing)
+    return changing >= MIN_CHANGING and changing > constant
 
 
 @kernel
@@ -32,37 +40,43 @@ def _still_for(held: Record) -> float:
 
 
 @kernel
-def _is_frozen(channel: Record, held: Record, measured: bool) -> bool:
+def _is_frozen(program: Program, state: State, channel: Record, held: Record) -> bool:
     """Exactly 0 is rightly constant: a beam that is off, or a mode that is not there."""
     if not _still_for(held) > channel.max_age or channel.steady or held.newest == 0:
         return False
-    return bool(held.changing or (measured and channel.must_change))
+    return bool(held.changing or (channel.must_change and _should_change(program, state, channel)))
 
 
 @kernel
-def status(channel: Record, held: Record, time: float, period: float, measured: bool) -> int:
+def status(program: Program, state: State, channel: Record, held: Record, time: float) -> int:
     if held.count >= MIN_SAMPLES:
-        if not held.fresh and time - held.time > LATE_INTERVALS * held.interval + period / 2:
+        late = LATE_INTERVALS * held.interval + program.settings[0].period / 2
+        if not held.fresh and time - held.time > late:
             return STALE if isnan(held.rejected) else IMPLAUSIBLE
         if held.outside:
             return IMPLAUSIBLE
         if held.interval > channel.max_interval:
             return STALE
-        return FROZEN if _is_frozen(channel, held, measured) else GOOD
-    if not held.sent:
+    elif not held.sent:
         return ABSENT if isnan(channel.constant) else GOOD
-    if (held.fresh or held.sent_time == time) and _is_frozen(channel, held, measured):
+    counts = held.count >= MIN_SAMPLES
+    arrives = counts or held.fresh or held.sent_time == time
+    if arrives and _is_frozen(program, state, channel, held):
         return FROZEN
     if held.count:
-        return STARTING
+        return GOOD if counts else STARTING
     return STALE if isnan(held.rejected) else IMPLAUSIBLE
 
 
 @kernel
-def is_dead(channel: Record, held: Record) -> bool:
+def is_dead(channel: Record, held: Record, ip: Record) -> bool:
     """Whether a frozen signal is known to be wrong. One that moved to its peak may be saturated."""
-    saturated = channel.danger * held.unclipped >= held.peak and held.changed_time > -inf
-    return bool(_still_for(held) > channel.dead_after and not saturated)
+    if channel.danger * held.unclipped >= held.peak and held.changed_time > -inf:
+        return False
+    ramps_down = (
+        ip.confirmed < RAMP_DOWN * ip.peak and ip.changed_time > held.time - channel.max_age
+    )
+    return bool(ramps_down or (channel.fitted and _still_for(held) > DEAD_AFTER * channel.max_age))
 
 
 @kernel
@@ -114,11 +128,17 @@ def plasma_votes(program: Program, state: State, time: float) -> tuple[int, int]
 
 
 @kernel
+def has_stopped(channel: Record, held: Record, time: float) -> bool:
+    """Whether no number at all is coming, plausible or not."""
+    return bool(held.status != GOOD and time - max(held.sent_time, held.time) > channel.max_age)
+
+
+@kernel
 def not_arriving(program: Program, state: State, time: float) -> int:
-    """The `users` of the signals for which no number at all is coming, plausible or not."""
+    """The `users` of the signals that have stopped."""
     users = 0
     for index in range(program.settings[0].signal_channels):
         channel, held = program.channels[index], state.channels[index]
-        if held.status != GOOD and time - max(held.sent_time, held.time) > channel.max_age:
+        if has_stopped(channel, held, time):
             users |= channel.users
     return users

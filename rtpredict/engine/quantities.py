@@ -22,7 +22,6 @@ Fields = dict[str, Any]
 FITTED_SLIP = 1 / 50  # It shows a percentage that has become a fraction.
 SLOWEST_RATE = 1.75  # Times the interval that the profile states, or else that of the fit.
 SATURATION = 5.0  # Times the top of its usual range, to which a signal may jump towards danger.
-DEAD_AFTER = 2.0  # Maximum ages. A fitted model knows that its signals never stand still so long.
 
 
 def _limits(name: str, known: Signal, period: float) -> Fields:
@@ -33,6 +32,7 @@ def _limits(name: str, known: Signal, period: float) -> Fields:
     slip = 0.0
     if usual_low > 0 and known.danger != "low":
         slip = FITTED_SLIP if fitted and not known.dips else SLIP
+    varies = name not in ("a_minor", "r_major") if fitted else known.needs_plasma or name == "ip"
     copied = ("signless", "shot_sign", "dips", "steady", "never_zero", "needs_plasma", "least_size")
     return {field: getattr(known, field) for field in (*copied, "low", "high", "interval")} | {
         "usual_low": usual_low,
@@ -44,9 +44,9 @@ def _limits(name: str, known: Signal, period: float) -> Fields:
         "slip": slip,
         "least_per_current": known.least_by_current[0],
         "least_per_current_squared": known.least_by_current[1],
-        "must_change": fitted and not known.steady and name not in ("a_minor", "r_major"),
+        "fitted": fitted,
+        "must_change": varies and not known.steady,
         "max_interval": SLOWEST_RATE * max(known.interval, period) if fitted else math.inf,
-        "dead_after": DEAD_AFTER * known.max_age if fitted else math.inf,
         "danger": -1.0 if known.danger == "low" else 1.0,
     }
 

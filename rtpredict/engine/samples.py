@@ -42,6 +42,10 @@ def _runs_off_its_range(channel: Record, held: Record, sample: float) -> bool:
     """Whether a sound signal could really have moved to this sample."""
     if held.count < MIN_SAMPLES or not channel.floor <= sample <= channel.ceiling:
         return False
+    one_signed = channel.usual_low * channel.usual_high > 0
+    was_usual = channel.usual_low <= held.confirmed <= channel.usual_high
+    if one_signed and was_usual and sample * held.confirmed < 0:
+        return False  # A signal that really changes its sign first leaves its range towards zero.
     before = abs(held.confirmed)
     largest = max(MAX_JUMP * before, channel.always_reaches)
     return bool(channel.max_fall * before <= abs(sample) <= largest and sample != 0)
@@ -76,6 +80,9 @@ def _is_right(
         _note_plasma(held, sample, held.rejected, time)
     if (armed and 0 < sample < channel.slip * held.level) or max(abs(sample), held.peak) < least:
         return False
+    follows_rejected = DIP * sample < abs(held.rejected) < sample / DIP
+    if armed and sample > MAX_JUMP * held.level > 0 and follows_rejected:
+        return False  # A slip to a larger unit goes on, though it has now fallen into range.
     usual = channel.usual_low <= sample <= channel.usual_high
     return usual or _runs_off_its_range(channel, held, sample)
 

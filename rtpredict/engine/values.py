@@ -24,7 +24,7 @@ def forget(program: Program, state: State, time: float) -> None:
 def _take_signals(program: Program, state: State, time: float, armed: bool) -> None:
     settings, frame, verdict = program.settings[0], state.frame[0], state.verdict[0]
     period, doubted, changed = settings.period, 0, False
-    ip, measured = state.channels[settings.current_channel], health.is_measured(program, state)
+    ip = state.channels[settings.current_channel]
     current = ip.newest if ip.count else 0.0
     for index in range(settings.signal_channels):
         channel, held = program.channels[index], state.channels[index]
@@ -41,10 +41,10 @@ def _take_signals(program: Program, state: State, time: float, armed: bool) -> N
             else:
                 changed |= abs(held.rejected - rejected) > 0
             state.values[channel.slot] = channels.hold(channel, held, sample, time)
-            status = held.status = health.status(channel, held, time, period, measured)
+            status = held.status = health.status(program, state, channel, held, time)
             if status != GOOD:
                 doubted |= channel.users
-                if status == FROZEN and health.is_dead(channel, held):
+                if status == FROZEN and health.is_dead(channel, held, ip):
                     state.values[channel.slot], held.count, held.is_plain = nan, 0, False
             channels.note_routine(channel, held, time, period)
         if status != GOOD or channel.first:

@@ -63,6 +63,15 @@ def _write_shared(state: State, level: int, reason: int) -> None:
 
 
 @kernel
+def awaits_plasma(program: Program, state: State) -> bool:
+    """Whether nothing can be plausible yet, so that it is enough that the signals arrive."""
+    time = state.cadence[0].clock
+    if is_armed(state.shot[0].phase) or health.frames_are_frozen(program, state, time):
+        return False
+    return arming.shows_no_plasma(program, state, time)
+
+
+@kernel
 def _reason(program: Program, state: State, blind: int, no_plasma: bool) -> int:
     """Why this frame's verdict is not ready. `blind` has a bit for each detector in doubt."""
     settings, time = program.settings[0], state.cadence[0].clock
@@ -73,7 +82,7 @@ def _reason(program: Program, state: State, blind: int, no_plasma: bool) -> int:
         return timing
     if not settings.tripping:
         return messages.SHADOW
-    if no_plasma:  # Nothing can be plausible yet, so it is enough that the signals arrive.
+    if no_plasma:
         blind = health.not_arriving(program, state, time)
     if blind & settings.tripping:
         return messages.BLIND
@@ -111,9 +120,7 @@ def answer_frame(program: Program, state: State) -> None:
         if isnan(score) or state.health[0].doubted >> index & 1:
             detector_state, blind = INVALID, blind | 1 << index
         verdict.detector_state[index] = detector_state if armed else IDLE
-    time = state.cadence[0].clock
-    no_plasma = not armed and arming.shows_no_plasma(program, state, time)
-    no_plasma &= not health.frames_are_frozen(program, state, time)
+    no_plasma = awaits_plasma(program, state)
     reason = _reason(program, state, blind, no_plasma)
     if armed:
         level = INVALID if reason else level

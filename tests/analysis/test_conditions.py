@@ -14,6 +14,7 @@ from rtpredict.simulator import simulate
 from rtpredict.spec.machine import Machine, load_machine
 from rtpredict.spec.messages import INVALID
 from rtpredict.spec.setup import load_setup
+from tests.engine.rigs import noisy, play
 
 SIM = load_machine("sim")
 SHOTS = list(simulate("sim", 40, 3))
@@ -84,6 +85,18 @@ def test_a_fitted_model_knows_the_sizes_of_its_signals(name, factor):
     armed = [verdict for verdict in map(engine.step, slipped.frames()) if verdict["armed"]]
     assert all(v["state"] == "invalid" and f"{name} (implausible" in v["reason"] for v in armed)
     assert INVALID not in engine.run(shot).state
+
+
+@pytest.mark.parametrize(("frames", "scored"), [(1, False), (40, True)])
+def test_a_signal_of_one_sign_may_cross_zero_but_not_jump_over_it(frames, scored):
+    model = load_setup("mast", ["mast-network"]).detectors[0].model
+    calm = {name: fitted.calm for name, fitted in model.conditions.signals.items()}
+    signals = noisy(70, calm)
+    for seq in range(20, 70):
+        signals[seq]["tribot"] *= 1 - 2.03 * min((seq - 19) / frames, 1)
+    verdict = play(Engine.load("mast", "mast-network"), signals)[-1]
+    assert "tribot (implausible" in verdict["reason"]
+    assert (verdict["detectors"]["mast-network"]["score"] is not None) == scored
 
 
 def test_setup_id_changes_with_all_that_decides_a_verdict():

@@ -89,6 +89,13 @@ def test_before_a_shot_it_is_ready_while_every_needed_signal_arrives():
     assert "t_edge" in verdicts[-1]["reason"]
 
 
+def test_before_a_shot_the_reason_names_only_the_signals_that_have_stopped():
+    reason = play(collisionality(), changed(no_plasma(30), 0, t_edge=None), armed=None)[-1][
+        "reason"
+    ]
+    assert reason == "limit cannot evaluate: t_edge (absent)"
+
+
 def test_with_no_frames_it_is_not_ready():
     rig = collisionality()
     assert (rig.heartbeat(0.03)["ready"], rig.heartbeat(0.03)["state"]) == (False, "idle")

@@ -52,6 +52,27 @@ def test_one_stuck_signal_is_named_and_the_alarm_still_comes(name):
     assert states([rig.step(frame(seq, locked)) for seq in (40, 41)])[-1] == "alarm"
 
 
+@pytest.mark.parametrize("stuck", [["ip"], ["n_edge"], ["n_edge", "t_edge"]])
+def test_a_signal_that_is_stuck_from_the_start_is_frozen_among_measured_ones(stuck):
+    verdicts = play(collisionality(), changed(noisy(40), 0, **{n: QUIET[n] for n in stuck}))
+    assert set(states(verdicts)[11:]) == {"invalid"}
+    assert f"{', '.join(stuck)} (frozen" in verdicts[-1]["reason"]
+
+
+def test_a_made_up_plasma_may_vary_a_few_signals_and_hold_the_rest():
+    signals = [QUIET | {n: each[n] for n in ("ip", "n_e", "n_edge")} for each in noisy(80)]
+    assert set(states(play(collisionality(), signals))[2:]) == {"ok"}
+
+
+@pytest.mark.parametrize(("ramp", "state"), [(1, "alarm"), (100, "invalid")])
+def test_a_frozen_density_outlasts_a_sudden_change_but_not_a_ramp_down(ramp, state):
+    signals = noisy(200)
+    signals = changed(signals, 20, n_edge=0.99 * QUIET["n_edge"])
+    for seq in range(100, 200):
+        signals[seq]["ip"] *= 1 - 0.9 * min((seq - 99) / ramp, 1)
+    assert play(collisionality(), signals)[-1]["state"] == state
+
+
 def test_frames_in_which_nothing_ever_changes_are_frozen_after_half_a_second():
     verdicts = play(rigs.papers(), [QUIET] * 60)
     assert states(verdicts).index("invalid", 2) == 50
@@ -225,6 +246,14 @@ def test_one_bad_sample_at_30_hz_is_one_crossing_however_long_it_is_repeated(sta
     verdicts = play(rig, signals)
     assert sum((score or 0) > 1 for score in scores(verdicts, "limit")) == 1
     assert verdicts[-1]["state"] == "ok"
+
+
+def test_a_slip_to_a_larger_unit_stays_wrong_when_the_signal_falls_into_range():
+    signals = noisy(120)
+    for seq in range(20, 120):
+        signals[seq]["n_edge"] *= 1000 * 0.98 ** (seq - 20)
+    assert signals[-1]["n_edge"] < 5e21
+    assert set(states(play(collisionality(), signals))[23:]) == {"invalid"}
 
 
 def test_good_data_count_again_after_a_slip_to_a_larger_unit():
