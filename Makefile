@@ -7,6 +7,8 @@ MAST ?= ../shared/data/mast.parquet
 ONNX ?= ../shared/onnx
 # Another checkout, whose service `make bench` then times in the same run.
 AGAINST ?=
+# For `make test`. Many tests wait in real time, so three workers keep two cores busy.
+WORKERS ?= 3
 
 .PHONY: demo test lint bench soak models install clean
 
@@ -14,7 +16,8 @@ demo: $(VENV)/installed
 	@$(BIN)/rtpredict demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m tests.compiling
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,9 @@
+import fcntl
+import gc
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,6 +21,27 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Idle threads of OpenMP and OpenBLAS would spin, and take the cores from other tests.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+# Without bytecode, each of several hundred processes would compile the package's source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+gc.set_threshold(100_000)  # As the command does.
+
+
+def pytest_collection_modifyitems(items):
+    """The docs have the longest tests, which must not be left for the end of a parallel run."""
+    items.sort(key=lambda item: item.path.name != "test_docs.py")
+
+
+@pytest.fixture
+def usual_port():
+    """One test at a time may take the monitor's default port."""
+    with Path(__file__).open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -11,14 +11,32 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 
+from tests.forking import Forked
+
 RTPREDICT = [sys.executable, "-m", "rtpredict"]
+
+
+def _launch(command, stdout, stderr, cwd=None, fresh=False, **options):
+    """A plain `rtpredict` command starts as a copy, unless it must have a `fresh` interpreter."""
+    command = list(map(str, command))
+    if fresh or options or command[: len(RTPREDICT)] != RTPREDICT:
+        return subprocess.Popen(command, stdout=stdout, stderr=stderr, cwd=cwd, **options)
+    return Forked(command[len(RTPREDICT) :], stdout, stderr, cwd)
 
 
 def rtpredict(*arguments, status=0, **options):
     """Run the command as a user would, and check its exit status."""
-    done = subprocess.run(
-        [*RTPREDICT, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
-    )
+    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        process = _launch([*RTPREDICT, *arguments], stdout.fileno(), stderr.fileno(), **options)
+        try:
+            process.wait(300)
+        finally:
+            process.kill()
+        stdout.seek(0)
+        stderr.seek(0)
+        done = subprocess.CompletedProcess(
+            arguments, process.returncode, stdout.read(), stderr.read()
+        )
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
@@ -71,7 +89,7 @@ class Process:
         descriptor, name = tempfile.mkstemp(".log", dir=folder)
         self._log = Path(name)
         options = {"stdout": descriptor, "stderr": descriptor} | options
-        self.popen = subprocess.Popen(list(map(str, command)), **options)
+        self.popen = _launch(command, **options)
         os.close(descriptor)
 
     def output(self):

@@ -44,7 +44,9 @@ def script(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_commands_run(page, runtime):
+def test_a_pages_commands_run(page, runtime, request):
+    if re.search(r"rtpredict monitor(?!.*--port)", script(page)):
+        request.getfixturevalue("usual_port")
     if MAST.exists():
         (runtime / MAST.name).symlink_to(MAST)
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}

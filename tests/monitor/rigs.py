@@ -16,8 +16,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from rtpredict.engine import Engine
 from rtpredict.monitor.recorder import Recorder
 from rtpredict.monitor.watch import Watch
-from rtpredict.simulator import simulate
 from rtpredict.wire import FramePublisher
+from tests.compiling import compile_for_shots
 from tests.support import QUIET, RTPREDICT, Process, frame, serve, wait_until
 
 MARKUP = "<img src=x onerror=window.hacked=1>$$x$$&amp;"
@@ -161,17 +161,12 @@ class Feed(threading.Thread):
         self.join()
 
 
-def compile_for_explanations():
-    """With an empty cache, the monitor's first explanation could outlast a browser's patience."""
-    Engine.load("sim", "greenwald").run(next(simulate("sim", 1)))
-
-
 @pytest.fixture(scope="module")
 def browser():
     executable = shutil.which("chromium") or shutil.which("chromium-browser")
     if not executable:
         pytest.skip("there is no chromium on PATH")
-    compile_for_explanations()
+    compile_for_shots()  # Or the monitor's first explanation could outlast a browser's patience.
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=executable, args=OFFLINE)
 

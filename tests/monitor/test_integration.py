@@ -10,7 +10,8 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from rtpredict import FramePublisher
-from tests.monitor.rigs import LOCKED, Feed, Monitor, compile_for_explanations, played, room
+from tests.compiling import compile_for_shots
+from tests.monitor.rigs import LOCKED, Feed, Monitor, played, room
 from tests.service.test_keys import Site
 from tests.support import DOOMED, QUIET, Process, wait_until
 
@@ -88,7 +89,7 @@ def test_a_monitor_with_keys_records_and_one_with_a_wrong_key_says_why_it_cannot
 def firefox(tmp_path):
     options = {"bin": installed("firefox-esr", "firefox"), "port": free_port(), "headless": True}
     marionette = pytest.importorskip("marionette_driver.marionette")
-    compile_for_explanations()
+    compile_for_shots()
     driver = marionette.Marionette(**options, gecko_log=str(tmp_path / "firefox.log"))
     try:
         driver.start_session()

@@ -202,7 +202,7 @@ def test_a_thawed_monitor_does_not_pass_its_backlog_off_as_fresh(tmp_path):
 
 
 def test_it_is_read_only_private_and_gives_way(tmp_path):
-    with Monitor(tmp_path) as monitor:
+    with Monitor(tmp_path, fresh=True) as monitor:
         assert monitor.status()["state"] == "silent"
         assert json.loads(monitor.get("shots"))["shots"] == []
         process = psutil.Process(monitor.popen.pid)

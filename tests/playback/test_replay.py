@@ -182,7 +182,7 @@ def test_its_own_service_never_takes_its_endpoints_from_a_settings_file(archive,
         assert mitigation.receive(0) is None
 
 
-def test_the_live_demo_serves_its_page_until_it_is_stopped(runtime):
+def test_the_live_demo_serves_its_page_until_it_is_stopped(runtime, usual_port):
     with Process(runtime, [*RTPREDICT, "demo", "--live"], cwd=runtime) as demo:
         demo.wait_for("9001  stable")
         listen = shlex.split(re.search(r"To listen: rtpredict (.*)", demo.output())[1])

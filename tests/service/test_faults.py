@@ -280,7 +280,7 @@ def test_stepping_the_wall_clock_changes_nothing(start, runtime):
 
 
 def test_serve_is_ready_without_the_analysis_libraries(runtime):
-    with serve(runtime) as service:
+    with serve(runtime, fresh=True) as service:
         process = psutil.Process(service.popen.pid)
         loaded = " ".join(region.path for region in process.memory_maps())
         assert "llvmlite" in loaded

@@ -38,7 +38,7 @@ def test_systemd_hears_ready_then_a_watchdog_fed_by_the_loop(runtime, abstract):
 
 def test_pinned_to_one_core_it_answers(start):
     cpu = max(os.sched_getaffinity(0))
-    rig = start(*MODELS, "--cpus", cpu)
+    rig = start(*MODELS, "--cpus", cpu, fresh=True)
     assert rig.exchange([frame(seq, DOOMED) for seq in range(20)])[-1]["alarm"]
     assert os.sched_getaffinity(rig.service.popen.pid) == {cpu}
 
@@ -47,7 +47,7 @@ def test_pinned_to_one_core_it_answers(start):
     not works("chrt", "-f", "51", "true"), reason="real-time priority is not allowed"
 )
 def test_at_real_time_priority_the_io_thread_is_above_a_loop_that_sleeps(start):
-    rig = start(*MODELS, "--realtime-priority", 50, "--lock-memory", "--cpus", 0)
+    rig = start(*MODELS, "--realtime-priority", 50, "--lock-memory", "--cpus", 0, fresh=True)
     process = psutil.Process(rig.service.popen.pid)
     priorities = {
         Path(f"/proc/{process.pid}/task/{each.id}/comm").read_text().strip(): os.sched_getparam(
@@ -90,6 +90,7 @@ def test_it_starts_where_nothing_can_be_written_and_compiles_before_it_is_ready(
     script = 'for d in "$0" "$HOME"; do mount --bind -o ro "$d" "$d" || exit; done; cd /; exec "$@"'
     prefix = ["unshare", "-m", "sh", "-c", script, Path(package.__file__).parent]
     environment = {"HOME": str(home), "XDG_RUNTIME_DIR": str(runtime), "PATH": os.environ["PATH"]}
+    environment["PYTHONPATH"] = str(prefix[-1].parent)  # Another checkout may be installed.
     rig = start(
         prefix=prefix, env=environment | {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}
     )
@@ -98,7 +99,7 @@ def test_it_starts_where_nothing_can_be_written_and_compiles_before_it_is_ready(
 
 
 def test_nothing_compiles_on_a_second_start_or_after_ready(start, runtime):
-    with serve(runtime):
+    with serve(runtime, fresh=True):
         pass
     rig = start(env=os.environ | {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"})
     rig.exchange([frame(seq, DOOMED) for seq in range(4)])
