@@ -9,7 +9,7 @@ from math import exp, inf, nan
 
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.records import Record
-from rtpredict.engine.samples import MIN_SAMPLES, SLIP, is_ordinary
+from rtpredict.engine.samples import MIN_SAMPLES, NEVER, SLIP, is_ordinary
 from rtpredict.spec.messages import GOOD
 
 LEVEL_RISE = 1.5  # The most that a channel's `level` grows in one sample, so that spikes leave it.
@@ -22,9 +22,9 @@ def median(first: float, second: float, third: float) -> float:
 
 @kernel
 def forget(channel: Record, held: Record, period: float) -> None:
-    held.sent = held.outside = held.changing = held.sign_is_settled = held.is_plain = False
+    held.sent = held.outside = held.changing = held.sign_is_settled = False
     held.count = held.opposite = held.tiny = held.smooth = 0
-    held.sign = 1.0
+    held.sign, held.plain_to = 1.0, NEVER
     held.rejected = held.time = held.first_time = held.step = held.unclipped = held.level = nan
     held.sent_time = held.plasma_time = held.changed_time = held.peak = -inf
     held.noise_time = -inf
@@ -36,7 +36,7 @@ def forget(channel: Record, held: Record, period: float) -> None:
 @kernel
 def expire(channel: Record, held: Record, time: float) -> None:
     if time - held.time > channel.max_age:
-        held.count, held.is_plain = 0, False
+        held.count, held.plain_to = 0, NEVER
 
 
 @kernel
@@ -62,25 +62,35 @@ def learn_rate(channel: Record, held: Record, sample: float, time: float, period
 
 
 @kernel
+def _push(held: Record, sample: float, time: float) -> None:
+    held.count += 1
+    held.confirmed = median(held.older, held.newest, sample)
+    held.older, held.newest = held.newest, sample
+    held.step, held.time = time - held.time, time
+
+
+@kernel
+def _follow_level(held: Record) -> None:
+    risen = LEVEL_RISE * held.level
+    if not (risen < held.confirmed and risen > 0):
+        held.level = held.confirmed
+    elif SLIP * held.confirmed < held.level:  # It does not follow a slip to a larger unit.
+        held.level = risen
+
+
+@kernel
 def hold(channel: Record, held: Record, sample: float, time: float) -> float:
     """Take this frame's sample, or NaN for none. Returns the value to use, or NaN if missing."""
     held.fresh = sample == sample
     if held.fresh:
         if held.outside:
             sample = min(max(sample, channel.low), channel.high)
-        held.count += 1
-        held.confirmed = median(held.older, held.newest, sample)
-        held.older, held.newest = held.newest, sample
-        held.step, held.time = time - held.time, time
+        _push(held, sample, time)
     if held.count < MIN_SAMPLES:
         return nan if held.sent else float(channel.constant)
     if not held.fresh:
         return float(held.confirmed)
-    risen = LEVEL_RISE * held.level
-    if not 0 < risen < held.confirmed:
-        held.level = held.confirmed
-    elif SLIP * held.confirmed < held.level:  # It does not follow a slip to a larger unit.
-        held.level = risen
+    _follow_level(held)
     return sample
 
 
@@ -93,10 +103,10 @@ def note_routine(channel: Record, held: Record, time: float, period: float) -> N
 
 
 @kernel
-def goes_on(channel: Record, held: Record, number: float, least: float, time: float) -> bool:
+def goes_on(channel: Record, held: Record, number: float, current: float, time: float) -> bool:
     """Whether a good signal that changes in every frame does so again. Then it stays good."""
     again = time - held.time < held.routine_step and abs(number) != held.unclipped
-    return bool(again and is_ordinary(channel, held, number, least))
+    return bool(again and is_ordinary(channel, held, number, current))
 
 
 @kernel
@@ -104,7 +114,9 @@ def take_change(channel: Record, held: Record, sample: float, time: float) -> fl
     """Take a sample that `goes_on`, which teaches nothing new of the rate."""
     held.unclipped, held.peak = sample, max(held.peak, channel.danger * sample)
     held.changed_time = time
-    return hold(channel, held, sample, time)
+    _push(held, sample, time)
+    _follow_level(held)
+    return sample
 
 
 @kernel

@@ -10,7 +10,7 @@ from rtpredict.engine.detectors.graph import Arrays
 from rtpredict.engine.health import FROZEN_TIME, frames_are_frozen, has_stopped
 from rtpredict.engine.program import FOR_ARMING
 from rtpredict.engine.records import Record
-from rtpredict.engine.samples import LATE_INTERVALS, least_for
+from rtpredict.engine.samples import LATE_INTERVALS, suits_current
 from rtpredict.engine.state import State
 from rtpredict.engine.verdicts import awaits_plasma
 from rtpredict.physics.formulas import FEATURES
@@ -89,7 +89,7 @@ class Diagnosis:
         if not channel.usual_low <= size <= channel.usual_high:
             return f"implausible: {_outside(name, number, channel.usual_low, channel.usual_high)}"
         current = self._state.channels[self._assembly.program.settings[0].current_channel].newest
-        if size < least_for(channel, current):
+        if not suits_current(channel, held, size, current):
             unit = signal(name).unit
             return (
                 f"implausible: {number:.3g} {unit} is too small for the current; is it in k{unit}?"

@@ -61,6 +61,7 @@ CHANNEL = record(
     max_fall="f8",  # The least share of its value that it keeps when it leaves the usual range.
     always_reaches="f8",  # A size that it may jump up to from any value.
     slip="f8",  # A fall to under this share of its level is a slip of unit.
+    ordinary_fall="f8",  # No rule looks at a fall to over this share of its value.
     least_size="f8",
     least_per_current="f8",  # The two terms of `Signal.least_by_current`.
     least_per_current_squared="f8",

@@ -10,7 +10,7 @@ from typing import Any
 
 from rtpredict.engine.features import FORMULAS
 from rtpredict.engine.program import FOR_ARMING, MAX_ARGUMENTS, TIME_SLACK
-from rtpredict.engine.samples import HUGE, MAX_JUMP, SLIP
+from rtpredict.engine.samples import DIP, HUGE, MAX_JUMP, SLIP
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.model import Model
@@ -42,6 +42,7 @@ def _limits(name: str, known: Signal, period: float) -> Fields:
         "max_fall": SLIP if known.danger == "low" else 1 / MAX_JUMP,
         "always_reaches": SATURATION * usual_high if fitted and known.danger == "high" else 0.0,
         "slip": slip,
+        "ordinary_fall": DIP if known.dips else 1 / MAX_JUMP,
         "least_per_current": known.least_by_current[0],
         "least_per_current_squared": known.least_by_current[1],
         "fitted": fitted,

@@ -15,6 +15,7 @@ MAX_JUMP = 30.0  # A signal that leaves its usual range by a greater factor has 
 SLIP = 1 / 500  # The same for a signal that stays in its range, or leaves it towards danger.
 DIP = 0.5  # A fall to under this share of the value is a dip.
 SMOOTH = 0.3  # The share of its value by which a smooth signal changes at most.
+NEVER = -1.0  # A: a `plain_to` that no current is within.
 FILLS = (-999.0, -9999.0, -99999.0)
 HUGE = 9.9e29  # Any larger number is a fill too. It is under 1e30 in float32.
 
@@ -63,22 +64,24 @@ def _note_plasma(held: Record, sample: float, before: float, time: float) -> Non
 
 
 @kernel
-def least_for(channel: Record, current: float) -> float:
-    """A signal that has not been this large at any time in the shot is in another unit."""
+def suits_current(channel: Record, held: Record, sample: float, current: float) -> bool:
+    """A signal that has never in the shot been large enough for the current is in another unit."""
     per_current = channel.least_per_current + channel.least_per_current_squared * current
-    return float(current * per_current)
+    return bool(max(abs(sample), held.peak) >= current * per_current)
 
 
 @kernel
 def _is_right(
-    channel: Record, held: Record, sample: float, time: float, armed: bool, least: float
+    channel: Record, held: Record, sample: float, time: float, armed: bool, current: float
 ) -> bool:
     """False if the sample is known to be wrong."""
     if channel.low <= sample <= channel.high:
         held.plasma_time = time
     else:
         _note_plasma(held, sample, held.rejected, time)
-    if (armed and 0 < sample < channel.slip * held.level) or max(abs(sample), held.peak) < least:
+    if armed and 0 < sample < channel.slip * held.level:
+        return False
+    if not suits_current(channel, held, sample, current):
         return False
     follows_rejected = DIP * sample < abs(held.rejected) < sample / DIP
     if armed and sample > MAX_JUMP * held.level > 0 and follows_rejected:
@@ -101,11 +104,15 @@ def _repeats(channel: Record, held: Record, time: float, period: float) -> bool:
 
 
 @kernel
-def is_ordinary(channel: Record, held: Record, number: float, least: float) -> bool:
+def is_ordinary(channel: Record, held: Record, number: float, current: float) -> bool:
     """Nearly every number passes this one test, and then its size is right, whatever the rule."""
-    size = abs(number) if channel.signless else number
-    usual = channel.usual_low <= size <= channel.usual_high and (number > 0 or not is_fill(number))
-    return bool(usual and size > max(DIP * held.confirmed, least) and held.is_plain)
+    if not (number > 0 or (channel.signless and number < 0 and not is_fill(number))):
+        return False
+    size = abs(number)
+    usual = channel.usual_low <= size <= channel.usual_high
+    return bool(
+        usual and size > channel.ordinary_fall * held.confirmed and current <= held.plain_to
+    )
 
 
 @kernel
@@ -113,22 +120,22 @@ def checked(
     channel: Record,
     held: Record,
     number: float,
-    least: float,
+    current: float,
     time: float,
     period: float,
     armed: bool,
 ) -> float:
     """The new sample, or NaN if the number is none, is wrong, or only repeats the last sample."""
     sample = abs(number) if channel.signless else number
-    if not is_ordinary(channel, held, number, least):
+    if not is_ordinary(channel, held, number, current):
         if not isfinite(number):
             return nan
         held.sent = True
         filled = is_fill(number) or (number == 0 and channel.never_zero and held.changing)
         if channel.shot_sign and not filled:
             sample = _with_shot_sign(channel, held, number, armed)
-        if filled or not _is_right(channel, held, sample, time, armed, least):
-            held.sent_time, held.rejected, held.is_plain = time, number, False
+        if filled or not _is_right(channel, held, sample, time, armed, current):
+            held.sent_time, held.rejected, held.plain_to = time, number, NEVER
             if filled:
                 held.noise_time = time
             return nan
@@ -145,7 +152,9 @@ def checked(
         fades = channel.danger > 0 and 0 < sample < channel.usual_low and sample >= channel.low
         held.outside = not (usual or fades) or held.tiny > MIN_SAMPLES
         settled = not channel.shot_sign or (held.sign_is_settled and held.sign > 0)
-        held.is_plain = usual and settled and not held.tiny and held.count >= MIN_SAMPLES
+        plain = usual and settled and not held.tiny and held.count >= MIN_SAMPLES
+        plain = plain and suits_current(channel, held, sample, 2 * current)
+        held.plain_to = 2 * current if plain else NEVER
     if sample == held.unclipped and held.count and _repeats(channel, held, time, period):
         held.sent_time = time
         return nan

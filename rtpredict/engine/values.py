@@ -6,7 +6,7 @@ from rtpredict.engine import channels, health
 from rtpredict.engine.features import derive
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import Program
-from rtpredict.engine.samples import checked, least_for
+from rtpredict.engine.samples import NEVER, checked
 from rtpredict.engine.state import State
 from rtpredict.spec.messages import FROZEN, GOOD
 
@@ -28,14 +28,14 @@ def _take_signals(program: Program, state: State, time: float, armed: bool) -> N
     current = ip.newest if ip.count else 0.0
     for index in range(settings.signal_channels):
         channel, held = program.channels[index], state.channels[index]
-        number, least, status = frame.samples[channel.source], least_for(channel, current), GOOD
-        if channels.goes_on(channel, held, number, least, time):  # Nearly every number does.
+        number, status = frame.samples[channel.source], GOOD
+        if channels.goes_on(channel, held, number, current, time):  # Nearly every number does.
             state.values[channel.slot] = channels.take_change(channel, held, abs(number), time)
             changed = True
         else:
             channels.expire(channel, held, time)
             rejected = held.rejected
-            sample = checked(channel, held, number, least, time, period, armed)
+            sample = checked(channel, held, number, current, time, period, armed)
             if sample == sample:
                 changed |= channels.learn_rate(channel, held, sample, time, period)
             else:
@@ -45,7 +45,7 @@ def _take_signals(program: Program, state: State, time: float, armed: bool) -> N
             if status != GOOD:
                 doubted |= channel.users
                 if status == FROZEN and health.is_dead(channel, held, ip):
-                    state.values[channel.slot], held.count, held.is_plain = nan, 0, False
+                    state.values[channel.slot], held.count, held.plain_to = nan, 0, NEVER
             channels.note_routine(channel, held, time, period)
         if status != GOOD or channel.first:
             verdict.signal_status[channel.source] = status
