@@ -56,7 +56,8 @@ def test_a_perceptron_trained_on_one_machine_runs_on_another(site):
         2,
     )
     origin = load_model(site / "own.toml").origin
-    assert origin.simulated and origin.scores["auc_low"] > 0.9 and len(origin.shots) == 80
+    assert origin.simulated and len(origin.shots) == 80
+    assert origin.scores["auc_low"] < origin.scores["auc"] == 1
     assert (
         origin.command
         == "rtpredict train perceptron home.parquet --machine sim --output=own.toml --f-factor 2"

@@ -44,16 +44,23 @@ def _tallies(
     return overall, tallies
 
 
-def _phases(batch: Sequence[Run], overall: Tally) -> list[Phase | None]:
-    """The phase of each shot at its event, or in a quiet shot at its alarm."""
+def _phases(
+    batch: Sequence[Run], overall: Tally, known: Sequence[ShotResult] = ()
+) -> list[Phase | None]:
+    """The phase of each shot at its event, or in a quiet shot at its alarm.
+
+    `known` has the same shots under another arming, whose phase at the same event still holds.
+    """
     events = overall["event_time"]
-    has_current = np.array(["ip" in shot.signals for shot, _ in batch])
+    wanted = np.array(["ip" in shot.signals for shot, _ in batch])
+    same = np.array([r.event and r.event_time for r in known] or np.nan, float) == events
     moments = np.where(np.isfinite(events), events, overall["alarm_time"])
-    return phases_at(
+    found = phases_at(
         [shot.time for shot, _ in batch],
         [shot.signals.get("ip", shot.time) for shot, _ in batch],
-        np.where(has_current, moments, np.nan),
+        np.where(wanted & ~same, moments, np.nan),
     )
+    return [known[row].phase if same[row] else phase for row, phase in enumerate(found)]
 
 
 def _trained_on(setup: Setup | None) -> set[tuple[int, bool]]:
@@ -115,7 +122,7 @@ class _Scorer:
             requests={name: at for name, at in trace.request_times.items() if at is not None},
         )
 
-    def add(self, batch: Sequence[Run]) -> list[ShotResult]:
+    def add(self, batch: Sequence[Run], known: Sequence[ShotResult] = ()) -> list[ShotResult]:
         traces = [trace for _, trace in batch]
         truths = [self.rule.truth(shot, trace.armed) for shot, trace in batch]
         line = Timeline([t.time for t in traces], [t.armed for t in traces], truths, self.rule)
@@ -128,7 +135,8 @@ class _Scorer:
         blind = [overall["blind"], overall["partly_blind"]]
         sights = np.select(blind, ["blind", "partly_blind"], "").tolist()
         outcomes = self.rule.outcomes(overall["event_time"], overall["alarm_time"]).tolist()
-        results = list(map(self._result, batch, truths, outcomes, sights, _phases(batch, overall)))
+        phases = _phases(batch, overall, known)
+        results = list(map(self._result, batch, truths, outcomes, sights, phases))
         self.results += results
         return results
 
@@ -139,7 +147,7 @@ class _Scorer:
         for name, parts in self.detectors.items():
             parts.append(other.detectors[name][-1])
 
-    def evaluation(self, aim: Aim) -> Evaluation:
+    def evaluation(self, aim: Aim, *, by_detector: bool = True) -> Evaluation:
         counted = np.array([result.is_scored for result in self.results], bool)
         scored = [result for result in self.results if result.is_scored]
         weights = metrics.resampled(len(scored))
@@ -147,8 +155,9 @@ class _Scorer:
         cards = {
             name: metrics.scorecard(tally[counted], self.rule, weights)
             for name, tally in tallies.items()
+            if by_detector
         }
-        if [detector["advisory"] for detector in self.outline["detectors"].values()] == [False]:
+        if [self.outline["detectors"][name]["advisory"] for name in cards] == [False]:
             (overall,) = cards.values()
         else:
             overall = metrics.scorecard(np.concatenate(self.overall)[counted], self.rule, weights)
@@ -212,7 +221,8 @@ def score_shots(
     by_column = 0
 
     for batch in batches(runs, lambda run: len(run[0].time)):
-        for run, result in zip(batch, scorer.add(batch), strict=True):
+        results = scorer.add(batch)
+        for run, result in zip(batch, results, strict=True):
             group = "failed" if result.outcome in FAILURES else "good"
             if len(shown := kept[group if result.is_scored else "left out"]) < keep_runs:
                 shown.append(run)
@@ -227,13 +237,13 @@ def score_shots(
         if not any(said):
             second_scorer.follow(scorer, len(batch))
         elif both_armings and all(trace for _, trace in second):
-            second_scorer.add([(shot, trace) for shot, trace in second if trace])
+            second_scorer.add([(shot, trace) for shot, trace in second if trace], results)
 
     shots = len(scorer.results)
     has_second = by_column and len(second_scorer.results) == shots
     return replace(
         scorer.evaluation(aim),
         arming="profile" if not by_column else "archive" if by_column == shots else "mixed",
-        profile_arming=second_scorer.evaluation(aim) if has_second else None,
+        profile_arming=second_scorer.evaluation(aim, by_detector=False) if has_second else None,
         runs=_runs_to_show(kept, keep_runs),
     )

@@ -78,7 +78,8 @@ class Evaluation:
     aim: Aim
     thresholds: dict[str, Figure]  # That meet the aim on these shots, by detector.
     arming: ArmedBy = "profile"
-    profile_arming: "Evaluation | None" = None  # The same shots, if a column armed these.
+    # The same shots under the profile's rule, if a column armed these. It has no `detectors`.
+    profile_arming: "Evaluation | None" = None
     runs: list[tuple[Shot, Trace]] = field(default_factory=list)  # As many as were asked for.
 
     @property

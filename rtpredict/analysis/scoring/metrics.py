@@ -7,6 +7,7 @@ column. The first column is all ones, which gives the score itself.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from math import sqrt
 from typing import Any, NamedTuple
@@ -75,6 +76,7 @@ class Scorecard:
     resamples: dict[str, Floats]  # Each figure under each resample, for paired differences.
 
 
+@lru_cache(1)  # A second arming, another model or another row of a study has as many shots.
 def resampled(shots: int) -> Weights:
     """How often each shot is drawn. The seed is fixed, so the same shots give the same interval."""
     random = np.random.default_rng(0)
@@ -82,7 +84,9 @@ def resampled(shots: int) -> Weights:
     weights = np.ones((resamples + 1, shots), np.uint8)
     for row in weights[1:] if shots else ():
         row[:] = np.bincount(random.integers(shots, size=shots), minlength=shots)
-    return np.ascontiguousarray(weights.T)
+    weights = np.ascontiguousarray(weights.T)
+    weights.flags.writeable = False
+    return weights
 
 
 def figure(values: NDArray[Any], never_alarm: float | None = None) -> Figure | None:
