@@ -80,6 +80,8 @@ def perceptron(
     without: Names = None,
     trends: Numbers = None,
     hidden: Numbers = None,
+    activation: Literal["sigmoid", "relu"] = "sigmoid",
+    clip: float = 0.0,
     loss: Literal["frames", "shots"] | None = None,
     f_factor: float | None = None,
     fits: int | None = None,
@@ -87,6 +89,7 @@ def perceptron(
     seed: int = 0,
 ) -> PerceptronRecipe:
     require_choice("loss", loss or "frames", ("frames", "shots"))
+    require_choice("activation", activation, ("sigmoid", "relu"))
     layers = tuple(filter(None, numbers_in("hidden", hidden, whole=True)))
     names, from_shots = chosen_inputs(offer, inputs, without, trends)
     stated: dict[str, Any] = {"loss": loss, "f_factor": f_factor, "fits": fits}
@@ -95,7 +98,9 @@ def perceptron(
     }
     if hidden is not None:
         settings["hidden"] = layers
-    return PerceptronRecipe(names, aim=aim, seed=seed, tune=tune, **settings)
+    return PerceptronRecipe(
+        names, activation=activation, clip=clip, aim=aim, seed=seed, tune=tune, **settings
+    )
 
 
 def boundary(

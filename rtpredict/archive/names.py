@@ -68,7 +68,12 @@ MEASURED = (
 ROLES = PLACES | MEASURED | PROFILES | LABELS | MARKS
 
 # Further signals that are also offered under disruption-py's names, which the shipped models use.
-FURTHER = {"betapol": "beta_p", "triangularitylower": "tribot", "triangularityupper": "tritop"}
+FURTHER = {
+    "betapol": "beta_p",
+    "betator": "beta_t",
+    "triangularitylower": "tribot",
+    "triangularityupper": "tritop",
+}
 DIAMAGNETIC = "w_diamagnetic"  # The further signal that FAIR-MAST calls `wmhd`.
 
 # Words in the name of a group that make a signal in it another quantity: a value at one place in

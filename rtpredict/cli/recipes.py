@@ -15,6 +15,13 @@ Trends = Annotated[
     Option(metavar="MS,MS,...", help="Add each input's trend with each of these memories."),
 ]
 Hidden = Annotated[str | None, Option(metavar="N,N,...", help="Units in each hidden layer.")]
+Activation = Annotated[
+    Literal["sigmoid", "relu"] | None, Option(help="Of the hidden units.  [default: sigmoid]")
+]
+Clip = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="Clip each input in this share of the armed frames, at each end."),
+]
 Loss = Annotated[
     Literal["frames", "shots"] | None,
     Option(help="The paper's least squares, or a loss on each shot's soft maximum."),

@@ -64,6 +64,8 @@ def study(
     without: recipes.Without = None,
     trends: recipes.Trends = None,
     hidden: recipes.Hidden = None,
+    activation: recipes.Activation = None,
+    clip: recipes.Clip = None,
     loss: recipes.Loss = None,
     f_factor: recipes.FFactor = None,
     fits: recipes.Fits = None,

@@ -58,6 +58,8 @@ def perceptron(
     without: recipes.Without = None,
     trends: recipes.Trends = None,
     hidden: recipes.Hidden = None,
+    activation: recipes.Activation = None,
+    clip: recipes.Clip = None,
     loss: recipes.Loss = None,
     f_factor: recipes.FFactor = None,
     fits: recipes.Fits = None,

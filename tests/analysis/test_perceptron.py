@@ -18,19 +18,26 @@ RECIPES = [
     PerceptronRecipe(),
     PerceptronRecipe(hidden=(3, 2), fits=2),
     PerceptronRecipe(hidden=(4,), loss="shots", fits=3, f_factor=2),
+    PerceptronRecipe(hidden=(6, 4), activation="relu", clip=0.01, loss="shots", fits=3, f_factor=2),
 ]
 
 
-def random_network(random, *widths):
+def logits_of(model, values):
+    layers = [(np.array(part.weights).T, np.array(part.biases)) for part in model.layers]
+    return Network(layers, model.activation).logits(scaled(values, model.inputs, model.clips))
+
+
+def random_network(random, *widths, activation="sigmoid"):
     shapes = pairwise(widths)
-    return Network([(random.normal(size=shape), random.normal(size=shape[1])) for shape in shapes])
+    return Network(
+        [(random.normal(size=shape), random.normal(size=shape[1])) for shape in shapes], activation
+    )
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_the_engine_agrees_with_the_forward_pass_and_a_seed_repeats(recipe, sim_examples):
     model = recipe.fit(sim_examples)
-    network = Network([(np.array(part.weights).T, np.array(part.biases)) for part in model.layers])
-    logits = network.logits(scaled(sim_examples.columns(recipe.inputs), model.inputs))
+    logits = logits_of(model, sim_examples.columns(recipe.inputs))
     found = traces(model, sim_examples)
     # In other frames the engine refuses values that are unlike those of the training frames.
     watched = sim_examples.timeline().watched
@@ -44,12 +51,27 @@ def test_the_engine_agrees_with_the_forward_pass_and_a_seed_repeats(recipe, sim_
     assert replace(recipe, seed=1).fit(sim_examples).layers != model.layers
 
 
-@pytest.mark.parametrize("by_shot", [False, True])
-def test_gradients_agree_with_differences(by_shot, sim_examples):
+def test_each_input_is_clipped_in_its_share_of_the_armed_frames(sim_examples):
+    model = PerceptronRecipe(("li", "beta_n"), clip=0.1).fit(sim_examples)
+    values = sim_examples.columns(model.input_names)[sim_examples.timeline().watched]
+    inputs = scaled(values, model.inputs, model.clips)
+    for ends in np.array([model.clips[name] for name in model.inputs]).T:
+        np.testing.assert_allclose((inputs == ends).mean(axis=0), 0.1, atol=0.005)
+    with pytest.raises(InputError, match="give a share from 0 to"):
+        PerceptronRecipe(clip=8)
+    with pytest.raises(ValueError, match="clips: q95 is not one of the inputs"):
+        model.model_validate(model.model_dump() | {"clips": {"q95": (0, 1)}})
+
+
+@pytest.mark.parametrize(("by_shot", "activation"), [(False, "sigmoid"), (True, "relu")])
+def test_gradients_agree_with_differences(by_shot, activation, sim_examples):
     random, line = np.random.default_rng(0), sim_examples.timeline()
     rows = np.flatnonzero(line.watched)
     loss = losses.by_shot(line, rows) if by_shot else losses.least_squares(line.lead[rows], 0.05)
-    inputs, network = random.normal(size=(len(rows), 3)), random_network(random, 3, 4, 2, 1)
+    inputs, network = (
+        random.normal(size=(len(rows), 3)),
+        random_network(random, 3, 4, 2, 1, activation=activation),
+    )
     units = network.forward(inputs)
     gradients = network.backward(units, loss(units[-1][:, 0])[1])
     for part, gradient in zip(
@@ -99,11 +121,10 @@ def test_a_budget_holds_on_new_shots_for_a_network_that_learns_its_own_by_heart(
     new = replace(known, shots=[example for example in marked[80:] if not example.truth.event])
     recipe = PerceptronRecipe(names, hidden=(8,), loss="shots", decay=1e-6, aim=Aim(0.1))
     model = recipe.fit(known)
-    network = Network([(np.array(part.weights).T, np.array(part.biases)) for part in model.layers])
 
     def alarms(examples):
         first_frames = np.array([example.values[0] for example in examples.shots])
-        logits = network.logits(scaled(first_frames, model.inputs))
+        logits = logits_of(model, first_frames)
         return np.mean(-log_expit(logits) * model.time_constant < model.threshold)
 
     assert alarms(new) <= 0.25

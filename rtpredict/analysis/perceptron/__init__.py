@@ -15,7 +15,14 @@ from rtpredict.analysis.conditions import learn_conditions, rounded
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.fitted import CheckedRecipe, Fit
 from rtpredict.analysis.perceptron import losses
-from rtpredict.analysis.perceptron.network import Network, fit_network, merged, scaled
+from rtpredict.analysis.perceptron.network import (
+    Activation,
+    Network,
+    Ranges,
+    fit_network,
+    merged,
+    scaled,
+)
 from rtpredict.analysis.scoring.thresholds import NO_AIM, Aim
 from rtpredict.analysis.scoring.timeline import Flags, Timeline
 from rtpredict.spec.documents import validated
@@ -27,11 +34,12 @@ from rtpredict.spec.shot import Floats
 
 # Windsor has no penalty on the weights. The one for that loss only keeps them finite.
 DECAYS = {"frames": 1e-6, "shots": 5e-4}
-ITERATIONS = {"frames": 300, "shots": 100}
+ITERATIONS = {"frames": 300, "shots": 60}
+MAX_CLIP = 0.25
 INNER_FOLDS = 5  # For the threshold of a single fit.
 # What `tune` tries: multiples of the decay, and for the loss by shot, weights of the ramp-down.
 DECAY_FACTORS = {"frames": (1, 30, 1000), "shots": (1, 3)}
-RAMP_DOWN_WEIGHTS = {"frames": (1.0,), "shots": (1.0, 0.05)}
+RAMP_DOWN_WEIGHTS = {"frames": (1.0,), "shots": (1.0, 0.15)}
 # Where no confinement time is known, τ̄ is this many prediction times.
 STAND_IN_TAU = 2.0
 
@@ -57,6 +65,8 @@ class PerceptronRecipe(CheckedRecipe):
 
     inputs: tuple[str, ...] = WINDSOR_INPUTS
     hidden: tuple[int, ...] = ()  # Units in each hidden layer.
+    activation: Activation = "sigmoid"
+    clip: float = 0.0  # The share of the armed frames that each input is clipped in, at each end.
     loss: Literal["frames", "shots"] = "frames"
     # The typical confinement time over the target's time constant. With None, that constant is
     # half the prediction time.
@@ -78,6 +88,8 @@ class PerceptronRecipe(CheckedRecipe):
             raise InputError("give at least 1 fit, 1 unit in a hidden layer, and a seed from 0")
         if self.f_factor is not None and not 0.01 <= self.f_factor <= 1000:
             raise InputError(f"{option('f_factor', self.f_factor)}: give 0.01 to 1000")
+        if not 0 <= self.clip <= MAX_CLIP:
+            raise InputError(f"{option('clip', self.clip)}: give a share from 0 to {MAX_CLIP}")
         widths = [len(self.inputs), *(units * self.fits for units in self.hidden), 1]
         if (weights := sum((rows + 1) * units for rows, units in pairwise(widths))) > MAX_WEIGHTS:
             raise InputError(
@@ -92,9 +104,10 @@ class PerceptronRecipe(CheckedRecipe):
             method += f", with a decay of {self.decay:g}"
         if self.ramp_down_weight != 1:
             method += f" and a weight of {self.ramp_down_weight:g} on the ramp-down"
-        return (
-            f"A perceptron of {len(self.inputs)} inputs and {layers} hidden units, fitted {method}"
-        )
+        relu = bool(self.hidden) and self.activation == "relu"
+        inputs = f"{len(self.inputs)}{' clipped' * bool(self.clip)} inputs"
+        units = f"{layers} hidden{' ReLU' * relu} units"
+        return f"A perceptron of {inputs} and {units}, fitted {method}"
 
     @property
     def quantities(self) -> tuple[str, ...]:
@@ -128,6 +141,18 @@ class PerceptronRecipe(CheckedRecipe):
             for name, warning in zip(self.inputs, warnings, strict=True)
         }
 
+    def _clips(self, examples: Examples, line: Timeline, ranges: Ranges) -> Ranges:
+        """Limits for the scaled inputs. One that hardly varies keeps the usual limits."""
+        if not self.clip:
+            return {}
+        inputs = scaled(examples.columns(self.inputs)[line.watched], ranges, {})
+        ends = np.nanquantile(inputs, [self.clip, 1 - self.clip], axis=0).T
+        limits = {
+            name: (rounded(low), rounded(high))
+            for name, (low, high) in zip(ranges, ends, strict=True)
+        }
+        return {name: (low, high) for name, (low, high) in limits.items() if low < high}
+
     def _one_fit(self, task: _Task, usable: Flags) -> Network:
         line = task.line
         if not (usable & line.window & np.isfinite(line.lead)).any():
@@ -143,7 +168,13 @@ class PerceptronRecipe(CheckedRecipe):
             loss = losses.least_squares(line.lead[rows], task.time_constant)
         decay = DECAYS[self.loss] if self.decay is None else self.decay
         return fit_network(
-            task.inputs[rows], loss, self.hidden, task.random, decay, ITERATIONS[self.loss]
+            task.inputs[rows],
+            loss,
+            self.hidden,
+            task.random,
+            decay,
+            ITERATIONS[self.loss],
+            self.activation,
         )
 
     def _network(self, task: _Task) -> tuple[Network, Floats]:
@@ -171,6 +202,7 @@ class PerceptronRecipe(CheckedRecipe):
         machine, line = examples.machine, examples.timeline()
         calm = calm_values(examples, line, examples.names)
         ranges = self._ranges(examples, line, calm)
+        clips = self._clips(examples, line, ranges)
         typical: dict[Any, float] = {
             name: rounded(float(np.median(calm[name]))) for name in {*self.helpful} & {*calm}
         }
@@ -181,7 +213,7 @@ class PerceptronRecipe(CheckedRecipe):
         with _thread_pools().limit(limits=1):
             task = _Task(
                 line,
-                scaled(examples.columns(self.inputs), ranges),
+                scaled(examples.columns(self.inputs), ranges, clips),
                 time_constant,
                 examples.shot_weights(self.ramp_down_weight),
                 np.random.default_rng(self.seed),
@@ -201,7 +233,9 @@ class PerceptronRecipe(CheckedRecipe):
             "minor_radius": machine.typical.get("a_minor") or typical.get("a_minor"),
             "time_constant": time_constant,
             "threshold": rounded(constants * time_constant, 6),
+            "activation": self.activation,
             "inputs": ranges,
+            "clips": clips,
             "layers": network.frozen(),
         }
         return Fit(validated(Perceptron, fields, "the fitted model"), tally, level)

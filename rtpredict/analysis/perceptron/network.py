@@ -1,9 +1,9 @@
 """The differentiable twin of the engine's perceptron, and its fit to any loss on the logits."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,22 +11,34 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
 from rtpredict.analysis.conditions import rounded
-from rtpredict.spec.model.perceptron import CLIP_HIGH, CLIP_LOW
+from rtpredict.spec.model.perceptron import USUAL_CLIP
 from rtpredict.spec.shot import Floats
 
 Array = NDArray[np.floating[Any]]
+Activation = Literal["sigmoid", "relu"]
+Ranges = Mapping[str, tuple[float, float]]
 Loss = Callable[[Floats], tuple[float, Floats]]  # From the logits to its value and its gradient.
 
 
-def scaled(values: Floats, ranges: Mapping[str, tuple[float, float]]) -> Floats:
+def scaled(values: Floats, ranges: Ranges, clips: Ranges) -> Floats:
     low, high = np.array(list(ranges.values())).T
-    inputs: Floats = np.clip((values - low) / (high - low), CLIP_LOW, CLIP_HIGH)
-    return inputs
+    limits = np.array([clips.get(name, USUAL_CLIP) for name in ranges]).T
+    inputs = values - low
+    inputs /= high - low
+    clipped: Floats = np.clip(inputs, *limits, out=inputs)
+    return clipped
 
 
 @dataclass(frozen=True)
 class Network:
     layers: Sequence[tuple[Array, Array]]  # Weights, with a column a unit, and biases.
+    activation: Activation = "sigmoid"
+
+    def _activated(self, total: Array) -> Array:
+        if self.activation == "relu":
+            np.maximum(total, 0, out=total)
+            return total
+        return 0.5 + 0.5 * np.tanh(0.5 * total)  # The sigmoid, by a vectorised route.
 
     def forward(self, inputs: Array) -> list[Array]:
         """The inputs, each hidden layer, and the logit as one column."""
@@ -34,9 +46,7 @@ class Network:
         for weights, biases in self.layers:
             total = units[-1] @ weights
             total += biases
-            if len(units) < len(self.layers):
-                total = 0.5 + 0.5 * np.tanh(0.5 * total)  # The sigmoid, by a vectorised route.
-            units.append(total)
+            units.append(self._activated(total) if len(units) < len(self.layers) else total)
         return units
 
     def logits(self, inputs: Array) -> Floats:
@@ -50,13 +60,13 @@ class Network:
             gradients[:0] = [below.T @ delta, np.ones(len(delta), delta.dtype) @ delta]
             if below is not units[0]:
                 delta = delta * weights.T if delta.shape[1] == 1 else delta @ weights.T
-                delta *= below * (1 - below)
+                delta *= below > 0 if self.activation == "relu" else below * (1 - below)
         return gradients
 
     def followed_by(self, scale: "Network") -> "Network":
         """With the gain and the offset of a network of one weight applied to the logit."""
         (weights, biases), (gain, offset) = self.layers[-1], scale.layers[0]
-        return Network([*self.layers[:-1], (weights @ gain, biases @ gain + offset)])
+        return replace(self, layers=[*self.layers[:-1], (weights @ gain, biases @ gain + offset)])
 
     def frozen(self) -> list[dict[str, Any]]:
         """As the layers of a model file."""
@@ -79,7 +89,7 @@ def merged(networks: Sequence[Network]) -> Network:
         )
     last, offsets = layers.pop()
     layers.append((last.mean(axis=1, keepdims=True), offsets.mean(keepdims=True)))
-    return Network(layers)
+    return Network(layers, networks[0].activation)
 
 
 def fit_network(
@@ -89,6 +99,7 @@ def fit_network(
     random: np.random.Generator,
     decay: float,
     iterations: int,
+    activation: Activation = "sigmoid",
 ) -> Network:
     """Minimise the loss, plus `decay` times the squared weights, by L-BFGS from a random start."""
     # Standardised inputs converge far sooner. The first layer takes the change back at the end.
@@ -106,7 +117,7 @@ def fit_network(
     def unpacked(flat: Array) -> Network:
         parts = np.split(flat, cuts)
         layers = zip(parts[::2], parts[1::2], shapes, strict=True)
-        return Network([(w.reshape(shape), b) for w, b, shape in layers])
+        return Network([(w.reshape(shape), b) for w, b, shape in layers], activation)
 
     def objective(flat: Floats) -> tuple[float, Floats]:
         network = unpacked(flat.astype(np.float32))
@@ -119,4 +130,4 @@ def fit_network(
     best = minimize(objective, np.concatenate(start), jac=True, method="L-BFGS-B", options=options)
     (weights, biases), *rest = unpacked(best.x).layers
     first = (weights / spread[:, None], biases - (centre / spread) @ weights)
-    return Network([first, *rest])
+    return Network([first, *rest], activation)

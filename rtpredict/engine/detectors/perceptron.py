@@ -7,17 +7,17 @@ import numpy as np
 from rtpredict.engine.detectors.graph import MAX_EXPONENT, Arrays, Graph, operator
 from rtpredict.engine.program import Integers
 from rtpredict.engine.records import Record
-from rtpredict.spec.model.perceptron import CLIP_HIGH, CLIP_LOW, Perceptron
+from rtpredict.spec.model.perceptron import USUAL_CLIP, Perceptron
 from rtpredict.spec.setup import Detector
 from rtpredict.spec.shot import Floats
 
 
 @operator
 def scale(inputs: Floats, outputs: Floats, weights: Floats, _: Integers, __: Record) -> None:
-    """The weights are the two limits to clip to, and then an offset and a gain for each input."""
+    """The weights are an offset, a gain and the two limits to clip to, for each input."""
     for index, value in enumerate(inputs):
-        scaled = (value - weights[2 * index + 2]) * weights[2 * index + 3]
-        outputs[index] = min(max(scaled, weights[0]), weights[1])
+        scaled = (value - weights[4 * index]) * weights[4 * index + 1]
+        outputs[index] = min(max(scaled, weights[4 * index + 2]), weights[4 * index + 3])
 
 
 @operator
@@ -61,9 +61,11 @@ def predict_time(logit: Floats, _: Floats, weights: Floats, __: Integers, result
 def build(graph: Graph, detector: Detector) -> None:
     model, time_constant = detector.model, detector.time_constant
     assert isinstance(model, Perceptron) and time_constant is not None
-    ranges = [detector.ranges[name] for name in model.inputs]
-    scales = [(CLIP_LOW, CLIP_HIGH), *((low, 1 / (high - low)) for low, high in ranges)]
-    units = graph.add(scale, graph.inputs, len(ranges), scales)
+    scales = []
+    for name in model.inputs:
+        low, high = detector.ranges[name]
+        scales.append((low, 1 / (high - low), *model.clips.get(name, USUAL_CLIP)))
+    units = graph.add(scale, graph.inputs, len(scales), scales)
     for depth, layer in enumerate(model.layers, 1):
         weights = np.vstack([layer.biases, np.transpose(layer.weights)])
         units = graph.add(dense, units, len(layer.biases), weights)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 MAX_WEIGHTS = 50_000  # docs/performance.md has the latency at this size.
 # A scaled input is clipped two whole ranges outside 0…1, since the tails hold the signal.
-CLIP_LOW, CLIP_HIGH = -2.0, 3.0
+USUAL_CLIP = CLIP_LOW, CLIP_HIGH = -2.0, 3.0
 # Beyond this many time constants, the output at the threshold is too small for a float.
 MAX_THRESHOLD_RATIO = 500
 
@@ -40,6 +40,7 @@ class Perceptron(BaseModel):
     activation: Literal["sigmoid", "relu"] = "sigmoid"  # Of the hidden layers.
     # In the order of the first layer's columns, each with the range that it was trained with.
     inputs: Annotated[dict[Quantity, Range], Field(min_length=1, max_length=MAX_INPUTS)]
+    clips: dict[Quantity, Range] = {}  # Of a scaled input, in place of the usual limits.
     layers: Annotated[list[Layer], Field(min_length=1)]
 
     predicts_time: ClassVar[bool] = True
@@ -47,6 +48,8 @@ class Perceptron(BaseModel):
 
     @model_validator(mode="after")
     def _layers_fit_together(self) -> Self:
+        if unknown := self.clips.keys() - self.inputs.keys():
+            raise ValueError(f"clips: {min(unknown)} is not one of the inputs")
         width, weights = len(self.inputs), 0
         for index, layer in enumerate(self.layers):
             if any(len(row) != width for row in layer.weights):
