@@ -37,8 +37,9 @@ class Network:
     def _activated(self, total: Array) -> Array:
         if self.activation == "relu":
             np.maximum(total, 0, out=total)
-            return total
-        return 0.5 + 0.5 * np.tanh(0.5 * total)  # The sigmoid, by a vectorised route.
+        else:
+            total = 0.5 + 0.5 * np.tanh(0.5 * total)  # The sigmoid, by a vectorised route.
+        return total
 
     def forward(self, inputs: Array) -> list[Array]:
         """The inputs, each hidden layer, and the logit as one column."""
