@@ -3,6 +3,7 @@
 One process compiles every entry point in little more time than it needs for the first.
 """
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -27,6 +28,7 @@ def compile_for_services():
 
 
 if __name__ == "__main__":
+    gc.disable()  # Numba makes a great many objects that last.
     with ThreadPoolExecutor(1) as pool:
         for_export = pool.submit(bitcode)  # That has a process of its own.
         compile_for_shots()

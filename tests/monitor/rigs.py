@@ -26,6 +26,10 @@ FAULT = re.compile(r"Security Policy|Error: (?!Failed to fetch|signal timed out|
 OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
+    # This replaces Playwright's list. The browser's own pages would cost a second a window.
+    "--disable-features=DialMediaRouteProvider,MediaRouter,OptimizationHints,Translate,"
+    "HttpsUpgrades,PaintHolding,SpareRendererForSitePerProcess,InitialWebUI,WebUIReloadButton,"
+    "PreloadTopChromeWebUI,WebUIOmniboxFullPopup,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
 ]
 
 
@@ -168,13 +172,16 @@ def browser():
         pytest.skip("there is no chromium on PATH")
     compile_for_shots()  # Or the monitor's first explanation could outlast a browser's patience.
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=OFFLINE)
+        chromium = playwright.chromium.launch(executable_path=executable, args=OFFLINE)
+        window = chromium.new_context(viewport={"width": 1600, "height": 900})
+        window.new_page()  # It keeps the window open, and each test needs only a new tab.
+        yield window
 
 
 @pytest.fixture
 def page(browser):
     """A page that must have no script error, run no user's text, and ask nothing of other hosts."""
-    page = browser.new_page(viewport={"width": 1600, "height": 900})
+    page = browser.new_page()
     errors, requests = [], []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda line: FAULT.search(line.text) and errors.append(line.text))

@@ -19,6 +19,7 @@ from rtpredict.playback.player import Player
 from rtpredict.simulator import simulate
 from rtpredict.spec.settings import Settings
 from rtpredict.spec.shot import Shot
+from rtpredict.wire import MonitorReceiver
 from tests.support import (
     QUIET,
     RTPREDICT,
@@ -196,8 +197,9 @@ def test_the_live_demo_serves_its_page_until_it_is_stopped(runtime, usual_port):
     assert [child.is_running() for child in children] == [False, False]
 
 
-def test_a_shot_longer_than_any_queue_is_played_with_its_features(runtime):
-    frames = 60_000
+def test_a_shot_longer_than_any_queue_is_played_with_its_features(runtime, monkeypatch):
+    monkeypatch.setattr(MonitorReceiver, "_queue", 2000)  # No other queue holds over 10,000.
+    frames = 12_000
     signals = {name: np.full(frames, value) for name, value in QUIET.items()}
     shot = Shot(1, np.arange(frames) / 100, np.ones(frames, "i1"), signals)
     with (
