@@ -21,7 +21,7 @@ from scipy import constants, signal, special
 
 from bench.common import SIGNALS
 from rtpredict.service.udp.compiled import WARMUP_INTERVAL as UDP_WARMUP
-from rtpredict.service.zmq.waiting import WARMUP_INTERVAL as ZMQ_WARMUP
+from rtpredict.service.zmq.compiled import WARMUP_INTERVAL as ZMQ_WARMUP
 from rtpredict.spec.messages import STATES
 from rtpredict.spec.setup import load_setup
 
@@ -106,7 +106,7 @@ class Shot:
 
 
 class ZeroMQ:
-    interval = ZMQ_WARMUP
+    interval = 3 * ZMQ_WARMUP  # Its warm-up frame takes far longer, and must not fill the time.
 
     def __init__(self, frames: str, alarms: str) -> None:
         context = zmq.Context()

@@ -13,6 +13,7 @@ from rtpredict.export.kernels import bitcode
 from rtpredict.service.udp.compiled import compile_loop
 from rtpredict.service.udp.memory import CONTROL
 from rtpredict.service.udp.stage import Stage
+from rtpredict.service.zmq.responder import Responder
 from rtpredict.simulator import simulate
 from rtpredict.spec.settings import load_settings
 from tests.support import QUIET
@@ -25,6 +26,7 @@ def compile_for_shots():
 def compile_for_services():
     settings = load_settings(machine="sim", model=["greenwald"], signals=list(QUIET))
     compile_loop(*Stage(settings, np.zeros(1, CONTROL), settings.setup()).arguments)
+    Responder(settings.setup())
 
 
 if __name__ == "__main__":

@@ -10,9 +10,9 @@ from typing import Any, Self
 from rtpredict.engine import kernel, transitions
 from rtpredict.engine.assemble import Assembly, assemble, example
 from rtpredict.engine.diagnosis import Diagnosis
-from rtpredict.engine.dictionaries import VerdictReader
+from rtpredict.engine.dictionaries import verdict_reader
 from rtpredict.engine.envelope import FrameWriter
-from rtpredict.engine.jit import SOURCE_DIGEST, entry_point
+from rtpredict.engine.jit import SOURCE_DIGEST, address_of, entry_point
 from rtpredict.engine.offline import ShotRunner
 from rtpredict.engine.program import Program
 from rtpredict.engine.state import State, new_state
@@ -23,20 +23,25 @@ from rtpredict.spec.quantities import checked_name, is_signal
 from rtpredict.spec.setup import Setup, Source, load_setup
 from rtpredict.spec.shot import Shot, Trace
 
-_FRAME, _SILENCE, _FAILURE = range(3)
+ON_FRAME, ON_SILENCE, ON_FAILURE = range(3)
 
 
 @cache
 def _compiled(digest: str = SOURCE_DIGEST) -> Callable[..., Any]:
     def answer(program: Program, state: State, event: int, seconds: float) -> bool:
         _ = digest
-        if event == _FRAME:
+        if event == ON_FRAME:
             return kernel.step(program, state, seconds)
-        kernel.silence(state, seconds, event == _FAILURE)
+        kernel.silence(state, seconds, event == ON_FAILURE)
         return True
 
     program = example().program
     return entry_point(answer, program, new_state(program), 0, 0.0)
+
+
+def answer_address() -> int:
+    """Where other compiled code finds `answer`, so that the kernels are compiled only once."""
+    return address_of(_compiled())
 
 
 class Engine:
@@ -68,8 +73,6 @@ class Engine:
         self._outline = marshal.dumps(setup.outline())  # type: ignore[arg-type]
         self._diagnosis = Diagnosis(setup, self._assembly, self.state)
         self._write = FrameWriter(self.state.frame, self.signals).write
-        names = [detector.name for detector in setup.detectors]
-        self._read = VerdictReader(self.state.verdict, self._diagnosis.reason, names).read
 
     @classmethod
     def load(
@@ -93,12 +96,17 @@ class Engine:
         return _compiled()
 
     @cached_property
+    def _read(self) -> Callable[[str], Verdict]:
+        names = [detector.name for detector in self.setup.detectors]
+        return verdict_reader(self.state.verdict, self._diagnosis.reason, names)
+
+    @cached_property
     def _runner(self) -> ShotRunner:
         return ShotRunner(self.setup, self._assembly)
 
     def compile(self) -> Self:
         """Compile now, so that the first frame does not wait for it."""
-        _ = self._answer
+        _ = self._answer, self._read
         return self
 
     def step(self, frame: Frame, now: float = nan) -> Verdict | None:
@@ -107,20 +115,20 @@ class Engine:
         `now` is when the frame arrived, in seconds on a monotonic clock.
         """
         self._write(frame)
-        if self._answer(self.program, self.state, _FRAME, now):
+        if self._answer(self.program, self.state, ON_FRAME, now):
             return self._read(self.instance)
         return None
 
     def step_record(self, now: float = nan) -> bool:
         """Answer `state.frame` as it stands, in `state.verdict`. False if it is not accepted."""
-        return bool(self._answer(self.program, self.state, _FRAME, now))
+        return bool(self._answer(self.program, self.state, ON_FRAME, now))
 
     def heartbeat(self, silence: float, fault: str | None = None) -> Verdict:
         """The state after `silence` seconds without an accepted frame.
 
         At `LATCH_TIME` that ends the shot. A `fault` makes any state short of an alarm `invalid`.
         """
-        self._answer(self.program, self.state, _FAILURE if fault else _SILENCE, silence)
+        self._answer(self.program, self.state, ON_FAILURE if fault else ON_SILENCE, silence)
         beat = self.verdict
         beat["live"] = bool(self.state.verdict[0].live)
         beat["service"] = marshal.loads(self._outline)  # A quick deep copy.
@@ -179,12 +187,6 @@ class Engine:
         engine.setup, engine._arguments = self.setup, self._arguments
         engine._load(self._assembly._replace(program=self.program._replace(settings=settings)))
         return engine.compile()
-
-    def touch(self) -> None:
-        """Read the live state and change nothing, which keeps it in the processor's cache."""
-        for array in (*self.program, *self.state):
-            if array.nbytes < 2**19:  # A larger one would push the others out.
-                array.tobytes()
 
     def run(self, shot: Shot, *, features: bool = False) -> Trace:
         """A whole shot from clean state, without the GIL. It gives the verdicts of `step`."""

@@ -20,6 +20,7 @@ OPTIONS["no_cfunc_wrapper"] = True  # Nothing calls such a wrapper, and each tak
 
 _unregistered: list[tuple[Callable[..., Any], bool]] = []  # With whether each is inlined.
 _compiling = threading.RLock()
+_results: dict[object, Any] = {}  # What Numba knows of each entry point.
 
 
 def kernel(function: Function, inlined: bool = True) -> Function:
@@ -121,9 +122,17 @@ def entry_point(function: Callable[..., Any], *examples: object) -> Callable[...
         register_kernels()
         types = tuple(numba.typeof(example) for example in examples)
         try:
-            cached = numba.njit(function, cache=True, nogil=True, **OPTIONS)
-            with _sealed_cache(Path(cached.stats.cache_path), function):
-                compiled = cached.compile(types)
+            dispatcher = numba.njit(function, cache=True, nogil=True, **OPTIONS)
+            with _sealed_cache(Path(dispatcher.stats.cache_path), function):
+                compiled = dispatcher.compile(types)
         except (RuntimeError, OSError):  # No folder can be written, or the disk is full.
-            compiled = numba.njit(function, nogil=True, **OPTIONS).compile(types)
+            dispatcher = numba.njit(function, nogil=True, **OPTIONS)
+            compiled = dispatcher.compile(types)
+        _results[compiled] = dispatcher.overloads[types]
     return cast(Callable[..., Any], compiled)
+
+
+def address_of(compiled: Callable[..., Any]) -> int:
+    """Of an entry point's machine code, which has Numba's calling convention. 0 if it has none."""
+    result = _results.get(compiled)
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name) if result else 0

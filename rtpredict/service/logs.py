@@ -11,6 +11,7 @@ from time import monotonic
 
 BURST = 5  # Lines of one kind in a window.
 WINDOW = 10.0  # s
+ALWAYS = {"always": True}  # As `extra`, for the answer to an operator's own action.
 BACKLOG = 1000  # Lines that wait for a blocked standard error. Later ones are dropped.
 
 
@@ -26,7 +27,7 @@ class _Handler(logging.Handler):
         if now - start >= WINDOW:
             note = f" ({count - BURST} like this were not logged)" if count > BURST else ""
             start, count = now, 0
-        self._windows[record.msg] = start, count + 1
+        self._windows[record.msg] = start, count + ("always" not in record.__dict__)
         if count < BURST:
             with suppress(queue.Full):
                 self._lines.put_nowait(f"{self.format(record)}{note}\n".encode())

@@ -7,12 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 import msgpack
+import numpy as np
 
 from rtpredict.engine import Engine, transitions
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.sequence import MAX_STEP
 from rtpredict.engine.state import State
 from rtpredict.service import realtime
+from rtpredict.service.logs import ALWAYS
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.messages import Frame
 from rtpredict.spec.settings import SETUP_FIELDS, Settings
@@ -22,6 +24,7 @@ from rtpredict.wire.zmq import keys
 log = logging.getLogger(__name__)
 
 WARMUP_SHOT_LENGTH = 6  # Frames: enough for the trend of a feature to start, and to cross twice.
+MAX_HOT_BYTES = 2**15  # Of one array. A larger one is kept warm by the warm-up frames alone.
 SWITCH_INTERVAL = 5e-5  # s for which the builder may keep the GIL from the loop. Python's is 5 ms.
 
 
@@ -51,6 +54,14 @@ class Loaded:
         self.engine = Engine(setup, signals=signals).compile()
         self.warmup_engine = self.engine.warmup_engine()
         self.warmup_frames = _made_up_shots(self.engine)
+        hot = [
+            (array.ctypes.data, array.ctypes.data + array.nbytes)
+            for array in (*self.engine.state, self.engine.program.settings)
+            if array.nbytes <= MAX_HOT_BYTES
+        ]
+        self.hot = np.array(hot, np.intp)  # The memory that the warm-up engine does not share.
+        # What a compiled loop takes of the live engine, and of the other.
+        self.engines = [(each.program, each.state) for each in (self.engine, self.warmup_engine)]
         self.packed_setup: bytes = msgpack.packb(setup.model_dump(mode="json"))
         self.cautions = setup.cautions()
         self.summary = f"{setup.machine.name} with {', '.join(d.name for d in setup.detectors)}"
@@ -112,7 +123,12 @@ class Reloader(Generic[LoadedT]):
             self._check_and_load()
         except Exception as error:  # Whatever is wrong with the new files, the service goes on.
             cause = error if isinstance(error, InputError) else repr(error)
-            log.error("reload refused: %s; setup_id %s stays in force", cause, self._current_id)
+            log.error(
+                "reload refused: %s; setup_id %s stays in force",
+                cause,
+                self._current_id,
+                extra=ALWAYS,
+            )
         finally:
             sys.setswitchinterval(self._usual_interval)
 
@@ -124,10 +140,14 @@ class Reloader(Generic[LoadedT]):
             raise InputError(f"only a restart can change {', '.join(changed)}")
         setup = settings.setup()
         if setup.id == self._current_id:
-            log.info("reload: nothing has changed; setup_id %s stays in force", setup.id)
+            log.info(
+                "reload: nothing has changed; setup_id %s stays in force", setup.id, extra=ALWAYS
+            )
             return
         loaded = self._load(setup)
-        log.info("reload: setup_id %s is checked, and takes over between shots", setup.id)
+        log.info(
+            "reload: setup_id %s is checked, and takes over between shots", setup.id, extra=ALWAYS
+        )
         self._waiting.append(loaded)
 
     @property

@@ -32,7 +32,6 @@ class Reporter:
         self.deadlines = Deadlines()
         self._loaded: Loaded | None = None
         self._messages = 0
-        self._unreported: tuple[Callable[[], bytes], float, float] | None = None
         self._held: dict[str, Any] | None = None  # A message that frames may still be added to.
         self._logged_state = "idle"
         self._logged_requests: object = {}
@@ -74,22 +73,13 @@ class Reporter:
         self._messages += events
 
     def answered(self, frame: Callable[[], bytes], received_at: float, answered_at: float) -> None:
-        """`frame` gives the frame as msgpack. It is called only if a monitor wants that."""
-        self._unreported = frame, received_at, answered_at
+        """Report the engine's latest frame. The monitor's message waits for `release`.
 
-    def flush(self) -> None:
-        """Report the last frame. This must come before the engine takes another."""
-        self.hold()
-        self.release()
-
-    def hold(self) -> None:
-        """As `flush`, but the monitor's message waits for `release`."""
-        if self._unreported:
-            frame, received_at, answered_at = self._unreported
-            self._unreported = None
-            verdict: Any = self._engine.verdict
-            self.deadlines.note(self._engine.totals()[3], verdict["time"], answered_at)
-            self._take(verdict, answered_at, frame, answered_at - received_at)
+        `frame` gives the frame as msgpack. It is called only if a monitor wants that.
+        """
+        verdict: Any = self._engine.verdict
+        self.deadlines.note(self._engine.totals()[3], verdict["time"], answered_at)
+        self._take(verdict, answered_at, frame, answered_at - received_at)
 
     def report_heartbeat(self, heartbeat: Verdict, sent_at: float) -> None:
         self._take(heartbeat, sent_at)

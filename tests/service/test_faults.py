@@ -230,9 +230,8 @@ def test_a_log_that_cannot_be_written_stalls_nothing(start, runtime, stack, trou
 
 FAILS_AT_FRAME_50 = """
 from rtpredict.cli.main import main
-from rtpredict.engine import Engine
-step = Engine.step
-Engine.step = lambda self, frame, now: 1 / 0 if frame["seq"] == 50 else step(self, frame, now)
+from rtpredict.service.deadlines import Deadlines
+Deadlines.note = lambda self, shots, plasma_time, answered_at: 1 / (plasma_time != 0.5)
 main()
 """
 

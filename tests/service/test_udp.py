@@ -184,13 +184,13 @@ from rtpredict.cli.main import main
 from rtpredict.service.reporter import Reporter
 from rtpredict.service.udp import stage
 stage.RING_BYTES = 50 * 176
-hold = Reporter.hold
-def stalling(self):
-    Reporter.hold = hold
+answered = Reporter.answered
+def stalling(*arguments):
+    Reporter.answered = answered
     print("stalled", flush=True)
     sys.stdin.readline()
-    hold(self)
-Reporter.hold = stalling
+    answered(*arguments)
+Reporter.answered = stalling
 main()
 """
 
@@ -240,7 +240,7 @@ def test_a_subscriber_that_wants_each_frame_gets_blocks_before_any_is_lost(runti
 FAILS = """
 from rtpredict.cli.main import main
 from rtpredict.service.reporter import Reporter
-Reporter.hold = lambda self: 1 / 0
+Reporter.answered = lambda *_: 1 / 0
 main()
 """
 
@@ -277,7 +277,7 @@ def test_a_frozen_service_is_silent_and_then_answers_its_backlog(runtime, stack)
     [
         ({"alarms": None}, "must both use udp://, or neither"),
         ({"monitor": "udp://127.0.0.1:9"}, "always ZeroMQ"),
-        ({"signals": []}, "--signals ip,bt"),
+        ({"signals": []}, "--signals n_edge,t_edge,bt,"),
         ({"signals": ["ip", "bt", "spare"]}, "collisionality needs n_edge, t_edge"),
         ({"frames": None, "alarms": None, "feed_addresses": "127.0.0.1"}, "only UDP checks"),
         ({"feed_addresses": "::1"}, "is IPv6"),

@@ -3,30 +3,28 @@
 It allocates nothing, takes no lock and never waits for another thread.
 """
 
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from select import POLLIN
 from socket import MSG_DONTWAIT, MSG_PEEK, MSG_TRUNC
-from time import CLOCK_MONOTONIC
 from typing import Any
 
 from rtpredict.engine import kernel as engine
-from rtpredict.engine.jit import SOURCE_DIGEST, entry_point, kernel
+from rtpredict.engine.engine import ON_FRAME
+from rtpredict.engine.jit import entry_point, kernel
 from rtpredict.engine.program import Program
 from rtpredict.engine.records import VERDICT
 from rtpredict.engine.sequence import is_well_formed
 from rtpredict.engine.state import State
+from rtpredict.service import system
 from rtpredict.service.contention import NAP, SLEEP, SPIN
 from rtpredict.service.reloading import starts_next_shot
-from rtpredict.service.udp import system
 from rtpredict.service.udp.memory import ACCEPTED, HEARTBEAT, IGNORED, MALFORMED, Shared
 from rtpredict.spec.messages import HEARTBEAT_INTERVAL, IDLE_HEARTBEAT_INTERVAL, STALE_TIME
 from rtpredict.wire.udp.datagrams import QUESTION
 
 WARMUP_INTERVAL = 0.00017  # s. It divides no usual period, so the two never stay in step.
+YIELD_TIME = 0.00002  # s
 NAP_TIME = 0.0005  # s, which a frame cuts short.
-CACHE_LINE = 64  # Bytes.
 
 # Numba takes plain numbers as constants, but not the members of an enum.
 _NO_WAIT, _PEEK, _TRUE_SIZE = int(MSG_DONTWAIT), int(MSG_PEEK), int(MSG_TRUNC)
@@ -36,8 +34,7 @@ _QUESTION, _QUESTION_BYTES = int.from_bytes(QUESTION, "little"), len(QUESTION)
 
 @kernel
 def _clock(shared: Shared) -> float:
-    system.clock_gettime(CLOCK_MONOTONIC, shared.time.ctypes.data)
-    return float(shared.time[0] + 1e-9 * shared.time[1])
+    return system.clock(shared.time)
 
 
 @kernel
@@ -146,9 +143,7 @@ def _sleep(shared: Shared, seconds: float) -> None:
 @kernel
 def _fetch_warmup_frame(shared: Shared, state: State, count: int) -> int:
     """Pass a made-up frame through the kernel's socket code, and keep the live memory cached."""
-    for span in shared.hot:
-        for address in range(span[0], span[1], CACHE_LINE):
-            system.touch(address)
+    system.keep_cached(shared.hot)
     socket, frame = shared.control[0].private_socket, shared.warmup_frames[count]
     _receive(shared, socket, state, 0)  # The verdict of the warm-up frame before.
     system.sendto(socket, frame.ctypes.data, len(frame), _NO_WAIT, 0, 0)
@@ -166,16 +161,9 @@ def _may_switch(shared: Shared, program: Program, state: State, size: int) -> bo
     )
 
 
-def _digest() -> str:
-    service = Path(__file__).parents[1]
-    files = [*sorted(service.glob("udp/*.py")), service / "reloading.py", service / "contention.py"]
-    sources = b"".join(path.read_bytes() for path in files)
-    return SOURCE_DIGEST + hashlib.sha256(sources + QUESTION).hexdigest()
-
-
 def compile_loop(*examples: object) -> Callable[..., Any]:
     """The loop, which returns when it is told to stop, or when another set-up may take over."""
-    digest = _digest()
+    digest = system.source_digest()
 
     def run(shared: Shared, live: tuple[Program, State], warmup: tuple[Program, State]) -> None:
         _ = digest
@@ -202,17 +190,22 @@ def compile_loop(*examples: object) -> Callable[..., Any]:
                     (program, state), outlet, is_warmup = warmup, control.private_socket, True
                     warmups = (warmups + 1) % len(shared.warmup_frames)
                     size = _fetch_warmup_frame(shared, state, warmups)
-                elif way != SPIN:
+                elif way == SPIN:
+                    # With no core idle, Linux may wake a peer on this one. A turn that yields is
+                    # slower, so between slow frames only the first turns after each answer do.
+                    if now < control.accepted_at + WARMUP_INTERVAL or now < warmed_at + YIELD_TIME:
+                        system.sched_yield()
+                else:
                     _sleep(shared, NAP_TIME if way == NAP else _next_heartbeat(shared) - now)
                     if shared.polled[1] != POLLIN:  # The upper half says that a datagram has come.
                         continue
 
-            # Both kinds of frame share these lines, because each call is compiled as a new copy.
+            # Both kinds of frame share these lines, or the warming would miss the live copy.
             if is_live or is_warmup:
                 frame, layout, warmed_at = state.frame[0], program.settings[0].layout, now
                 if size != control.frame_bytes:
                     frame.layout = layout ^ 1  # So that the engine refuses it, and can say why.
-                accepted = engine.step(program, state, now)
+                accepted = system.answer(control.answer, program, state, ON_FRAME, now)
                 if accepted:
                     _send_verdict(shared, outlet, state)
                 if is_live:

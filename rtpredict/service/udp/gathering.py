@@ -10,6 +10,7 @@ import numpy as np
 from rtpredict.engine import Engine
 from rtpredict.engine.dictionaries import unpacker
 from rtpredict.engine.records import FRAME, VERDICT, Records
+from rtpredict.engine.shape import field
 from rtpredict.spec.messages import PLOTTED_FEATURES, Following
 from rtpredict.wire import blocks
 
@@ -23,9 +24,8 @@ class Gatherer:
         self._verdict, self._values = state.verdict.view(np.uint8).data, state.values.data
         self._flags = state.frame.view(np.uint8)[_FLAGS].data
         self._statuses = state.verdict["signal_status"][0, : len(engine.signals)].data
-        self._codes = unpacker(
-            "state armed test reason requests alarm_number detector_state", count
-        )
+        codes = map(field, ("state", "armed", "test", "reason", "requests", "alarm_number"))
+        self._codes = unpacker([*codes, *(field("detector_state", n) for n in range(count))])
         self._slots = engine.slots(PLOTTED_FEATURES)
         self._shared: object = None  # What the gathered frames have in common.
         self.indices: list[int] = []  # Of the gathered frames, as the caller gave them.

@@ -13,6 +13,7 @@ from time import monotonic
 
 import numpy as np
 
+from rtpredict.engine.engine import answer_address
 from rtpredict.service import realtime
 from rtpredict.service.contention import SPIN, Contention
 from rtpredict.service.reloading import Loaded, Reloader
@@ -32,8 +33,9 @@ from rtpredict.wire.udp.layout import frame_bytes
 
 log = logging.getLogger(__name__)
 
-# s, with and without a monitor. Each waking of this thread cools the caches of another core.
-WATCHED_INTERVAL, UNWATCHED_INTERVAL = 0.02, 0.04
+# s between reports, and while a subscriber wants each frame's message. Each waking of this thread
+# cools the caches of another core.
+INTERVAL, SHORT_INTERVAL = 0.04, 0.02
 UPKEEP_DELAY = 0.001  # s after the next message is due, so that it has the processors to itself.
 STALL_TIME = 0.2  # s without a verdict or a heartbeat, after which the watchdog is not fed.
 _ADDRESS_OFFSETS = {socket.AF_INET: 4, socket.AF_INET6: 8}  # In sockaddr_in and sockaddr_in6.
@@ -62,10 +64,11 @@ class Loop:
         control.private_socket = private.fileno()
         control.address_offset = _ADDRESS_OFFSETS[frames.family]
         control.frame_bytes = frame_bytes(settings.signals)
+        control.answer = answer_address()
         control.accepted_at = control.published_at = monotonic() - STALE_TIME
         control.refused_at = -inf
         self._receiver = Receiver(self._alarms)
-        self._spins = self._is_behind = False
+        self._is_behind = False
         self._failure: BaseException | None = None
 
     @property
@@ -130,7 +133,7 @@ class Loop:
         reporter.counts |= {"foreign": int(control.foreign), "malformed": int(control.malformed)}
         has_ended = len(self._unreported) > 1
         reader = self._unreported[0].reader
-        reader.report(reporter, gives_way=self._spins)
+        reader.report(reporter)
         if has_ended and not reader.is_behind:
             self._unreported.popleft()
             reporter.follow(self._unreported[0], self._unreported[0].reader.mirror)
@@ -147,12 +150,12 @@ class Loop:
         if self._thread.is_alive():
             in_shot = now - control.accepted_at < STALE_TIME
             control.way = self._contention.way_of_waiting(now, in_shot)
-            self._spins = in_shot and control.way == SPIN
-            self._other_threads.keep_off(int(control.core) if self._spins else None)
+            spins = in_shot and control.way == SPIN
+            self._other_threads.keep_off(int(control.core) if spins else None)
 
     def _pause(self) -> None:
         if self._is_behind:
             return
-        interval = WATCHED_INTERVAL if self._reporter.is_watched else UNWATCHED_INTERVAL
+        interval = INTERVAL if self._reporter.may_send_blocks else SHORT_INTERVAL
         published = monotonic() - self._control.published_at
         time.sleep(interval - published % interval + UPKEEP_DELAY)

@@ -17,6 +17,7 @@ CONTROL = record(
     private_socket="i4",  # It is connected to itself, for warm-up frames.
     address_offset="i4",  # Of the host's address within a `sockaddr`.
     frame_bytes="i8",
+    answer="i8",  # The address of the engine's code.
     # Python writes these.
     way="i4",  # How to wait during a shot: see contention.py.
     stop="?",

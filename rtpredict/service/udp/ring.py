@@ -4,7 +4,6 @@ The ring holds only frames and times. A second engine takes the same events in t
 it passes through the same states, and the log and the monitor's messages are made from that one.
 """
 
-import os
 from functools import partial
 
 import msgpack
@@ -47,8 +46,8 @@ class RingReader:
     def is_behind(self) -> bool:
         return bool(self._progress.finished > self._position)
 
-    def report(self, reporter: Reporter, *, gives_way: bool) -> None:
-        """Report up to a batch of the waiting events. It may offer its core before each one."""
+    def report(self, reporter: Reporter) -> None:
+        """Report up to a batch of the waiting events."""
         waiting = self._progress.finished - self._position
         gathers = reporter.may_send_blocks or waiting > min(MAX_WAITING, self._length // 2)
         events, frames = self._batch(reporter)
@@ -62,8 +61,6 @@ class RingReader:
 
         gatherer.forget()
         for index, (kind, size, clock, answered_at) in enumerate(events.tolist()):
-            if gives_way:
-                os.sched_yield()
             if kind == HEARTBEAT:
                 release()
                 gatherer.forget()
@@ -80,7 +77,6 @@ class RingReader:
             else:
                 release()
                 reporter.answered(self._as_message, clock, answered_at)
-                reporter.hold()
         release()
 
     def _batch(self, reporter: Reporter) -> tuple[Records, Bytes]:

@@ -12,7 +12,6 @@ from rtpredict.wire.udp.datagrams import frame_packer, pack_description
 from rtpredict.wire.udp.layout import check_carried
 
 RING_BYTES = 8 * 2**20  # With 15 signals that is about 47,000 frames, or 4.7 s at 10 kHz.
-MAX_HOT_BYTES = 2**15  # Of one array. A larger one is kept warm by the warm-up frames alone.
 
 
 def _rows(rows: list[bytes]) -> Bytes:
@@ -29,11 +28,6 @@ class Stage(Loaded):
         warmup_frames = _rows(list(map(frame_packer(signals), self.warmup_frames)))
         frame_bytes = warmup_frames.shape[1]
         length = RING_BYTES // (frame_bytes + EVENT.itemsize)
-        hot = [
-            (array.ctypes.data, array.ctypes.data + array.nbytes)
-            for array in (*self.engine.state, self.engine.program.settings)
-            if array.nbytes <= MAX_HOT_BYTES
-        ]
         shared = Shared(
             control=control,
             progress=np.zeros(1, PROGRESS),
@@ -42,7 +36,7 @@ class Stage(Loaded):
             allowed=_rows([address.packed for address in settings.feed_addresses]),
             description=_rows([self.description])[0],
             warmup_frames=warmup_frames,
-            hot=np.array(hot, np.intp),
+            hot=self.hot,
             source=np.zeros(control["foreign_source"].size, np.uint8),
             source_size=np.zeros(1, np.uint32),
             time=np.zeros(2, np.int64),
@@ -50,6 +44,5 @@ class Stage(Loaded):
         )
         for ring in (shared.events, shared.frames):  # So that the loop meets no page fault.
             ring.view(np.uint8)[:] = 0
-        engines = self.engine, self.warmup_engine
-        self.arguments = shared, *((engine.program, engine.state) for engine in engines)
+        self.arguments = shared, *self.engines
         self.reader = RingReader(shared, self.engine, signals)

@@ -13,9 +13,7 @@ from rtpredict.service.contention import SLEEP, Contention
 from rtpredict.service.reloading import Loaded, Reloader, starts_next_shot
 from rtpredict.service.reporter import Reporter
 from rtpredict.service.upkeep import Upkeep
-from rtpredict.service.zmq.responder import Responder
-from rtpredict.service.zmq.waiting import Waiter
-from rtpredict.service.zmq.warmup import WarmUp
+from rtpredict.service.zmq.responder import Responder, Stage
 from rtpredict.spec.errors import MalformedFrame
 from rtpredict.spec.messages import HEARTBEAT_INTERVAL, IDLE_HEARTBEAT_INTERVAL, STALE_TIME
 from rtpredict.spec.settings import Settings
@@ -31,27 +29,28 @@ FRAMES_QUEUE, ALARMS_QUEUE = 1000, 4000
 
 
 class Loop:
-    load = Loaded
-
     def __init__(
         self, settings: Settings, setup: Setup, context: Context, stack: ExitStack
     ) -> None:
-        self.loaded = Loaded(setup)
+        self._responder = stack.enter_context(closing(Responder(setup)))
+        self.load = self._responder.load
         self._priority = settings.realtime_priority
         alarms = Link(context, settings, "alarms", serving=True, queue=ALARMS_QUEUE)
         self._listeners = Subscribers(stack.enter_context(closing(alarms)))
         frames = Link(context, settings, "frames", serving=True, queue=FRAMES_QUEUE)
         self._frames = stack.enter_context(closing(frames))
-        self._warmup = stack.enter_context(closing(WarmUp(self.loaded, context)))
-        self._waiter = Waiter(frames.socket, self._warmup)
-        self._responder = Responder(self.loaded.engine, frames.socket, alarms.socket)
+        self._responder.attach(context, frames.socket, alarms.socket)
         self._accepted_at = self._published_at = self._upkeep_at = monotonic() - STALE_TIME
         self._next_upkeep = 0.0
         self._oversized = 0
         self._check_frame = FrameWriter(np.zeros(1, FRAME), []).write  # Raises `MalformedFrame`.
         self._way = SLEEP
 
-    def start(self, reporter: Reporter, reloader: Reloader[Loaded], upkeep: Upkeep) -> None:
+    @property
+    def loaded(self) -> Loaded:
+        return self._responder.stage
+
+    def start(self, reporter: Reporter, reloader: Reloader[Stage], upkeep: Upkeep) -> None:
         self._reporter, self._reloader, self._upkeep = reporter, reloader, upkeep
         reporter.follow(self.loaded, self.loaded.engine)
         if self._priority:
@@ -61,11 +60,9 @@ class Loop:
     def run(self) -> None:
         try:
             while not self._upkeep.stopping:
-                if self._waiter.wait(self._way, self._next_upkeep):
-                    self._answer()
+                self._answer()
                 if (now := monotonic()) >= self._next_upkeep:
                     self._do_upkeep(now)
-            self._reporter.flush()
         except Exception as error:
             fault = f"the service failed: {type(error).__name__}"
             verdict = self.loaded.engine.heartbeat(monotonic() - self._accepted_at, fault)
@@ -73,10 +70,9 @@ class Loop:
             raise
 
     def _answer(self) -> None:
-        self._reporter.flush()  # In a backlog, the last frame's report is still to be made.
-        received_at = monotonic()
+        linger = 0.0 if self._contention.is_busy else UPKEEP_DELAY
         try:
-            message = self._responder.answer(received_at)
+            answered = self._responder.answer(self._way, self._next_upkeep, linger)
         except MalformedFrame as error:
             if isinstance(error, OversizedFrame):
                 self._oversized += 1
@@ -84,10 +80,12 @@ class Loop:
                 self._reporter.counts["malformed"] += 1
             self._reporter.log_dropped(error)
             return
-        if message is None:
+        if answered is None:
             return
-        now = self._accepted_at = self._published_at = monotonic()
+        message, received_at, now = answered
+        self._accepted_at = self._published_at = now
         self._reporter.answered(lambda: message, received_at, now)
+        self._reporter.release()
         # A flood must not postpone the upkeep for ever.
         self._next_upkeep = min(now, self._upkeep_at + 3 * UPKEEP_INTERVAL) + UPKEEP_DELAY
         if self._contention.is_busy and now >= self._upkeep_at + UPKEEP_INTERVAL / 2:
@@ -101,12 +99,10 @@ class Loop:
     def _switch(self) -> None:
         self._responder.before_step = None
         if successor := self._reloader.take(self.loaded):
-            self.loaded, self._responder.engine = successor, successor.engine
-            self._warmup.follow(successor)
+            self._responder.stage = successor
             self._reporter.follow(successor, successor.engine)
 
     def _do_upkeep(self, now: float) -> None:
-        self._reporter.flush()
         if self._reloader.is_waiting:
             self._responder.before_step = self._switch_at_next_shot
             if self.loaded.engine.between_shots:

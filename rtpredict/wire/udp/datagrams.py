@@ -7,7 +7,7 @@ import msgpack
 import numpy as np
 
 from rtpredict.engine.diagnosis import reason_in_words
-from rtpredict.engine.dictionaries import VerdictReader
+from rtpredict.engine.dictionaries import verdict_reader
 from rtpredict.engine.envelope import FrameWriter
 from rtpredict.engine.records import FRAME, VERDICT, layout_id
 from rtpredict.spec import messages
@@ -89,7 +89,7 @@ class DatagramReader:
         self._description, self._reader_for = description, None
 
     def read(self, datagram: bytes) -> Verdict:
-        """Raises `ValueError` or `IndexError` for a datagram that is no verdict."""
+        """Raises `ValueError` or `LookupError` for a datagram that is no verdict."""
         self._bytes[:] = datagram
         instance, setup_id, layout, self.message, live = self._header.item()
         if self._reader_for != (instance, setup_id):
@@ -112,7 +112,7 @@ class DatagramReader:
             self.is_described, names = True, list(known["service"]["detectors"])
         if self._record[0].detectors > messages.MAX_DETECTORS:
             raise ValueError("too many detectors")
-        self._read = VerdictReader(self._record, self._reason, names).read
+        self._read = verdict_reader(self._record, self._reason, names)
 
     def _reason(self, code: int) -> str:
         words = reason_in_words(self._record[0])

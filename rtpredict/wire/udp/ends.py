@@ -129,7 +129,7 @@ class DatagramReceiver(_End):
     def _read(self, datagram: bytes) -> Verdict | None:
         try:
             verdict = self._reader.read(datagram)
-        except (ValueError, IndexError):
+        except (ValueError, LookupError):
             self._refuse(
                 f"a datagram of {len(datagram)} bytes is no verdict, which has {VERDICT.itemsize}; "
                 "check --alarms at both ends"

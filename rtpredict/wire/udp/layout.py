@@ -48,12 +48,19 @@ def check_signals(signals: Sequence[str]) -> None:
 
 def check_carried(setup: Setup, signals: Sequence[str]) -> None:
     """The same, and refuse a list that lacks a signal of a model."""
+    outline = setup.outline()
+    if not signals:
+        needs = [name for each in outline["detectors"].values() for name in each["signals"]]
+        listed = ",".join(dict.fromkeys([*needs, *outline["arming_signals"]]))
+        raise InputError(
+            f"signals: name the signals in a frame's order; for these models and the arming, give "
+            f"--signals {listed}"
+        )
     check_signals(signals)
-    for name, detector in setup.outline()["detectors"].items():
+    for name, detector in outline["detectors"].items():
         if missing := [signal for signal in detector["signals"] if signal not in signals]:
             raise InputError(
-                f"signals: {name} needs {', '.join(missing)}; add to --signals at both ends, which "
-                "takes a restart"
+                f"signals: {name} needs {', '.join(missing)}; add to --signals, and to the frames"
             )
 
 

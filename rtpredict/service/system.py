@@ -1,0 +1,89 @@
+"""What the compiled loops use of Linux's C library, of the processor, and of the engine.
+
+Only compiled code can call these. Each pointer is passed as its address.
+"""
+
+import hashlib
+from pathlib import Path
+from time import CLOCK_MONOTONIC
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from rtpredict.engine.jit import SOURCE_DIGEST, kernel
+
+CACHE_LINE = 64  # Bytes.
+
+_int, _size = types.intc, types.intp
+
+recvfrom = types.ExternalFunction("recvfrom", _size(_int, _size, _size, _int, _size, _size))
+sendto = types.ExternalFunction("sendto", _size(_int, _size, _size, _int, _size, _int))
+ppoll = types.ExternalFunction("ppoll", _int(_size, _size, _size, _size))
+clock_gettime = types.ExternalFunction("clock_gettime", _int(_int, _size))
+sched_yield = types.ExternalFunction("sched_yield", _int())
+sched_getcpu = types.ExternalFunction("sched_getcpu", _int())
+memcpy = types.ExternalFunction("memmove", _size(_size, _size, _size))
+memcmp = types.ExternalFunction("memcmp", _int(_size, _size, _size))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def fence(_: Any) -> Any:
+    """Other threads see all that was written before this, before anything that follows it."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        builder.fence("acq_rel")
+        return context.get_dummy_value()
+
+    return types.none(), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _touch(_: Any, address: Any) -> Any:
+    """Read one byte, which keeps its line in the cache. The compiler cannot leave this out."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
+        builder.load_atomic(pointer, "monotonic", 1)
+        return context.get_dummy_value()
+
+    return types.none(_size), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def answer(_: Any, address: Any, program: Any, state: Any, event: Any, seconds: Any) -> Any:
+    """Call the engine's compiled `answer`, at `engine.answer_address()`."""
+    kinds = program, state, types.int64, types.float64
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        convention = context.call_conv
+        pointer = convention.get_function_type(types.boolean, kinds).as_pointer()
+        function = builder.inttoptr(arguments[0], pointer)
+        return convention.call_function(builder, function, types.boolean, kinds, arguments[1:])[1]
+
+    return types.boolean(_size, *kinds), generate
+
+
+@kernel
+def keep_cached(spans: NDArray[np.intp]) -> None:
+    """Each row is the start and the end of a piece of memory."""
+    for span in spans:
+        for address in range(span[0], span[1], CACHE_LINE):
+            _touch(address)
+
+
+@kernel
+def clock(timespec: NDArray[np.int64]) -> float:
+    """Seconds on the monotonic clock."""
+    clock_gettime(CLOCK_MONOTONIC, timespec.ctypes.data)
+    return float(timespec[0] + 1e-9 * timespec[1])
+
+
+def source_digest() -> str:
+    """Of every file from which a loop may take code or a constant."""
+    package = Path(__file__).parents[1]
+    files = sorted([*package.glob("service/**/*.py"), *package.glob("wire/**/*.py")])
+    return SOURCE_DIGEST + hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
