@@ -12,13 +12,16 @@ import time
 import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
+import onnx.parser
 import polars as pl
 import psutil
 
+import rtpredict
 from bench.common import (
     PAPERS,
     ROOT,
@@ -41,6 +44,13 @@ from rtpredict.simulator import simulate
 MARIS_SHOTS, MARIS_FRAMES = 4786, 1_400_000
 REPLAYED_SHOTS = 1000
 STEP_LIMIT = 500  # ns, with both papers' detectors.
+LOGISTIC_REGRESSION = """
+    <ir_version: 10, opset_import: ["": 20]>
+    site (float[N, 2] x) => (float[N, 1] p) <float[2, 1] w = {-0.5, 15}, float[1] b = {-3}> {
+        logit = Gemm(x, w, b)
+        p = Sigmoid(logit)
+    }
+"""
 Rows = Iterator[tuple[str, str]]
 
 
@@ -206,6 +216,54 @@ def training(inputs: Inputs) -> Rows:
             yield f"{words}, {size} shots", timed
 
 
+def analysing(inputs: Inputs) -> Rows:
+    graph = inputs.folder / "site.onnx"
+    onnx.save(onnx.parser.parse_model(LOGISTIC_REGRESSION), graph)
+    imported = ["--inputs=q95,locked_mode", "--threshold=0.6", "--force", "-o", f"{graph}.toml"]
+    for size, path, flags in (
+        (200, inputs.small, PAPERS),
+        (MARIS_SHOTS, inputs.maris, inputs.models),
+    ):
+        machine = flags[0]
+        for name, words in {
+            "label": ["label", path],
+            "compare": ["compare", path, *flags],
+            "study faults": ["study", "faults", path, *flags],
+            "study forward": ["study", "forward", path, machine],
+            "import --archive": ["import", graph, f"--archive={path}", machine, *imported],
+        }.items():
+            yield f"{name}, {size} shots", command(*words, repeats=1)
+    yield "layout", command("layout", "--signals=ip,bt,n_e")
+
+
+def forests(inputs: Inputs) -> Rows:
+    for size, path, machine in (
+        (200, inputs.small, "sim"),
+        (MARIS_SHOTS, inputs.maris, inputs.machine),
+    ):
+        flags = [f"--machine={machine}", "-o", inputs.folder / f"forest{size}.toml"]
+        yield f"train forest, {size} shots", command("train", "forest", path, *flags, repeats=1)
+    flags = [f"--model={inputs.folder}/forest200.toml", "-o", inputs.folder / "library"]
+    yield "export, that forest", command("export", "--machine=sim", *flags)
+
+
+def notebook(inputs: Inputs) -> Rows:
+    """The functions on a DataFrame, in a process that has already called them."""
+    for size, path, machine, perceptron in (
+        (200, inputs.small, "sim", "sim-perceptron"),
+        (MARIS_SHOTS, inputs.maris, inputs.machine, inputs.perceptron),
+    ):
+        table, pair = pl.read_parquet(path), ["collisionality", perceptron]
+        for verb, arguments in (
+            (rtpredict.read, [machine]),
+            (rtpredict.label, []),
+            (rtpredict.evaluate, [machine, pair]),
+            (rtpredict.compare, [machine, pair]),
+        ):
+            taken = seconds(partial(verb, table, *arguments))
+            yield f"rtpredict.{verb.__name__}, {size} shots", f"{taken:.2f} s"
+
+
 def measured(inputs: Inputs, mast: Path) -> Rows:
     on_mast = [mast, "--machine=mast"]
     yield (
@@ -227,7 +285,8 @@ def measured(inputs: Inputs, mast: Path) -> Rows:
 
 
 def main() -> None:
-    parts = [start_up, engine, reading, evaluating, replaying, training, measured]
+    parts = [start_up, engine, reading, evaluating, replaying, training]
+    parts += [analysing, forests, notebook, measured]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mast", type=Path, default=Path(os.devnull), help="the measured shots")
     parser.add_argument("--only", nargs="+", choices=[part.__name__ for part in parts])

@@ -1,17 +1,17 @@
 """What each fault of each sensor costs a set-up, against its clean run on the same shots."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from math import inf, isinf
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from rtpredict.analysis.running import run_shots
+from rtpredict.analysis.running import Run, run_shots
 from rtpredict.analysis.scoring.rule import SLACK, Rule
 from rtpredict.analysis.studies.sensor_faults import FAULTS, GROUPS, Fault, Stretch
-from rtpredict.engine import Engine
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.messages import INVALID, UNSAID
 from rtpredict.spec.setup import Setup
@@ -79,10 +79,10 @@ def _spoiled(case: _Case, fault: Fault, names: Sequence[str], prediction_time: f
     return replace(shot, signals=signals)
 
 
-def _cost(engine: Engine, cases: Sequence[_Case], fault: Fault, names: Sequence[str]) -> list[int]:
+def _cost(cases: Sequence[_Case], fault: Fault, runs: Iterator[Run]) -> list[int]:
+    """It takes the next run for each case."""
     silent = announced = false_alarms = 0
-    shots = [_spoiled(case, fault, names, engine.setup.machine.prediction_time) for case in cases]
-    for case, trace in zip(cases, engine.run_many(shots), strict=True):
+    for case, (_, trace) in zip(cases, islice(runs, len(cases)), strict=True):
         if isinf(case.deadline):
             false_alarms += trace.alarm_time is not None
         elif trace.alarm_time is None or trace.alarm_time > case.deadline:
@@ -153,9 +153,15 @@ def study_faults(
     stride = sum(len(case.shot.time) for case in cases) // MAX_FRAMES + 1
     caught, quiet = ([c for c in cases if isinf(c.deadline) == is_quiet] for is_quiet in (0, 1))
     cases = caught[::stride] + quiet[::stride]
-    engine, targets = Engine(setup), _targets(setup, [case.shot for case in cases], groups or {})
+    targets = _targets(setup, [case.shot for case in cases], groups or {})
     said = any((case.shot.armed != UNSAID).any() for case in cases)
     trials = [(fault, target) for fault in FAULTS for target in targets]
+    spoiled = (
+        _spoiled(case, fault, targets[target], rule.prediction_time)
+        for fault, target in trials
+        for case in cases
+    )
+    runs = run_shots(setup, spoiled)
     return FaultStudy(
         setup=setup,
         simulated=any(case.shot.simulated for case in cases),
@@ -168,7 +174,7 @@ def study_faults(
         thinned=stride > 1,
         targets=targets,
         costs=[
-            Cost(fault.kind, fault.detail, target, *_cost(engine, cases, fault, targets[target]))
+            Cost(fault.kind, fault.detail, target, *_cost(cases, fault, runs))
             for fault, target in tqdm(trials, "Faults", leave=False, delay=1, disable=None)
         ],
     )
