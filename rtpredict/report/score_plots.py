@@ -200,4 +200,4 @@ def study_panel(study: Study, name: str) -> Panel | None:
         points = (places, baseline) if study.scan else (baseline, places)
         plot.line(*points, color=GREY, line_dash="dashed", line_width=2)
         keys.append(Key("Never alarm", GREY, "┅"))
-    return Panel(TITLES[name], plot, keys, "With its 95% bootstrap interval.")
+    return Panel(TITLES[name], plot, keys, "With its 95% interval.")

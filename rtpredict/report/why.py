@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from rtpredict.engine import Engine
 
 HISTORY_FRAMES = 10_000  # The engine runs again from at most this many frames before the moment.
+RIPPLE = 1e-9  # Relative. The engine would drop a signal that is exactly constant, as frozen.
 SAME_SCORE = 0.05  # Relative. A larger difference means that frames are missing, or models differ.
 
 
@@ -97,7 +98,8 @@ def explain(engine: "Engine", shot: Shot, scores: list[float | None]) -> dict[st
 
     @cache
     def scores_with(held_name: str, value: float) -> dict[str, float | None]:
-        held = replace(shot, signals={**shot.signals, held_name: np.full(len(shot.time), value)})
+        samples = value * (1 + RIPPLE * np.cos(np.arange(len(shot.time))))
+        held = replace(shot, signals={**shot.signals, held_name: samples})
         return {name: number(float(own[-1])) for name, own in engine.run(held).scores.items()}
 
     def of_detector(detector: Detector, signals: list[str], score: float | None) -> dict[str, Any]:
