@@ -108,7 +108,7 @@ class Walk:
         self.service.popen.send_signal(signal.SIGHUP)
         self.service.wait_for(f"setup_id {self.setup_id} is in force")
         self.receiver = self.start("listen", "--config=mitigation.toml").wait_for("idle")
-        command = [*RTPREDICT, "check", "--config=control.toml", f"--setup-id={self.setup_id}"]
+        command = [*RTPREDICT, "check", "--config=control.toml", f"--setup-id=0x{self.setup_id}"]
         with FramePublisher.from_settings(self.control) as publisher, streaming(publisher, shot=7):
             wait_until(lambda: subprocess.run(command, cwd=self.folder).returncode == 0)
             self.receiver.popen.send_signal(signal.SIGSTOP)
