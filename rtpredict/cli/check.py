@@ -20,7 +20,10 @@ def check(
     service_key: options.ServiceKey = None,
     plain: options.Plain = None,
 ) -> None:
-    """Exit with 0 only if the running service is ready for a shot, and has a listener."""
+    """Check the running service before a shot.
+
+    It exits with 0 only if the service is ready, and a receiver is listening.
+    """
     from rtpredict.service import readiness
 
     wanted = setup_id and setup_id.lower().removeprefix("0x")  # A C header spells it with 0x.

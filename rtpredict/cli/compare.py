@@ -28,7 +28,10 @@ def compare(
     event: options.Event = "disruption",
     as_json: options.Json = False,
 ) -> None:
-    """Paired differences between models on the same shots, and the shots where they differ."""
+    """Compare models on the same shots.
+
+    It gives their paired differences, and the shots on which they differ.
+    """
     from rtpredict.api.compare import compare
 
     thresholds = options.settings_from(context, use_file=False).threshold

@@ -45,7 +45,10 @@ def import_model(
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:
-    """Freeze a network or trees from an ONNX file, and prove that the engine agrees with it."""
+    """Make a model from an ONNX file.
+
+    It takes a network or trees, and proves that the engine agrees with ONNX Runtime.
+    """
     from rtpredict.api.import_model import import_model
 
     given = keywords(context, archive=archive or None, command=train.typed_command(context))

@@ -107,7 +107,10 @@ def inspect(
     column: archives.Columns = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show what is read from an archive, and which models can run on it."""
+    """Show what is read from an archive.
+
+    It also shows which models can run on it.
+    """
     import json
     from dataclasses import asdict
 

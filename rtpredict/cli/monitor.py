@@ -29,7 +29,10 @@ def watch(
     plain: options.Plain = None,
     parent: options.Parent = None,
 ) -> None:
-    """Serve the operator's page and Prometheus metrics, and record shots."""
+    """Serve the operator's page, and record shots.
+
+    It also serves Prometheus metrics.
+    """
     from rtpredict.monitor.priority import give_way
 
     give_way()

@@ -31,7 +31,8 @@ Threshold = Annotated[
     list[str] | None,
     Option(
         metavar="NAME=VALUE",
-        help="Override a threshold: seconds for a perceptron, a multiple of a boundary's limit.",
+        help="Override a threshold: seconds for a perceptron, a probability for a classifier, "
+        "a multiple of a boundary's limit, or the size of a limit.",
     ),
 ]
 MitigationTime = Annotated[

@@ -87,7 +87,7 @@ def study(
     report: options.ReportFile = None,
     force: options.Force = False,
 ) -> None:
-    """The papers' scans and comparisons, on held-out shots.
+    """Scan a setting, or compare models, on held-out shots.
 
     \b
     folds          A perceptron's score over folds of neighbouring shots
@@ -97,8 +97,8 @@ def study(
     saliency       Its score with each input left out in turn
     threshold      Its failures against the threshold, in seconds
     f-factor       Its score against F
-    forest         It, beside a random forest on the same inputs
-    transfer       It, on another machine
+    forest         Its score beside that of a random forest on the same inputs
+    transfer       Its score on another machine
     time-ratio     The same, against the ratio of the machines' times
     boundaries     Maris's table of density-limit predictors
     faults         What each fault of each sensor costs a --model
