@@ -23,12 +23,13 @@ from rtpredict.wire.zmq import keys
 
 log = logging.getLogger(__name__)
 
-WARMUP_SHOT_LENGTH = 6  # Frames: enough for the trend of a feature to start, and to cross twice.
+WARMUP_SHOT_LENGTH = 12  # Frames: enough for trends to start, and for signals to become routine.
 MAX_HOT_BYTES = 2**15  # Of one array. A larger one is kept warm by the warm-up frames alone.
 SWITCH_INTERVAL = 5e-5  # s for which the builder may keep the GIL from the loop. Python's is 5 ms.
 
 
 def _made_up_shots(engine: Engine) -> list[Frame]:
+    """Their signals change, as live ones do. A constant one takes another path in the engine."""
     machine = engine.setup.machine
     signals = engine.plausible_signals()
     return [
@@ -39,7 +40,7 @@ def _made_up_shots(engine: Engine) -> list[Frame]:
             "armed": True,
             "test": True,
             "last": seq == WARMUP_SHOT_LENGTH - 1,
-            "signals": signals,
+            "signals": {name: value * (1 + 1e-4 * (seq % 3)) for name, value in signals.items()},
         }
         for shot in (1, 2)
         for seq in range(WARMUP_SHOT_LENGTH)
