@@ -48,8 +48,8 @@ class Diagnosis:
         self._statuses = state.channels["status"][: len(names)]
         self._shown = {name: names.index(name) for name in assembly.signals if name in names}
         self._times = state.channels["time"]
-        self._causes = [self._statuses, state.health["doubted"], state.totals["shots"]]
-        self._causes += [state.verdict["other_shot"], state.verdict["armed"]]
+        self.causes = [self._statuses, state.health["doubted"], state.totals["shots"]]
+        self.causes += [state.verdict["other_shot"], state.verdict["armed"]]
         self._scores = state.detectors["score"]
         self._worded: tuple[object, str] = None, ""
         operators = [
@@ -157,7 +157,7 @@ class Diagnosis:
 
     def reason(self, code: int) -> str:
         """The verdict's reason. Its numbers are those of the frame in which the cause began."""
-        key = code, [cause.tolist() for cause in self._causes], np.isnan(self._scores).tolist()
+        key = code, [cause.tolist() for cause in self.causes], np.isnan(self._scores).tolist()
         if key != self._worded[0]:
             self._worded = key, self._in_words(code)
         return self._worded[1]

@@ -16,7 +16,7 @@ _CODES = {"u1": "B", "i1": "b", "u2": "H", "u4": "I", "i8": "q", "u8": "Q", "f8"
 _compiled = lru_cache(32)(compile)
 
 
-def unpacker(fields: Iterable[Field]) -> Callable[[memoryview], tuple[Any, ...]]:
+def _unpacker(fields: Iterable[Field]) -> Callable[[memoryview], tuple[Any, ...]]:
     """Reads these fields in one call. They must be in the record's order."""
     layout = "<"
     for offset, kind in fields:
@@ -92,7 +92,7 @@ def verdict_reader(
         f"    {', '.join(map(source.of, fields))} = unpack(record)",
         f"    return {verdict}",
     ]
-    scope: dict[str, Any] = source.constants | {"reason": reason, "unpack": unpacker(fields)}
+    scope: dict[str, Any] = source.constants | {"reason": reason, "unpack": _unpacker(fields)}
     scope["record"] = record.view(np.uint8).data
     exec(_compiled("\n".join(lines), "<verdict>", "exec"), scope)
     read: Callable[[str], Verdict] = scope["read"]

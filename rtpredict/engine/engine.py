@@ -140,9 +140,10 @@ class Engine:
         """The answer to the latest frame or silence."""
         return self._read(self.instance)
 
-    def reason(self, code: int) -> str:
-        """The words for the latest verdict's reason."""
-        return self._diagnosis.reason(code)
+    @property
+    def causes(self) -> Sequence[Any]:
+        """Views of the state. A reason keeps its words while these and the missing scores stay."""
+        return self._diagnosis.causes
 
     def slots(self, names: Sequence[str]) -> list[int]:
         """Where `state.values` holds these quantities."""

@@ -29,9 +29,9 @@ class Reporter:
         self.counts = {"malformed": 0, "oversized": 0, "foreign": 0, "overruns": 0}
         self._monitors = monitors
         self._packer = msgpack.Packer()
-        self.deadlines = Deadlines()
+        self._deadlines = Deadlines()
         self._loaded: Loaded | None = None
-        self._messages = 0
+        self._messages = self._shots = 0
         self._held: dict[str, Any] | None = None  # A message that frames may still be added to.
         self._logged_state = "idle"
         self._logged_requests: object = {}
@@ -47,7 +47,7 @@ class Reporter:
             # The same goes for this line, which must never be held back.
             log.info(f"reloaded: now on {loaded.summary}; setup_id {loaded.setup_id} is in force")
         self._loaded, self._engine = loaded, engine
-        self.deadlines.period = loaded.setup.machine.period
+        self._deadlines.period = loaded.setup.machine.period
         self._monitors.has_new_subscriber = True  # So that each is sent the set-up.
 
     @property
@@ -61,7 +61,7 @@ class Reporter:
     def counters(self) -> Counters:
         accepted, ignored, lost, shots = self._engine.totals()
         counters: Any = {"accepted": accepted, "ignored": ignored, "lost": lost, **self.counts}
-        counters["missed_deadlines"], counters["shots"] = self.deadlines.missed, shots
+        counters["missed_deadlines"], counters["shots"] = self._deadlines.missed, shots
         return counters  # type: ignore[no-any-return]
 
     def log_dropped(self, cause: object) -> None:
@@ -78,8 +78,14 @@ class Reporter:
         `frame` gives the frame as msgpack. It is called only if a monitor wants that.
         """
         verdict: Any = self._engine.verdict
-        self.deadlines.note(self._engine.totals()[3], verdict["time"], answered_at)
+        self._shots = self._engine.totals()[3]
+        self._deadlines.note(self._shots, verdict["time"], answered_at)
         self._take(verdict, answered_at, frame, answered_at - received_at)
+
+    def followed(self, times: list[float], answered_at: list[float]) -> None:
+        """Frames of the same shot came after the one that was reported last."""
+        for each in zip(times, answered_at, strict=True):
+            self._deadlines.note(self._shots, *each)
 
     def report_heartbeat(self, heartbeat: Verdict, sent_at: float) -> None:
         self._take(heartbeat, sent_at)
@@ -107,13 +113,13 @@ class Reporter:
             "message": self._messages,
         }
 
-    def release(self, following: Callable[[], Following] | None = None) -> None:
+    def release(self, following: Following | None = None) -> None:
         """Send the message that is held, if there is one."""
         message, self._held = self._held, None
         if message is None:
             return
         if following:
-            message["following"] = following()
+            message["following"] = following
         if self._monitors.has_new_subscriber and self._loaded:
             self._monitors.has_new_subscriber = False
             # The set-up may be megabytes, so it was packed beforehand. It replaces the final nil.

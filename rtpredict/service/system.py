@@ -42,15 +42,14 @@ def fence(_: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _touch(_: Any, address: Any) -> Any:
-    """Read one byte, which keeps its line in the cache. The compiler cannot leave this out."""
+def read_byte(_: Any, address: Any) -> Any:
+    """This also keeps its line in the cache. The compiler cannot leave this out."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
-        builder.load_atomic(pointer, "monotonic", 1)
-        return context.get_dummy_value()
+        return builder.load_atomic(pointer, "monotonic", 1)
 
-    return types.none(_size), generate
+    return types.uint8(_size), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -72,7 +71,7 @@ def keep_cached(spans: NDArray[np.intp]) -> None:
     """Each row is the start and the end of a piece of memory."""
     for span in spans:
         for address in range(span[0], span[1], CACHE_LINE):
-            _touch(address)
+            read_byte(address)
 
 
 @kernel

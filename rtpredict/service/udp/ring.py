@@ -4,8 +4,6 @@ The ring holds only frames and times. A second engine takes the same events in t
 it passes through the same states, and the log and the monitor's messages are made from that one.
 """
 
-from functools import partial
-
 import msgpack
 import numpy as np
 
@@ -36,9 +34,8 @@ class RingReader:
         self._shared, self._live, self._signals = shared, live, signals
         self._progress = shared.progress[0]
         self._dtype = frame_dtype(signals)
-        self._frame = self.mirror.state.frame.view(np.uint8)[: self._dtype.itemsize].data
-        self._shots = self.mirror.state.totals["shots"].data
-        self._gatherer = Gatherer(self.mirror, signals)
+        self._frame = self.mirror.state.frame.view(np.uint8)[: self._dtype.itemsize]
+        self._gatherer = Gatherer(self.mirror, self._dtype, BATCH)
         self._pack = msgpack.Packer().pack
         self._position, self._length = 0, len(shared.events)
 
@@ -51,33 +48,29 @@ class RingReader:
         waiting = self._progress.finished - self._position
         gathers = reporter.may_send_blocks or waiting > min(MAX_WAITING, self._length // 2)
         events, frames = self._batch(reporter)
-        mirror, gatherer, frame_bytes = self.mirror, self._gatherer, frames.tobytes()
-        following = partial(gatherer.following, events, frames.view(self._dtype)[:, 0])
-        times, length = frames.view(self._dtype)["time"][:, 0].tolist(), self._dtype.itemsize
-
-        def release() -> None:
-            reporter.release(following if gatherer.indices else None)
-            gatherer.clear()
-
-        gatherer.forget()
-        for index, (kind, size, clock, answered_at) in enumerate(events.tolist()):
+        index, is_taken = 0, False  # Whether the mirror has had that event already.
+        while index < len(events):
+            kind, size, clock, answered_at = events[index].item()
             if kind == HEARTBEAT:
-                release()
-                gatherer.forget()
-                reporter.report_heartbeat(mirror.heartbeat(clock), answered_at)
-                continue
-            self._frame[:] = frame_bytes[index * length : (index + 1) * length]
-            mirror.step_record(clock)
+                reporter.report_heartbeat(self.mirror.heartbeat(clock), answered_at)
+            elif not (is_taken and kind == ACCEPTED):
+                self._frame[:] = frames[index]
+                self.mirror.step_record(clock)
+            index, is_taken = index + 1, gathers and kind == ACCEPTED
             if kind == MALFORMED:
                 reporter.log_dropped(self._fault(size))
-            if kind != ACCEPTED:
-                continue
-            if gathers and gatherer.takes(index, shots := self._shots[0]):
-                reporter.deadlines.note(shots, times[index], answered_at)
-            else:
-                release()
+            elif kind == ACCEPTED:
                 reporter.answered(self._as_message, clock, answered_at)
-        release()
+                if gathers:
+                    index += self._send_block(reporter, events[index:], frames[index:])
+                reporter.release()
+
+    def _send_block(self, reporter: Reporter, events: Records, frames: Bytes) -> int:
+        """Returns how many of these events could follow the frame that was just reported."""
+        if len(rows := self._gatherer.follow(events, frames)):
+            reporter.followed(rows["time"].tolist(), events["answered_at"][: len(rows)].tolist())
+            reporter.release({"signals": self._signals, "rows": rows.tobytes()})
+        return len(rows)
 
     def _batch(self, reporter: Reporter) -> tuple[Records, Bytes]:
         shared, start = self._shared, self._position
