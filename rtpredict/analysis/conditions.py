@@ -43,7 +43,9 @@ def _thinned(examples: Examples) -> tuple[Examples, Timeline]:
 def _samples(examples: Examples, line: Timeline, name: str) -> _Samples:
     known = examples.machine.signal(name)
     shots = [example.shot for example in examples.shots]
-    values = np.concatenate([s.signals.get(name, np.full(len(s.time), np.nan)) for s in shots])
+    values = np.concatenate(
+        [s.signals[name] if name in s.signals else s.time * np.nan for s in shots]
+    )
     kept = line.watched & ~np.isin(values, FILLS)
     if known.signless or known.shot_sign:
         values = np.abs(values)

@@ -155,7 +155,9 @@ def _at_their_own_rates(examples: Examples) -> Examples:
     from rtpredict.analysis.conditions import sample_intervals  # That module imports this one.
 
     machine = examples.machine
-    intervals = sample_intervals(examples) | machine.sample_interval
+    used = signals_behind(examples.names)
+    found = {name: each for name, each in sample_intervals(examples).items() if name in used}
+    intervals = found | machine.sample_interval
     if intervals == machine.sample_interval:
         return examples
     amended = machine.model_copy(update={"sample_interval": intervals})

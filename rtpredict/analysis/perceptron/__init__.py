@@ -37,6 +37,8 @@ DECAYS = {"frames": 1e-6, "shots": 5e-4}
 ITERATIONS = {"frames": 300, "shots": 60}
 MAX_CLIP = 0.25
 INNER_FOLDS = 5  # For the threshold of a single fit.
+# With this many shots a weight and no hidden units, it learns none by heart, and needs no folds.
+SHOTS_A_WEIGHT = 20
 # What `tune` tries: multiples of the decay, and for the loss by shot, weights of the ramp-down.
 DECAY_FACTORS = {"frames": (1, 30, 1000), "shots": (1, 3)}
 RAMP_DOWN_WEIGHTS = {"frames": (1.0,), "shots": (1.0, 0.15)}
@@ -177,16 +179,25 @@ class PerceptronRecipe(CheckedRecipe):
             self.activation,
         )
 
-    def _network(self, task: _Task) -> tuple[Network, Floats]:
-        """With each frame's logit from a fit that did not see its shot."""
+    def _cross_fitted(self, task: _Task, usable: Flags) -> tuple[Network, Floats]:
+        """With each frame's logit from a fit that did not see its shot, where that matters."""
         line, inputs = task.line, task.inputs
-        usable = line.watched & np.isfinite(inputs).all(axis=1)
+        is_small = not self.hidden and len(line.starts) >= SHOTS_A_WEIGHT * (len(self.inputs) + 1)
+        if is_small and self.fits == 1:
+            network = self._one_fit(task, usable)
+            return network, network.logits(inputs)
         count = self.fits if self.fits > 1 else INNER_FOLDS
         groups, logits, members = line.groups(count), np.empty(len(inputs)), []
         for left_out in (groups == group for group in range(count)):
             members.append(self._one_fit(task, usable & ~left_out))
             logits[left_out] = members[-1].logits(inputs[left_out])
-        network = merged(members) if self.fits > 1 else self._one_fit(task, usable)
+        return merged(members) if self.fits > 1 else self._one_fit(task, usable), logits
+
+    def _network(self, task: _Task) -> tuple[Network, Floats]:
+        """With the logits from which its threshold is to be chosen."""
+        line = task.line
+        usable = line.watched & np.isfinite(task.inputs).all(axis=1)
+        network, logits = self._cross_fitted(task, usable)
         if self.loss == "shots":
             # That loss only ranks. A gain and an offset turn its logit into Windsor's target.
             rows = losses.thinned_frames(line, usable, task.random)
