@@ -8,8 +8,8 @@ mladen1312/FusionMind-4-CausalPlasma at 1953dccd. Disruptions are model-labelled
 production use."
 # The archive's flat-top was drawn with hindsight, so the current arms the shots, as it would live.
 ON_MAST = $(MAST) --machine mast --arming profile
-MAST_NETWORK := --inputs ip,n_e,q95,q_axis,li,beta_n,beta_p,kappa,tribot,tritop,a_minor,greenwald_fraction \
-	--trends 2,20,60,200 --hidden 16 --fits 10 --loss shots --f-factor 4
+MAST_NETWORK := --inputs ip,n_e,q95,q_axis,li,beta_t,beta_p,kappa,tribot,tritop,a_minor,greenwald_fraction \
+	--trends 2,20,60,200 --hidden 16,8 --activation relu --clip 0.08 --fits 10 --loss shots --f-factor 4
 
 .PHONY: sim-models mast-models mast-study
 

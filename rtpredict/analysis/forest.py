@@ -22,12 +22,18 @@ from rtpredict.spec.shot import Floats
 MAX_FRAMES = 10_000  # Of each class. Neighbouring frames are near repeats.
 INNER_FOLDS = 3
 BOOSTED_DEPTH = 3
-# What `tune` tries: two kinds or depths of tree, each with even weights and with these.
-TUNED_TREES: dict[str, list[dict[str, Any]]] = {
-    "random": [{"share": 0.25}, {"extra": True}],
-    "boosted": [{"depth": 3}, {"depth": 5}],
+EXTRA_INPUT_SHARE = 0.25  # Of the inputs, that each split of an extremely randomised tree tries.
+_CAUTIOUS = {"leaf": 3, "quiet_weight": 4.0, "ramp_down_weight": 0.05}
+# What `tune` tries. The weights are those that did best on MAST's inner folds.
+TUNED: dict[str, list[dict[str, Any]]] = {
+    "random": [
+        {"share": 0.25},
+        {"extra": True},
+        {"extra": True, "leaf": 5, "quiet_weight": 2.0, "ramp_down_weight": 0.2},
+        {"extra": True, **_CAUTIOUS},
+    ],
+    "boosted": [{"depth": depth, **weights} for depth in (3, 5) for weights in ({}, _CAUTIOUS)],
 }
-CAUTIOUS: dict[str, Any] = {"leaf": 5, "quiet_weight": 15.0, "ramp_down_weight": 0.02}
 HIGHEST_THRESHOLD = 0.999999
 
 # The network is only a baseline of the studies.
@@ -116,11 +122,7 @@ class ForestRecipe(CheckedRecipe):
     def variants(self) -> list[Self]:
         if not self.tune:
             return [self]
-        return [
-            replace(self, tune=False, **trees, **weights)
-            for trees in TUNED_TREES[self.method]
-            for weights in ({}, CAUTIOUS)
-        ]
+        return [replace(self, tune=False, **settings) for settings in TUNED[self.method]]
 
     def estimator(self) -> Any:
         # These take a second to load, which `train` spends only for this kind.
@@ -139,6 +141,7 @@ class ForestRecipe(CheckedRecipe):
                 self.trees,
                 max_depth=self.depth,
                 min_samples_leaf=self.leaf,
+                max_features=EXTRA_INPUT_SHARE if self.extra else "sqrt",
                 max_samples=self.share,
                 random_state=self.seed,
             )
