@@ -110,6 +110,30 @@ def test_nothing_compiles_on_a_second_start_or_after_ready(start, runtime):
     assert "[cache]" not in after
 
 
+HIDES_LIBZMQ = """
+from rtpredict.cli.main import main
+from rtpredict.service.zmq import compiled
+compiled.can_call_libzmq, compiled.compile_answering = lambda: False, None
+main()
+"""
+
+
+def test_it_serves_where_compiled_code_cannot_call_libzmq(start, runtime):
+    rig = start(service=Process(runtime, [sys.executable, "-c", HIDES_LIBZMQ, "serve", *MODELS]))
+    assert rig.exchange([frame(seq, DOOMED) for seq in range(4)])[-1]["alarm"]
+    assert rig.counted(accepted=4)["malformed"] == 0
+
+
+def test_a_frame_that_is_not_plain_goes_on_with_the_same_shot(rig):
+    frames = [
+        frame(seq, DOOMED, test=True) | ({"notes": [1, {}]} if seq % 2 else {}) for seq in range(6)
+    ]
+    verdicts, engine = rig.exchange(frames), package.Engine.load("diii-d", "collisionality")
+    engine.instance = verdicts[0]["instance"]
+    assert verdicts == list(map(engine.step, frames))
+    assert verdicts[-1]["alarm"]
+
+
 SCORE = """
 from rtpredict import Engine
 from tests.support import frame
