@@ -19,7 +19,7 @@ from rtpredict.export.plasmas import find_plasmas
 from rtpredict.export.streams import Streams, events_of
 from rtpredict.export.toolchain import SHARED, STATIC, Toolchain
 from rtpredict.spec.errors import InputError, option
-from rtpredict.spec.setup import Setup
+from rtpredict.spec.setup import Setup, needed_signals
 from rtpredict.spec.shot import Shot
 from rtpredict.wire.udp.layout import check_carried
 
@@ -28,9 +28,7 @@ log = logging.getLogger(__name__)
 
 def frame_signals(setup: Setup, given: Sequence[str] = ()) -> list[str]:
     """The samples of a frame. By default they are all that the arming and the models need."""
-    outline = setup.outline()
-    needs = [detector["signals"] for detector in outline["detectors"].values()]
-    signals = list(given or dict.fromkeys(chain(outline["arming_signals"], *needs)))
+    signals = list(given or needed_signals(setup.outline()))
     check_carried(setup, signals)
     return signals
 

@@ -14,7 +14,7 @@ from rtpredict.playback.player import Player, favour_throughput
 from rtpredict.spec.errors import RunError
 from rtpredict.spec.machine import Machine, load_machine
 from rtpredict.spec.settings import Settings
-from rtpredict.spec.setup import Outline, Setup, require_signals
+from rtpredict.spec.setup import Outline, Setup, needed_signals, require_signals
 from rtpredict.spec.shot import Shot, Trace
 from rtpredict.spec.signals import SIGNALS
 
@@ -30,9 +30,8 @@ class Replay(NamedTuple):
 
 def _shots_to_play(archive: Archive, outline: Outline) -> Iterator[Shot]:
     """The shots, with the models' signals and each other standard one whose unit is certain."""
-    needed = [name for detector in outline["detectors"].values() for name in detector["signals"]]
-    needed += ["ip", *outline["arming_signals"]]
-    return archive.shots(outline["period"], set(needed), if_sound=SIGNALS, check_labels=True)
+    needed = {"ip", *needed_signals(outline)}
+    return archive.shots(outline["period"], needed, if_sound=SIGNALS, check_labels=True)
 
 
 @contextmanager

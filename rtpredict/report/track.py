@@ -12,7 +12,7 @@ import polars as pl
 
 from rtpredict.spec.messages import ALARM, BLIND, CANNOT_ARM, GOOD, INVALID, REASONS, STATUSES
 from rtpredict.spec.messages import PLOTTED_FEATURES as FEATURES
-from rtpredict.spec.setup import Outline
+from rtpredict.spec.setup import Outline, needed_signals
 from rtpredict.spec.shot import Trace
 
 FULL_ROWS = 500  # Thinning keeps this many of the newest rows, and of those up to the alarm.
@@ -59,8 +59,7 @@ def from_trace(trace: Trace, outline: Outline) -> Track:
 
 def suspects(faults: Iterable[str], outline: Outline) -> str | None:
     """Of these signals that are not good, those on which the alarm depends."""
-    tripping = [outline["detectors"][name] for name in tripping_scores(outline)]
-    needed = {name for each in tripping for name in each["signals"]} | {*outline["arming_signals"]}
+    needed = needed_signals(outline, for_alarm=True)
     return ", ".join(name for name in faults if name in needed) or None
 
 

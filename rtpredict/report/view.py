@@ -11,7 +11,7 @@ from rtpredict.report.why_not import why_no_alarm
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.messages import STATES, Detail
 from rtpredict.spec.model import load_model
-from rtpredict.spec.setup import Outline, Setup
+from rtpredict.spec.setup import Outline, Setup, needed_signals
 
 LATEST_FRAME = "Latest frame"
 MAX_STRETCHES = 50  # A page lists this many invalid stretches, and counts the rest.
@@ -124,7 +124,7 @@ def stretch_list(stretches: list[Stretch]) -> dict[str, Any]:
 
 def signal_rows(machine: Machine, outline: Outline, detail: Detail) -> list[dict[str, Any]]:
     """Each signal in one frame. Faults in needed signals come first, and other faults last."""
-    needed = {name for each in outline["detectors"].values() for name in each["signals"]}
+    needed = needed_signals(outline)
     rows = [
         {
             "name": name,
@@ -133,7 +133,7 @@ def signal_rows(machine: Machine, outline: Outline, detail: Detail) -> list[dict
             "age": number(detail["ages"].get(name)),
             "status": status,
             "fault": detail["faults"].get(name),
-            "needed": name in needed or name in outline["arming_signals"],
+            "needed": name in needed,
         }
         for name, status in detail["statuses"].items()
     ]

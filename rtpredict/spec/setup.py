@@ -81,6 +81,15 @@ class Outline(TypedDict):
     detectors: dict[str, DetectorOutline]
 
 
+def needed_signals(outline: Outline, *, for_alarm: bool = False) -> list[str]:
+    """The signals of the arming and of the models, or only of those that can raise the alarm."""
+    models = [
+        each for each in outline["detectors"].values() if not (for_alarm and each["advisory"])
+    ]
+    names = [name for each in models for name in each["signals"]]
+    return list(dict.fromkeys([*outline["arming_signals"], *names]))
+
+
 class Setup(Spec):
     machine: Machine
     detectors: Annotated[list[Detector], Field(max_length=MAX_DETECTORS)] = []
