@@ -16,7 +16,6 @@ demo: $(VENV)/installed
 	@$(BIN)/rtpredict demo
 
 test: install
-	$(BIN)/python -m tests.compiling
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
 lint: install

@@ -31,6 +31,22 @@ sys.dont_write_bytecode = False
 gc.set_threshold(100_000)  # As the command does.
 
 
+_COMPILER = pytest.StashKey[subprocess.Popen]()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config):
+    """In a parallel run, the kernels compile once, while the workers collect the tests."""
+    command = [sys.executable, "-m", "tests.compiling"]
+    config.stash[_COMPILER] = subprocess.Popen(command, cwd=config.rootpath)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_node_collection_finished(node):
+    if node.config.stash[_COMPILER].wait():
+        pytest.exit("the kernels do not compile", pytest.ExitCode.TESTS_FAILED)
+
+
 def pytest_collection_modifyitems(items):
     """The docs have the longest tests, which must not be left for the end of a parallel run."""
     items.sort(key=lambda item: item.path.name != "test_docs.py")

@@ -11,6 +11,7 @@ import os
 import pkgutil
 import runpy
 import select
+import shlex
 import signal
 import socket
 import subprocess
@@ -41,13 +42,19 @@ def _original(kind):
         return ours, subprocess.Popen(command, stdin=theirs, cwd=Path(__file__).parents[1])
 
 
+def for_shell():
+    """A shell command that stands for `rtpredict`, and a descriptor that the shell must inherit."""
+    descriptor = _original("analysis")[0].fileno()
+    return shlex.join([sys.executable, "-PS", __file__, "forward", str(descriptor)]), descriptor
+
+
 class Forked:
     """A running command, with the methods of `subprocess.Popen` that the tests use."""
 
-    def __init__(self, arguments, stdout, stderr, cwd=None):
+    def __init__(self, arguments, stdout, stderr, cwd=None, original=None):
         self.args, self.returncode = arguments, None
         request = json.dumps([arguments, str(Path(cwd or ".").absolute()), dict(os.environ)])
-        original, _ = _original("service" if arguments[:1] == ["serve"] else "analysis")
+        original = original or _original("service" if "serve" in arguments[:1] else "analysis")[0]
         self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             socket.send_fds(original, [request.encode()], [theirs.fileno(), stdout, stderr])
@@ -150,4 +157,7 @@ def _run_command():
 
 
 if __name__ == "__main__":
+    if sys.argv[1] == "forward":
+        original = socket.socket(fileno=int(sys.argv[2]))
+        sys.exit(Forked(sys.argv[3:], stdout=1, stderr=2, original=original).wait())
     _run_command()

@@ -15,11 +15,15 @@ import pytest
 
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.machine import Machine
+from tests.forking import for_shell
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MAST = ROOT.parent / "shared" / "data" / "mast.parquet"
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+# These two pages start each of those commands in a new interpreter. Other pages then use copies.
+FRESH_PAGES = ("README.md", "walkthrough.md")
+REPEATED = re.compile(r"(?m)^rtpredict (?=(simulate|inspect|calibrate|train|evaluate|replay) )")
 
 
 def script(page):
@@ -50,14 +54,18 @@ def test_a_pages_commands_run(page, runtime, request):
     if MAST.exists():
         (runtime / MAST.name).symlink_to(MAST)
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    with (runtime / "output").open("w+") as output:
+    text, (forked, descriptor) = script(page), for_shell()
+    if page.name not in FRESH_PAGES:
+        text = REPEATED.sub(lambda _: f"{forked} ", text)
+    with (runtime / "output").open("a+") as output:
         shell = subprocess.Popen(
-            ["bash", "-xc", script(page)],
+            ["bash", "-xc", text],
             cwd=runtime,
             env=environment,
             stdout=output,
             stderr=output,
             start_new_session=True,
+            pass_fds=[descriptor],
         )
         try:
             status = shell.wait(300)

@@ -19,7 +19,7 @@ FILES = ["example.c", "librtpredict.a", "librtpredict.so", "rtpredict.h"]
 
 
 @pytest.fixture
-def setup():
+def setup(optimised_once):
     return load_setup("diii-d", ["collisionality"])
 
 
