@@ -38,6 +38,7 @@ def test_it_stays_on_loopback_whatever_the_sites_environment_says_until_a_host_i
             with Client(runtime, local, ["STATE", "HEARTBEAT"], here) as client:
                 client.sees("STATE", "silent", INVALID)
                 wait_until(lambda: len(client.updates("ca", "HEARTBEAT")) > 1, "a second to pass")
+            wait_until(lambda: f"from {ADDRESS} protocol" in tap.output(), "the remote searches")
             assert not any(remote.updates(protocol, "STATE") for protocol in PROTOCOLS)
         # The searches did arrive: the kernel refused those for a closed port, by ICMP.
         assert set(re.findall(rf"from {ADDRESS} protocol (\d+)", tap.output())) == {"1"}

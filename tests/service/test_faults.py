@@ -5,6 +5,7 @@ import random
 import signal
 import sys
 import time
+from contextlib import suppress
 
 import msgpack
 import psutil
@@ -110,6 +111,10 @@ def test_frames_flow_again_after_a_message_too_large_to_receive(rig):
 
 
 def test_a_frozen_service_is_silent_then_answers_its_backlog_and_counts_it(rig):
+    # If another test took its core for half a period, the backlog would seem to have ended.
+    with suppress(PermissionError):
+        for thread in psutil.Process(rig.service.popen.pid).threads():
+            os.setpriority(os.PRIO_PROCESS, thread.id, -20)
     rig.exchange([frame(seq) for seq in range(4)])
     freeze(rig.service)
     wait_until(lambda: rig.receiver.receive() is None, "silence")
@@ -131,35 +136,19 @@ def test_a_killed_service_is_noticed_and_its_alarm_outlives_the_restart(
     rig, runtime, stack, caplog
 ):
     first = rig.exchange([frame(seq, DOOMED) for seq in range(4)])[-1]
-    successor = stack.enter_context(
-        Process(runtime, [sys.executable, "-c", WAITS_FOR_A_LINE, *SERVE], stdin=-1)
-    )
-    successor.wait_for("loaded")
     rig.exchange([frame(4, DOOMED)])
     rig.service.popen.kill()
     wait_until(lambda: rig.receiver.receive() is None, "silence")
     wait_until(lambda: rig.publisher.send(frame(5)) or "no service is connected" in caplog.text)
     assert rig.receiver.alarm == first["alarm"]
 
-    successor.popen.stdin.close()
+    stack.enter_context(serve(runtime))  # A copy starts well within the five seconds of a latch.
     rig.publisher.wait_for_service(60)
     assert next_verdict(rig.receiver, bool)["alarm"] == first["alarm"]
     verdict = rig.exchange([frame(seq, last=seq == 9) for seq in range(6, 10)])[-1]
     assert verdict["instance"] != first["instance"]
     assert (verdict["state"], verdict["alarm"]) == ("alarm", first["alarm"])
     assert rig.exchange([frame(0, shot=2)])[0]["alarm"] is None
-
-
-# Loaded ahead of time, so that the restart takes well under the five seconds of a latch.
-WAITS_FOR_A_LINE = """
-import sys
-from rtpredict import Engine
-from rtpredict.cli.main import main
-Engine.load("diii-d", "collisionality").compile()
-print("loaded", flush=True)
-sys.stdin.read()
-main()
-"""
 
 
 def test_a_publisher_that_freezes_dies_and_returns(rig, runtime, stack):
