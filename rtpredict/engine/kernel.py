@@ -31,7 +31,7 @@ def _detect(program: Program, state: State, time: float) -> None:
         evaluate(program, state, detector, result, time)
         first_crossing = result.previous_time - state.cadence[0].offset
         asserts = sustain(result, result.score, armed, time, settings.period) > settings.trip_score
-        if asserts and transitions.latch(state, detector.flags, result, first_crossing):
+        if asserts and transitions.latch(state, detector["flags"], result, first_crossing):
             verdicts.note_alarm(program, state, index)
 
 
