@@ -11,6 +11,8 @@ SWITCH_INTERVAL = 0.0002  # s
 def give_way() -> None:
     """Call this before anything starts a thread: on Linux, only later threads inherit it."""
     os.nice(max(NICENESS - os.nice(0), 0))
+    # A second thread of Polars would be woken on the core of the service's loop.
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
     if sys.platform == "linux" and os.sched_getscheduler(0) != os.SCHED_IDLE:
         with suppress(OSError):  # A batch process never displaces another when it wakes.
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
