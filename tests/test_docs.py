@@ -21,9 +21,11 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MAST = ROOT.parent / "shared" / "data" / "mast.parquet"
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-# These two pages start each of those commands in a new interpreter. Other pages then use copies.
-FRESH_PAGES = ("README.md", "walkthrough.md")
-REPEATED = re.compile(r"(?m)^rtpredict (?=(simulate|inspect|calibrate|train|evaluate|replay) )")
+# These pages start each of those commands in a new interpreter. Other pages then use copies.
+FRESH_PAGES = ("README.md", "walkthrough.md", "health.md")
+REPEATED = re.compile(
+    r"(?m)^rtpredict (?=(simulate|inspect|calibrate|train|evaluate|replay|study) )"
+)
 
 
 def script(page):
