@@ -22,14 +22,14 @@ from rtpredict.spec.shot import Floats
 MAX_FRAMES = 10_000  # Of each class. Neighbouring frames are near repeats.
 INNER_FOLDS = 3
 BOOSTED_DEPTH = 3
-EXTRA_INPUT_SHARE = 0.25  # Of the inputs, that each split of an extremely randomised tree tries.
-_CAUTIOUS = {"leaf": 3, "quiet_weight": 4.0, "ramp_down_weight": 0.05}
+EXTRA_INPUT_SHARE = 0.4  # Of the inputs, that each split of an extremely randomised tree tries.
+_CAUTIOUS = {"leaf": 4, "quiet_weight": 4.0, "ramp_down_weight": 0.1}
 # What `tune` tries. The weights are those that did best on MAST's inner folds.
 TUNED: dict[str, list[dict[str, Any]]] = {
     "random": [
         {"share": 0.25},
         {"extra": True},
-        {"extra": True, "leaf": 5, "quiet_weight": 2.0, "ramp_down_weight": 0.2},
+        {"extra": True, "leaf": 7, "quiet_weight": 2.0, "ramp_down_weight": 0.2},
         {"extra": True, **_CAUTIOUS},
     ],
     "boosted": [{"depth": depth, **weights} for depth in (3, 5) for weights in ({}, _CAUTIOUS)],
