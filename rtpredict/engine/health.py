@@ -76,7 +76,9 @@ def is_dead(channel: Record, held: Record, ip: Record) -> bool:
     ramps_down = (
         ip.confirmed < RAMP_DOWN * ip.peak and ip.changed_time > held.time - channel.max_age
     )
-    return bool(ramps_down or (channel.fitted and _still_for(held) > DEAD_AFTER * channel.max_age))
+    # A frozen current keeps a shot armed into its ramp-down, so then no more time is given.
+    too_long = ip.status == FROZEN or _still_for(held) > DEAD_AFTER * channel.max_age
+    return bool(ramps_down or (channel.fitted and too_long))
 
 
 @kernel

@@ -14,7 +14,7 @@ from rtpredict.simulator import simulate
 from rtpredict.spec.machine import Machine, load_machine
 from rtpredict.spec.messages import INVALID
 from rtpredict.spec.setup import load_setup
-from tests.engine.rigs import noisy, play
+from tests.engine.rigs import changed, noisy, play
 
 SIM = load_machine("sim")
 SHOTS = list(simulate("sim", 40, 3))
@@ -22,6 +22,15 @@ SHOTS = list(simulate("sim", 40, 3))
 
 def amended(**fields):
     return Machine(**dict(SIM) | fields)
+
+
+def mast_network():
+    return Engine.load("mast", "mast-network")
+
+
+def calm_mast():
+    signals = mast_network().setup.detectors[0].model.conditions.signals
+    return {name: fitted.calm for name, fitted in signals.items()}
 
 
 def scores(machine, model="sim-perceptron"):
@@ -89,12 +98,10 @@ def test_a_fitted_model_knows_the_sizes_of_its_signals(name, factor):
 
 @pytest.mark.parametrize(("frames", "scored"), [(1, False), (40, True)])
 def test_a_signal_of_one_sign_may_cross_zero_but_not_jump_over_it(frames, scored):
-    model = load_setup("mast", ["mast-network"]).detectors[0].model
-    calm = {name: fitted.calm for name, fitted in model.conditions.signals.items()}
-    signals = noisy(70, calm)
+    signals = noisy(70, calm_mast())
     for seq in range(20, 70):
         signals[seq]["tribot"] *= 1 - 2.03 * min((seq - 19) / frames, 1)
-    verdict = play(Engine.load("mast", "mast-network"), signals)[-1]
+    verdict = play(mast_network(), signals)[-1]
     assert "tribot (implausible" in verdict["reason"]
     assert (verdict["detectors"]["mast-network"]["score"] is not None) == scored
 
@@ -189,6 +196,14 @@ def test_a_signal_that_is_stuck_from_the_start_is_missing_while_the_others_chang
     )
     assert set(trace.state[trace.armed]) == {INVALID}
     assert np.isnan(trace.scores["sim-perceptron"][trace.armed]).all()
+
+
+@pytest.mark.parametrize(("name", "frames"), [("ip", 7), ("tribot", 12)])
+def test_a_fitted_model_gives_up_a_frozen_current_sooner_than_another_signal(name, frames):
+    signals = noisy(40, calm_mast())
+    signals = changed(signals, 19, **{name: 0.99 * signals[0][name]})
+    scores = [v["detectors"]["mast-network"]["score"] for v in play(mast_network(), signals)]
+    assert scores.index(None, 19) == 20 + frames
 
 
 def test_clean_simulated_shots_are_never_invalid_on_their_flat_tops():

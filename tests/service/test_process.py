@@ -162,6 +162,16 @@ def test_an_edit_to_a_formula_never_runs_a_stale_kernel(tmp_path):
     assert score(tmp_path) == pytest.approx(2 * original)
 
 
+def test_an_alarm_is_raised_without_compiling():
+    code = (
+        "from tests.engine.rigs import collisionality, play; from tests.support import DOOMED; "
+        "assert play(collisionality(), [DOOMED] * 5)[-1]['state'] == 'alarm'"
+    )
+    subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, check=True
+    )
+
+
 def test_the_engine_runs_without_compiling():
     assert score(NUMBA_DISABLE_JIT="1") == pytest.approx(0.2319, abs=5e-5)
 
