@@ -104,8 +104,9 @@ def test_a_subscriber_that_never_reads_costs_another_nothing_even_in_a_flood(rig
     deaf.subscribe(b"")
     deaf.connect(f"ipc://{runtime}/rtpredict/alarms")
     assert deaf.poll(30_000)
-    # Each burst fits in the service's queue. A link that stays full for a second is cut.
-    for first in range(0, 20_000, 800):
-        for seq in (burst := range(first, first + 800)):
+    for first in range(0, 20_000, 2000):
+        for seq in range(first, first + 2000):
             rig.publisher.send(frame(seq))
-        assert [next_verdict(rig.receiver)["seq"] for _ in burst] == list(burst)
+        assert [next_verdict(rig.receiver)["seq"] for _ in range(2000)] == list(
+            range(first, first + 2000)
+        )
