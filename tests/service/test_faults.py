@@ -5,7 +5,6 @@ import random
 import signal
 import sys
 import time
-from contextlib import suppress
 
 import msgpack
 import psutil
@@ -111,10 +110,6 @@ def test_frames_flow_again_after_a_message_too_large_to_receive(rig):
 
 
 def test_a_frozen_service_is_silent_then_answers_its_backlog_and_counts_it(rig):
-    # If another test took its core for half a period, the backlog would seem to have ended.
-    with suppress(PermissionError):
-        for thread in psutil.Process(rig.service.popen.pid).threads():
-            os.setpriority(os.PRIO_PROCESS, thread.id, -20)
     rig.exchange([frame(seq) for seq in range(4)])
     freeze(rig.service)
     wait_until(lambda: rig.receiver.receive() is None, "silence")
