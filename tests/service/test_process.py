@@ -84,6 +84,9 @@ def test_what_cannot_be_had_stops_the_start_with_the_remedy(runtime, flags, reme
 
 
 @pytest.mark.skipif(not works("unshare", "-m", "true"), reason="needs a mount namespace")
+QUICK_COMPILING = {"NUMBA_OPT": "0"}  # For the tests of the cache, which must compile from cold.
+
+
 def test_it_starts_where_nothing_can_be_written_and_compiles_before_it_is_ready(start, runtime):
     home = runtime / "home"
     home.mkdir()
@@ -91,9 +94,8 @@ def test_it_starts_where_nothing_can_be_written_and_compiles_before_it_is_ready(
     prefix = ["unshare", "-m", "sh", "-c", script, Path(package.__file__).parent]
     environment = {"HOME": str(home), "XDG_RUNTIME_DIR": str(runtime), "PATH": os.environ["PATH"]}
     environment["PYTHONPATH"] = str(prefix[-1].parent)  # Another checkout may be installed.
-    rig = start(
-        prefix=prefix, env=environment | {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}
-    )
+    environment |= QUICK_COMPILING | {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}
+    rig = start(prefix=prefix, env=environment)
     assert rig.exchange([frame(seq, DOOMED) for seq in range(4)])[-1]["alarm"]
     assert "[cache]" not in rig.service.output()
 
@@ -159,7 +161,7 @@ def test_an_edit_to_a_formula_never_runs_a_stale_kernel(tmp_path):
     formulas.write_text(
         formulas.read_text().replace("return rate * q_cyl", "return 2 * rate * q_cyl")
     )
-    assert score(tmp_path) == pytest.approx(2 * original)
+    assert score(tmp_path, **QUICK_COMPILING) == pytest.approx(2 * original)
 
 
 def test_an_alarm_is_raised_without_compiling():
