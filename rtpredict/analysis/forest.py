@@ -1,10 +1,12 @@
 """scikit-learn's trees and its network, fitted to shots and frozen as classifiers."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
+from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from rtpredict.analysis.conditions import learn_conditions, rounded
@@ -166,8 +168,6 @@ class ForestRecipe(CheckedRecipe):
         return steps.leading_to(convert(steps, inputs, fitted)[0])
 
     def _fitted(self, inputs: Floats, unstable: Flags, usable: Flags, weights: Floats) -> Any:
-        from sklearn.exceptions import ConvergenceWarning
-
         random = np.random.default_rng(self.seed)
         classes = [np.flatnonzero(usable & side) for side in (unstable, ~unstable)]
         if not all(map(len, classes)):
@@ -177,15 +177,13 @@ class ForestRecipe(CheckedRecipe):
                 "missing"
             )
         rows = np.concatenate([random.permutation(side)[:MAX_FRAMES] for side in classes])
-        estimator = self.estimator()
-        with (
-            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-            threadpool_limits(1),
-        ):
-            weighted = {"sample_weight": weights[rows]} if (weights != 1).any() else {}
-            return estimator.fit(inputs[rows], unstable[rows], **weighted)
+        weighted = {"sample_weight": weights[rows]} if (weights != 1).any() else {}
+        return self.estimator().fit(inputs[rows], unstable[rows], **weighted)
 
     def fit_and_check(self, examples: Examples) -> Fit:
+        from sklearn.exceptions import ConvergenceWarning
+
+        self.estimator()  # Its libraries load now, so that the limit on their threads reaches them.
         examples = examples.scored()
         line, inputs = examples.timeline(), examples.columns(self.quantities)
         if self.task == "maris":
@@ -197,15 +195,25 @@ class ForestRecipe(CheckedRecipe):
         weights[np.isinf(line.lead)] = self.quiet_weight
         # A forest knows its training frames by heart, so the threshold comes from inner folds.
         groups, chances = line.groups(INNER_FOLDS), np.full(len(inputs), np.nan)
-        for left_out in (groups == group for group in range(INNER_FOLDS)):
+
+        def fitted_without(left_out: Flags) -> Any:
             fitted = self._fitted(inputs, unstable, usable & ~left_out, weights)
             if (scored := left_out & complete).any():
                 chances[scored] = fitted.predict_proba(inputs[scored])[:, 1]
+            return fitted
+
+        folds = [np.zeros_like(usable), *(groups == group for group in range(INNER_FOLDS))]
+        with (
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+            threadpool_limits(1),
+            ThreadPoolExecutor(cpu_count()) as pool,  # Trees grow without the GIL.
+        ):
+            on_all_shots, *_ = pool.map(fitted_without, folds)
         usual = thresholds.catching_95 if self.task == "maris" else thresholds.fewest_failures
         tally = line.tally(line.levels(chances))
         level = min(rounded(self.aim.level(tally, usual), 6), HIGHEST_THRESHOLD)
         model = freeze(
-            self.steps(self._fitted(inputs, unstable, usable, weights)),
+            self.steps(on_all_shots),
             self.quantities,
             "the fitted model",
             description=f"{self}.",

@@ -12,7 +12,6 @@ from rtpredict.engine.program import FOR_ARMING
 from rtpredict.engine.records import Record
 from rtpredict.engine.samples import LATE_INTERVALS, suits_current
 from rtpredict.engine.state import State
-from rtpredict.engine.verdicts import awaits_plasma
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec import messages
 from rtpredict.spec.messages import GOOD, STATUSES, Detail
@@ -102,12 +101,13 @@ class Diagnosis:
         """Of the signals that these users need. Signals that have the same fault share an entry."""
         sharing: dict[str, list[str]] = {}
         program, state = self._assembly.program, self._state
-        only_stopped, clock = awaits_plasma(program, state), state.cadence[0].clock
+        only_stopped, clock = state.health["awaits_plasma"][0], state.cadence["clock"][0]
         for index, status in enumerate(self._statuses.tolist()):
             if status == GOOD or not self._users[index] & users:
                 continue
-            channel, held = program.channels[index], state.channels[index]
-            if not only_stopped or has_stopped(channel, held, clock):
+            if not only_stopped or has_stopped(
+                program.channels[index], state.channels[index], clock
+            ):
                 name = self._assembly.channel_names[index]
                 sharing.setdefault(self._fault(index, status), []).append(name)
         return [f"{', '.join(names)} ({fault})" for fault, names in sharing.items()]
@@ -135,8 +135,12 @@ class Diagnosis:
         doubted, reasons = int(self._state.health["doubted"][0]), []
         for index, detector in enumerate(self._setup.detectors):
             blind = isnan(self._scores[index])
-            if not detector.advisory and (blind or doubted >> index & 1):
-                faults = self._signal_faults(1 << index) or self._input_faults(index, detector)
+            if detector.advisory or not (blind or doubted >> index & 1):
+                continue
+            faults = self._signal_faults(1 << index)
+            if not (faults or self._state.health["awaits_plasma"][0]):
+                faults = self._input_faults(index, detector)
+            if faults:
                 trouble = "cannot evaluate" if blind else "is in doubt"
                 reasons.append(f"{detector.name} {trouble}: {', '.join(faults)}")
         return "; ".join(reasons)

@@ -65,6 +65,7 @@ CADENCE = record(
 
 HEALTH = record(
     doubted="u4",  # The `users` of each signal and feature that is not good.
+    awaits_plasma="?",  # True if nothing can be plausible yet, so that arriving is enough.
     changed_time="f8",  # s, of the last frame in which any signal changed.
 )
 

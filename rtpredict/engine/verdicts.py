@@ -63,15 +63,6 @@ def _write_shared(state: State, level: int, reason: int) -> None:
 
 
 @kernel
-def awaits_plasma(program: Program, state: State) -> bool:
-    """Whether nothing can be plausible yet, so that it is enough that the signals arrive."""
-    time = state.cadence[0].clock
-    if is_armed(state.shot[0].phase) or health.frames_are_frozen(program, state, time):
-        return False
-    return arming.shows_no_plasma(program, state, time)
-
-
-@kernel
 def _reason(program: Program, state: State, blind: int, no_plasma: bool) -> int:
     """Why this frame's verdict is not ready. `blind` has a bit for each detector in doubt."""
     settings, time = program.settings[0], state.cadence[0].clock
@@ -120,7 +111,10 @@ def answer_frame(program: Program, state: State) -> None:
         if isnan(score) or state.health[0].doubted >> index & 1:
             detector_state, blind = INVALID, blind | 1 << index
         verdict.detector_state[index] = detector_state if armed else IDLE
-    no_plasma = awaits_plasma(program, state)
+    time = state.cadence[0].clock
+    no_plasma = not armed and arming.shows_no_plasma(program, state, time)
+    no_plasma &= not health.frames_are_frozen(program, state, time)
+    state.health[0].awaits_plasma = no_plasma
     reason = _reason(program, state, blind, no_plasma)
     if armed:
         level = INVALID if reason else level

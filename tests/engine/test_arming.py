@@ -94,6 +94,8 @@ def test_before_a_shot_the_reason_names_only_the_signals_that_have_stopped():
         "reason"
     ]
     assert reason == "limit cannot evaluate: t_edge (absent)"
+    both = play(rigs.papers(), changed(no_plasma(30), 0, t_edge=None), armed=None)[-1]["reason"]
+    assert both == reason
 
 
 def test_with_no_frames_it_is_not_ready():

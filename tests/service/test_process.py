@@ -83,10 +83,10 @@ def test_what_cannot_be_had_stops_the_start_with_the_remedy(runtime, flags, reme
         assert remedy in service.output()
 
 
-@pytest.mark.skipif(not works("unshare", "-m", "true"), reason="needs a mount namespace")
 QUICK_COMPILING = {"NUMBA_OPT": "0"}  # For the tests of the cache, which must compile from cold.
 
 
+@pytest.mark.skipif(not works("unshare", "-m", "true"), reason="needs a mount namespace")
 def test_it_starts_where_nothing_can_be_written_and_compiles_before_it_is_ready(start, runtime):
     home = runtime / "home"
     home.mkdir()
