@@ -8,6 +8,7 @@ from rtpredict.spec.quantities import Quantity
 from rtpredict.spec.signals import Signal
 
 RATE_TOLERANCE = 1.5  # Sample intervals that differ by less than this factor count as the same.
+LEAST_SHARE = 0.05  # Of the calm value. A percentage that is sent as a fraction stays under it.
 
 
 class FittedSignal(Spec):
@@ -65,7 +66,7 @@ class Conditions(Spec):
             usual=fitted.usual,
             steady=known.steady or fitted.steady,
             never_zero=fitted.never_zero,
-            least_size=abs(fitted.calm) / 100 if fitted.never_zero else 0.0,
+            least_size=LEAST_SHARE * abs(fitted.calm) if fitted.never_zero else 0.0,
         )
 
     def cautions(self, machine: Machine) -> list[str]:

@@ -106,6 +106,12 @@ def test_a_signal_of_one_sign_may_cross_zero_but_not_jump_over_it(frames, scored
     assert (verdict["detectors"]["mast-network"]["score"] is not None) == scored
 
 
+def test_a_percentage_that_may_be_near_zero_is_in_doubt_as_a_fraction():
+    calm = calm_mast()
+    verdicts = play(mast_network(), noisy(20, calm | {"beta_t": 3 * calm["beta_t"] / 100}))
+    assert all("beta_t (implausible" in verdict["reason"] for verdict in verdicts[3:])
+
+
 def test_setup_id_changes_with_all_that_decides_a_verdict():
     setups = [
         load_setup("sim", ["collisionality"]),

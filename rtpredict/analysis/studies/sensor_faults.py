@@ -31,8 +31,8 @@ class Fault(NamedTuple):
 
 
 def _too_small(stretch: Stretch) -> Floats:
-    """As kA for A, or for `beta_n`, a fraction for a percentage."""
-    return stretch.values * (0.01 if stretch.name == "beta_n" else 0.001)
+    """As kA for A, or for `beta_n` and `beta_t`, a fraction for a percentage."""
+    return stretch.values * (0.01 if stretch.name in ("beta_n", "beta_t") else 0.001)
 
 
 def _repeated(stretch: Stretch) -> Floats:
