@@ -184,7 +184,9 @@ def test_a_users_text_stays_text_in_c(tmp_path):
     assert said.endswith(f"ALARM from {awkward}\n")
 
 
-@pytest.mark.parametrize("damage", [b"", bytes(100), gzip.compress(b"code" * 99)[:-9]])
+@pytest.mark.parametrize(
+    "damage", [b"", bytes(100), gzip.compress(b"code" * 99)[:-9]], ids=["empty", "zeroed", "cut"]
+)
 def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch, damage):
     compiled = []
     monkeypatch.setattr(kernels, "_cache_file", lambda: tmp_path / "kernels.bc.gz")
