@@ -7,7 +7,7 @@ import numpy as np
 
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.scoring.timeline import Flags, Timeline
-from rtpredict.engine.samples import FILLS, HUGE
+from rtpredict.engine.signals.samples import FILLS, HUGE
 from rtpredict.spec.conditions import RATE_TOLERANCE, Conditions, FittedSignal
 from rtpredict.spec.messages import UNSAID
 from rtpredict.spec.quantities import ingredients, signals_behind

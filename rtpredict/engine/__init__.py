@@ -3,7 +3,7 @@
 Importing this package does not load Numba. Making the first `Engine` step does.
 """
 
+from rtpredict.engine.detectors.two_step import sustained_scores
 from rtpredict.engine.engine import Engine
-from rtpredict.engine.two_step import sustained_scores
 
 __all__ = ["Engine", "sustained_scores"]

@@ -9,13 +9,13 @@ from typing import Any, Self
 
 from rtpredict.engine import kernel, transitions
 from rtpredict.engine.assemble import Assembly, assemble, example
-from rtpredict.engine.diagnosis import Diagnosis
-from rtpredict.engine.dictionaries import verdict_reader
-from rtpredict.engine.envelope import FrameWriter
+from rtpredict.engine.frames.envelope import FrameWriter
 from rtpredict.engine.jit import SOURCE_DIGEST, address_of, entry_point
 from rtpredict.engine.offline import ShotRunner
 from rtpredict.engine.program import Program
 from rtpredict.engine.state import State, new_state
+from rtpredict.engine.verdicts.dictionaries import verdict_reader
+from rtpredict.engine.verdicts.words import Diagnosis
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Profile
 from rtpredict.spec.messages import Detail, Frame, Verdict
@@ -28,15 +28,15 @@ ON_FRAME, ON_SILENCE, ON_FAILURE = range(3)
 
 @cache
 def _compiled(digest: str = SOURCE_DIGEST) -> Callable[..., Any]:
-    def answer(program: Program, state: State, event: int, seconds: float) -> bool:
+    def answer(program: Program, state: State, event: int, seconds: float, waited: float) -> bool:
         _ = digest
         if event == ON_FRAME:
-            return kernel.step(program, state, seconds)
+            return kernel.step(program, state, seconds, waited)
         kernel.silence(state, seconds, event == ON_FAILURE)
         return True
 
     program = example().program
-    return entry_point(answer, program, new_state(program), 0, 0.0)
+    return entry_point(answer, program, new_state(program), 0, 0.0, 0.0)
 
 
 def answer_address() -> int:
@@ -109,26 +109,27 @@ class Engine:
         _ = self._answer, self._read
         return self
 
-    def step(self, frame: Frame, now: float = nan) -> Verdict | None:
+    def step(self, frame: Frame, now: float = nan, waited: float = 0.0) -> Verdict | None:
         """The verdict of one frame, or None if it is out of place. Raises `MalformedFrame`.
 
-        `now` is when the frame arrived, in seconds on a monotonic clock.
+        `now` is the time in seconds on a monotonic clock, and `waited` is how long the frame may
+        have lain in a queue.
         """
         self._write(frame)
-        if self._answer(self.program, self.state, ON_FRAME, now):
+        if self._answer(self.program, self.state, ON_FRAME, now, waited):
             return self._read(self.instance)
         return None
 
-    def step_record(self, now: float = nan) -> bool:
+    def step_record(self, now: float = nan, waited: float = 0.0) -> bool:
         """Answer `state.frame` as it stands, in `state.verdict`. False if it is not accepted."""
-        return bool(self._answer(self.program, self.state, ON_FRAME, now))
+        return bool(self._answer(self.program, self.state, ON_FRAME, now, waited))
 
     def heartbeat(self, silence: float, fault: str | None = None) -> Verdict:
         """The state after `silence` seconds without an accepted frame.
 
         At `LATCH_TIME` that ends the shot. A `fault` makes any state short of an alarm `invalid`.
         """
-        self._answer(self.program, self.state, ON_FAILURE if fault else ON_SILENCE, silence)
+        self._answer(self.program, self.state, ON_FAILURE if fault else ON_SILENCE, silence, 0.0)
         beat = self.verdict
         beat["live"] = bool(self.state.verdict[0].live)
         beat["service"] = marshal.loads(self._outline)  # A quick deep copy.

@@ -5,12 +5,15 @@ Each leaves a whole verdict in `state.verdict`. Any compiled code may call them.
 
 from math import nan
 
-from rtpredict.engine import arming, cadence, sequence, transitions, values, verdicts
+from rtpredict.engine import transitions
 from rtpredict.engine.detectors import evaluate
+from rtpredict.engine.detectors.two_step import sustain
+from rtpredict.engine.frames import cadence, order
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import Program
+from rtpredict.engine.signals import arming, values
 from rtpredict.engine.state import State
-from rtpredict.engine.two_step import sustain
+from rtpredict.engine.verdicts import record
 
 
 @kernel
@@ -32,34 +35,36 @@ def _detect(program: Program, state: State, time: float) -> None:
         first_crossing = result.previous_time - state.cadence[0].offset
         asserts = sustain(result, result.score, armed, time, settings.period) > settings.trip_score
         if asserts and transitions.latch(state, detector["flags"], result, first_crossing):
-            verdicts.note_alarm(program, state, index)
+            record.note_alarm(program, state, index)
 
 
 @kernel
-def step(program: Program, state: State, now: float) -> bool:
+def step(program: Program, state: State, now: float, waited: float) -> bool:
     """Answer `state.frame`. Returns False, and leaves the verdict alone, if it is not accepted.
 
-    `now` is the frame's arrival on a monotonic clock in seconds, or NaN if there is no clock. It
-    can take away `ok`, but changes no score and no alarm.
+    `now` is the time on a monotonic clock in seconds, or NaN if there is no clock. `waited` is how
+    long the frame may have lain in the caller's queue. These can take away `ok`, but they change
+    no score, and neither raise nor hide an alarm.
     """
     settings, frame = program.settings[0], state.frame[0]
-    place = sequence.admit(state, settings.layout, settings.period)
-    if place == sequence.IGNORED:
+    place = order.admit(state, settings.layout, settings.period)
+    if place == order.IGNORED:
         return False
     arrival, sampled = nan if frame.test else now, True
-    if place == sequence.STARTS_SHOT:
+    if place == order.STARTS_SHOT:
         _start_shot(program, state, arrival)
     else:
         sampled = cadence.advance(state.cadence[0], frame.time, arrival, settings.period)
+    cadence.note_wait(state.cadence[0], 0.0 if frame.test else waited)
     time = state.cadence[0].clock
-    transitions.begin_frame(state, place == sequence.STARTS_SHOT, time, settings.period)
+    transitions.begin_frame(state, place == order.STARTS_SHOT, time, settings.period)
     was_armed = transitions.is_armed(state.shot[0].phase)
     if sampled:
         values.update(program, state, time, was_armed)
     transitions.arm(state, arming.wanted(program, state, was_armed, sampled, time), time)
     if sampled:
         _detect(program, state, time)
-    verdicts.answer_frame(program, state)
+    record.answer_frame(program, state)
     transitions.end_frame(state)
     return True
 
@@ -71,7 +76,7 @@ def silence(state: State, seconds: float, failed: bool) -> None:
     If the caller has `failed`, any state short of an alarm is `invalid`.
     """
     transitions.pass_silence(state, seconds)
-    verdicts.answer_silence(state, seconds, failed)
+    record.answer_silence(state, seconds, failed)
 
 
 @kernel

@@ -63,7 +63,7 @@ def _compiled(digest: str = SOURCE_DIGEST) -> Callable[..., Any]:
             frame.seq, frame.time, frame.armed = row.seq, row.time, row.said
             for signal in range(len(columns.samples)):
                 frame.samples[signal] = columns.samples[signal, index]
-            if not step(program, state, nan):
+            if not step(program, state, nan, 0.0):
                 return index
             row.state, row.armed = verdict.state, verdict.armed
             row.reason, row.requests = verdict.reason, verdict.requests

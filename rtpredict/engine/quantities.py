@@ -8,9 +8,9 @@ import math
 from collections.abc import Hashable
 from typing import Any
 
-from rtpredict.engine.features import FORMULAS
 from rtpredict.engine.program import FOR_ARMING, MAX_ARGUMENTS, TIME_SLACK
-from rtpredict.engine.samples import DIP, HUGE, MAX_JUMP, SLIP
+from rtpredict.engine.signals.features import FORMULAS
+from rtpredict.engine.signals.samples import DIP, HUGE, MAX_JUMP, SLIP
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.model import Model

@@ -71,7 +71,9 @@ VERDICT = record(
     alarm_model="<u8",  # The hash of the model that raised it.
     alarm_time_to_disruption="<f8",  # s, as it was predicted when the alarm was raised.
     other_shot="<i8",  # Of the second source, if that is the reason.
-    reason_time="<f8",  # s: the step between frames, or their delay, if that is the reason.
+    # s. In an alarm, how late its frame was known to be. Otherwise the step between frames, or
+    # their delay, if that is the reason.
+    reason_time="<f8",
     score=f"{_BY_DETECTOR}<f8",
     time_to_disruption=f"{_BY_DETECTOR}<f8",  # s
     density_limit=f"{_BY_DETECTOR}<f8",  # m⁻³

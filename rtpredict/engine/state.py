@@ -60,7 +60,8 @@ CADENCE = record(
     mean_step="f8",  # In periods.
     sampled="f8",  # The clock at the last frame whose samples were taken.
     arrival="f8",  # Of the last frame, on the caller's clock.
-    delay="f8",  # By which the frames have fallen behind that clock.
+    lag="f8",  # By which the frames have fallen behind that clock.
+    delay="f8",  # How late the last frame is known to be: by its lag, or by its wait in a queue.
 )
 
 HEALTH = record(

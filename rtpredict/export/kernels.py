@@ -82,7 +82,7 @@ def _compile_here() -> bytes:
         if silent:
             kernel.silence(state, seconds, False)
             return True
-        return kernel.step(unpack_program(program, program_spans), state, seconds)
+        return kernel.step(unpack_program(program, program_spans), state, seconds, 0.0)
 
     register_kernels()
     packed = types.voidptr, types.CPointer(types.int64)

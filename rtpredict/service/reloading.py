@@ -10,8 +10,8 @@ import msgpack
 import numpy as np
 
 from rtpredict.engine import Engine, transitions
+from rtpredict.engine.frames.order import MAX_STEP
 from rtpredict.engine.jit import kernel
-from rtpredict.engine.sequence import MAX_STEP
 from rtpredict.engine.state import State
 from rtpredict.service import realtime
 from rtpredict.service.logs import ALWAYS

@@ -53,9 +53,11 @@ def read_byte(_: Any, address: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def answer(_: Any, address: Any, program: Any, state: Any, event: Any, seconds: Any) -> Any:
+def answer(
+    _: Any, address: Any, program: Any, state: Any, event: Any, seconds: Any, waited: Any
+) -> Any:
     """Call the engine's compiled `answer`, at `engine.answer_address()`."""
-    kinds = program, state, types.int64, types.float64
+    kinds = program, state, types.int64, types.float64, types.float64
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         convention = context.call_conv

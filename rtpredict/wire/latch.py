@@ -7,7 +7,7 @@ verdicts, and the engine's own table of transitions says when the latch ends.
 from math import inf
 
 from rtpredict.engine import transitions as table
-from rtpredict.engine.sequence import TAKEOVER
+from rtpredict.engine.frames.order import TAKEOVER
 from rtpredict.spec.messages import LATCH_TIME, Alarm, Request, Verdict
 
 

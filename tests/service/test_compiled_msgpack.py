@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from rtpredict import Engine
-from rtpredict.engine.envelope import FrameWriter
+from rtpredict.engine.frames.envelope import FrameWriter
+from rtpredict.engine.frames.order import is_well_formed
 from rtpredict.engine.jit import entry_point
-from rtpredict.engine.sequence import is_well_formed
 from rtpredict.service.system import source_digest
 from rtpredict.service.zmq.decoding import decode, key_table
 from rtpredict.service.zmq.encoding import encode, encoder_for

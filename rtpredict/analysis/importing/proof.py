@@ -12,7 +12,7 @@ from rtpredict.analysis.importing.graphs import Conversion, port_shape
 from rtpredict.analysis.importing.samples import exercising
 from rtpredict.analysis.importing.tensors import Unsupported
 from rtpredict.engine import Engine
-from rtpredict.engine.samples import MIN_SAMPLES
+from rtpredict.engine.signals.samples import MIN_SAMPLES
 from rtpredict.spec.errors import option
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.model import Classifier

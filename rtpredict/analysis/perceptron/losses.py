@@ -7,7 +7,7 @@ from scipy.special import expit
 from rtpredict.analysis.perceptron.network import Loss
 from rtpredict.analysis.scoring.rule import MARIS_MARGIN, SLACK
 from rtpredict.analysis.scoring.timeline import Flags, Timeline
-from rtpredict.engine.two_step import MAX_SEPARATION
+from rtpredict.engine.detectors.two_step import MAX_SEPARATION
 from rtpredict.spec.shot import Floats
 
 # As shares of the prediction time: on ASDEX Upgrade, 5 ms to 0.64 s. Windsor, section 2.2.

@@ -10,10 +10,10 @@ from typing import Any
 
 from rtpredict.engine import kernel as engine
 from rtpredict.engine.engine import ON_FRAME
+from rtpredict.engine.frames.order import is_well_formed
 from rtpredict.engine.jit import entry_point, kernel
 from rtpredict.engine.program import Program
 from rtpredict.engine.records import VERDICT
-from rtpredict.engine.sequence import is_well_formed
 from rtpredict.engine.state import State
 from rtpredict.service import system
 from rtpredict.service.contention import NAP, SLEEP, SPIN
@@ -205,7 +205,7 @@ def compile_loop(*examples: object) -> Callable[..., Any]:
                 frame, layout, warmed_at = state.frame[0], program.settings[0].layout, now
                 if size != control.frame_bytes:
                     frame.layout = layout ^ 1  # So that the engine refuses it, and can say why.
-                accepted = system.answer(control.answer, program, state, ON_FRAME, now)
+                accepted = system.answer(control.answer, program, state, ON_FRAME, now, 0.0)
                 if accepted:
                     _send_verdict(shared, outlet, state)
                 if is_live:

@@ -83,7 +83,7 @@ def _compile(*examples: object) -> Callable[..., Any]:
             if event.kind != ACCEPTED:
                 return row
             system.memcpy(state.frame.ctypes.data, frames[row].ctypes.data, frames.shape[1])
-            system.answer(answer, program, state, ON_FRAME, event.clock)
+            system.answer(answer, program, state, ON_FRAME, event.clock, 0.0)
             same = _blind(state) == blind
             for index in range(count):
                 same &= shared.before[index] == system.read_byte(addresses[index])

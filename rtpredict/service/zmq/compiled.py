@@ -18,10 +18,10 @@ from numba import types
 from numpy.typing import NDArray
 
 from rtpredict.engine.engine import ON_FRAME
+from rtpredict.engine.frames.order import is_well_formed
 from rtpredict.engine.jit import entry_point, kernel
 from rtpredict.engine.program import Program
 from rtpredict.engine.records import Records, record
-from rtpredict.engine.sequence import is_well_formed
 from rtpredict.engine.state import State
 from rtpredict.service import system
 from rtpredict.service.contention import NAP, SLEEP, SPIN
@@ -177,7 +177,7 @@ def compile_answering(*examples: object) -> Callable[..., Any]:
             ):
                 system.memcpy(state.frame.ctypes.data, shared.frame.ctypes.data, shared.frame_bytes)
                 reached = NOTHING
-                if system.answer(control.answer, program, state, ON_FRAME, now):
+                if system.answer(control.answer, program, state, ON_FRAME, now, 0.0):
                     reached, length = STEPPED, encode(encoder, words)
                     if length >= 0 and _send(outlet, encoder.output.ctypes.data, length, 0) >= 0:
                         reached = ANSWERED

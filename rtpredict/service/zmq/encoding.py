@@ -9,9 +9,10 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
-from rtpredict.engine import Engine, shape
+from rtpredict.engine import Engine
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.records import Records, record
+from rtpredict.engine.verdicts import shape
 from rtpredict.service.zmq.decoding import Bytes
 
 _COPY, _WHEN, _UNLESS, _INTEGER, _NUMBER, _HEXADECIMAL, _SUFFIX, _MAP, _GIVE_UP = range(9)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rtpredict.engine.envelope import FrameWriter
+from rtpredict.engine.frames.envelope import FrameWriter
 from rtpredict.engine.records import FRAME
 from rtpredict.service import realtime
 from rtpredict.service.contention import SLEEP, Contention

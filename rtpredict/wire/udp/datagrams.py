@@ -6,10 +6,10 @@ from typing import Any, TypedDict
 import msgpack
 import numpy as np
 
-from rtpredict.engine.diagnosis import reason_in_words
-from rtpredict.engine.dictionaries import verdict_reader
-from rtpredict.engine.envelope import FrameWriter
+from rtpredict.engine.frames.envelope import FrameWriter
 from rtpredict.engine.records import FRAME, VERDICT, layout_id
+from rtpredict.engine.verdicts.dictionaries import verdict_reader
+from rtpredict.engine.verdicts.words import reason_in_words
 from rtpredict.spec import messages
 from rtpredict.spec.messages import UNSAID, Frame, Verdict
 from rtpredict.spec.setup import Outline

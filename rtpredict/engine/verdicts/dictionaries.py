@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rtpredict.engine import shape
 from rtpredict.engine.records import NAME_BYTES, Records
-from rtpredict.engine.shape import Field
+from rtpredict.engine.verdicts import shape
+from rtpredict.engine.verdicts.shape import Field
 from rtpredict.spec.messages import Verdict
 
 _CODES = {"u1": "B", "i1": "b", "u2": "H", "u4": "I", "i8": "q", "u8": "Q", "f8": "d"}

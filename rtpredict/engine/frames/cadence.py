@@ -17,15 +17,20 @@ DRIFT = 1e-3  # The share by which two clocks may differ in rate: twice the most
 def start(cadence: Record, time: float, now: float, period: float) -> None:
     cadence.clock = cadence.sampled = time
     cadence.offset, cadence.step, cadence.mean_step = 0.0, period, 1.0
-    cadence.arrival, cadence.delay = now, 0.0
+    cadence.arrival, cadence.lag = now, 0.0
 
 
 @kernel
 def _time_the_arrival(cadence: Record, now: float) -> None:
-    """The delay is counted from the shot's promptest frame. Only catching up ends a long one."""
-    allowed = cadence.step * (1 + DRIFT * (cadence.delay <= MAX_DELAY))
-    delay = cadence.delay + (now - cadence.arrival) - allowed
-    cadence.delay = delay if delay > 0 else 0.0  # Without a clock it is NaN.
+    """The lag is counted from the shot's promptest frame. Only catching up ends a long one."""
+    allowed = cadence.step * (1 + DRIFT * (cadence.lag <= MAX_DELAY))
+    lag = cadence.lag + (now - cadence.arrival) - allowed
+    cadence.lag = lag if lag > 0 else 0.0  # Without a clock it is NaN.
+
+
+@kernel
+def note_wait(cadence: Record, waited: float) -> None:
+    cadence.delay = max(cadence.lag, waited)
 
 
 @kernel

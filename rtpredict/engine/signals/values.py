@@ -2,11 +2,11 @@
 
 from math import isfinite, isnan, nan
 
-from rtpredict.engine import channels, health
-from rtpredict.engine.features import derive
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import Program
-from rtpredict.engine.samples import NEVER, checked
+from rtpredict.engine.signals import channels, health
+from rtpredict.engine.signals.features import derive
+from rtpredict.engine.signals.samples import NEVER, checked
 from rtpredict.engine.state import State
 from rtpredict.spec.messages import FROZEN, GOOD
 

@@ -7,10 +7,10 @@ import numpy as np
 from rtpredict.engine.assemble import Assembly
 from rtpredict.engine.detectors import MODULES
 from rtpredict.engine.detectors.graph import Arrays
-from rtpredict.engine.health import FROZEN_TIME, frames_are_frozen, has_stopped
 from rtpredict.engine.program import FOR_ARMING
 from rtpredict.engine.records import Record
-from rtpredict.engine.samples import LATE_INTERVALS, suits_current
+from rtpredict.engine.signals.health import FROZEN_TIME, frames_are_frozen, has_stopped
+from rtpredict.engine.signals.samples import LATE_INTERVALS, suits_current
 from rtpredict.engine.state import State
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec import messages
@@ -24,10 +24,10 @@ _NOTHING_CHANGES = f"no signal has changed for {FROZEN_TIME:g} s"
 
 def reason_in_words(verdict: Record, period: float | None = None) -> str:
     """As much as the verdict record alone can say."""
-    if verdict.reason == messages.WRONG_RATE:
+    if verdict.reason == messages.WRONG_RATE and not verdict.alarm_number:
         expected = f"; the profile's period is {period:g} s" if period else ""
         return f"frames come every {verdict.reason_time:.3g} s of plasma time{expected}"
-    if verdict.reason == messages.BEHIND:
+    if verdict.reason == messages.BEHIND and not verdict.alarm_number:
         return f"frames are over {verdict.reason_time * 1e3:.0f} ms behind the clock"
     if verdict.reason == messages.TWO_SOURCES:
         return f"two sources are sending frames, of shots {verdict.shot} and {verdict.other_shot}"

@@ -2,12 +2,12 @@
 
 from math import isnan, nan
 
-from rtpredict.engine.health import plasma_votes
+from rtpredict.engine.frames.order import is_contested
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import ARMING_METHODS, FOR_ARMING, TIME_SLACK, Program
 from rtpredict.engine.records import Record
-from rtpredict.engine.samples import MIN_SAMPLES, SLIP, is_fill
-from rtpredict.engine.sequence import is_contested
+from rtpredict.engine.signals.health import plasma_votes
+from rtpredict.engine.signals.samples import MIN_SAMPLES, SLIP, is_fill
 from rtpredict.engine.state import State
 from rtpredict.spec.messages import UNSAID
 

@@ -2,11 +2,12 @@
 
 from math import isnan, nan
 
-from rtpredict.engine import arming, cadence, health
+from rtpredict.engine.frames import cadence
+from rtpredict.engine.frames.order import is_contested
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import FOR_ARMING, Program
 from rtpredict.engine.records import REQUESTS
-from rtpredict.engine.sequence import is_contested
+from rtpredict.engine.signals import arming, health
 from rtpredict.engine.state import State
 from rtpredict.engine.transitions import has_alarm, is_armed, is_live
 from rtpredict.spec import messages
@@ -21,7 +22,9 @@ def note_alarm(program: Program, state: State, index: int) -> None:
     verdict.alarm_number, verdict.alarm_detector = state.totals[0].alarms, index
     verdict.alarm_model, verdict.alarm_test = program.detectors[index].model, state.frame[0].test
     verdict.alarm_time_to_disruption = remaining
-    verdict.alarm_in_time = -1 if isnan(remaining) else int(remaining >= verdict.mitigation_time)
+    verdict.reason_time = state.cadence[0].delay
+    in_time = remaining - verdict.reason_time >= verdict.mitigation_time
+    verdict.alarm_in_time = -1 if isnan(remaining) else int(in_time)
 
 
 @kernel
@@ -46,11 +49,11 @@ def _write_shared(state: State, level: int, reason: int) -> None:
     verdict.state = ALARM if has_alarm(phase) else level
     verdict.ready, verdict.reason, verdict.requests = reason == messages.NO_REASON, reason, 0
     verdict.other_shot = last.rival_shot if reason == messages.TWO_SOURCES else 0
-    verdict.reason_time = nan
-    if reason in (messages.WRONG_RATE, messages.BEHIND):
-        timing = state.cadence[0]
-        verdict.reason_time = timing.delay if reason == messages.BEHIND else timing.step
     if not has_alarm(phase):
+        verdict.reason_time = nan
+        if reason in (messages.WRONG_RATE, messages.BEHIND):
+            timing = state.cadence[0]
+            verdict.reason_time = timing.delay if reason == messages.BEHIND else timing.step
         verdict.alarm_number, verdict.alarm_detector, verdict.alarm_in_time = 0, -1, -1
         verdict.alarm_model, verdict.alarm_test, verdict.alarm_time_to_disruption = 0, 0, nan
     for index, result in enumerate(state.detectors):

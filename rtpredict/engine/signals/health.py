@@ -5,7 +5,7 @@ from math import inf, isnan, nan
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import TIME_SLACK, Program
 from rtpredict.engine.records import Record
-from rtpredict.engine.samples import LATE_INTERVALS, MIN_SAMPLES
+from rtpredict.engine.signals.samples import LATE_INTERVALS, MIN_SAMPLES
 from rtpredict.engine.state import State
 from rtpredict.spec.messages import ABSENT, FROZEN, GOOD, IMPLAUSIBLE, STALE, STARTING
 from rtpredict.spec.shot import Floats

@@ -9,7 +9,7 @@ from math import exp, inf, nan
 
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.records import Record
-from rtpredict.engine.samples import MIN_SAMPLES, NEVER, SLIP, is_ordinary
+from rtpredict.engine.signals.samples import MIN_SAMPLES, NEVER, SLIP, is_ordinary
 from rtpredict.spec.messages import GOOD
 
 LEVEL_RISE = 1.5  # The most that a channel's `level` grows in one sample, so that spikes leave it.

@@ -1,0 +1,1 @@
+"""Which frames are accepted, and whether they come on time."""

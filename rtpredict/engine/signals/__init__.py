@@ -1,0 +1,1 @@
+"""From the samples of a frame to checked signals, features and the arming."""

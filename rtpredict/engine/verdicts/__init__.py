@@ -1,0 +1,1 @@
+"""The verdict: its record, its dictionary and its words."""
