@@ -34,6 +34,15 @@ def note_wait(cadence: Record, waited: float) -> None:
 
 
 @kernel
+def lateness(cadence: Record, period: float) -> float:
+    """The delay that an alarm declares. Up to a period it is jitter, and counts as none.
+
+    So the verdicts of a service that keeps up are those of an offline run, bit for bit.
+    """
+    return float(cadence.delay) if cadence.delay > period else 0.0
+
+
+@kernel
 def advance(cadence: Record, time: float, now: float, period: float) -> bool:
     """Move the clock to the next frame. Returns False if that comes too soon to be a new step.
 
