@@ -4,20 +4,21 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import polars as pl
 
 from rtpredict.analysis import calibration
 from rtpredict.analysis.short_shots import suited_to_shots
 from rtpredict.api.display import Block, Result
-from rtpredict.api.keywords import several, verb
-from rtpredict.api.read import Choice, Source, open_source
-from rtpredict.api.setups import Models, named_models
+from rtpredict.api.keywords import verb
+from rtpredict.api.read import Source, read_source
 from rtpredict.spec.documents import save
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.files import OutputKind, marked_by, output_file
-from rtpredict.spec.machine import Machine, Profile, load_machine, new_machine, profile_of
+from rtpredict.spec.machine import Machine, load_machine, new_machine, profile_of
+from rtpredict.spec.setup import named_model
+from rtpredict.spec.verbs import CalibrateOptions, ProfileOptions
 
 MARK = "# A machine profile from `rtpredict calibrate`."
 UNNAMED = "machine"
@@ -97,42 +98,21 @@ class Calibrated(Result):
         ]
 
 
-@verb
-def calibrate(
-    source: Source,
-    machine: Profile | None = None,
-    models: Models = None,
-    *,
-    output: str | Path | None = None,
-    name: str | None = None,
-    period: float | None = None,
-    mitigation_time: float | None = None,
-    prediction_time: float | None = None,
-    locked_mode_full_scale: float | None = None,
-    force: bool = False,
-    **choice: Unpack[Choice],
-) -> Calibrated:
+@verb("machine", "model")
+def calibrate(source: Source, options: CalibrateOptions) -> Calibrated:
     """Make a machine profile from a machine's shots. It needs no disruptions.
 
-    `machine` is a profile to start from, and `models` get ranges for their inputs. The keywords are
-    the flags of `rtpredict calibrate`. Without `output` nothing is written.
+    Without `output` nothing is written.
     """
-    path = None if output is None else Path(output)
-    given = {
-        "name": name,
-        "period": period,
-        "mitigation_time": mitigation_time,
-        "prediction_time": prediction_time,
-        "locked_mode_full_scale": locked_mode_full_scale,
-    }
-    stated = {field: value for field, value in given.items() if value is not None}
+    path, machine, force = options.output, options.machine, options.force
+    stated = options.given(ProfileOptions)
     blank = {"format_version": 1, "name": path.stem if path else UNNAMED, "source": ""}
     known = blank if machine is None else profile_of(machine).model_dump(exclude_unset=True)
     start = new_machine(known | stated, "the profile")
-    inputs = [part for _, model in named_models(models) for part in model.scaled_inputs]
-    has_window = machine is not None or prediction_time is not None
-    archive = open_source(source, start, **choice)
-    read = [*archive.paths, *(Path(x) for x in several(models) if isinstance(x, str | Path))]
+    inputs = [part for given in options.model for part in named_model(given)[1].scaled_inputs]
+    has_window = machine is not None or "prediction_time" in stated
+    archive = read_source(source, start, options).archive
+    read = [*archive.paths, *(Path(x) for x in options.model if isinstance(x, str | Path))]
     with _profile_file(path, force, machine, read) if path else nullcontext() as draft:
         start = suited_to_shots(archive, start)
         profile = calibration.calibrate(archive, start, inputs, has_window=has_window)

@@ -4,23 +4,25 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any
 
 import polars as pl
 
 from rtpredict.analysis.scoring.comparison import Difference, paired
 from rtpredict.analysis.scoring.evaluation import ARMING_TITLES, ShotResult
 from rtpredict.analysis.scoring.metrics import TITLES
-from rtpredict.analysis.scoring.rule import OUTCOMES, Event
+from rtpredict.analysis.scoring.rule import OUTCOMES
 from rtpredict.api.display import Block, Result, Rows
 from rtpredict.api.evaluate import Scores, evaluate
 from rtpredict.api.keywords import verb
-from rtpredict.api.read import Choice, Source, read
+from rtpredict.api.read import Source, read_source
 from rtpredict.api.score_tables import MAX_LISTED, counted, remarks, with_interval
-from rtpredict.api.setups import Models, named_models, setup_of
+from rtpredict.api.setups import named_setup
 from rtpredict.spec.errors import InputError, option
-from rtpredict.spec.machine import Profile, profile_of
+from rtpredict.spec.machine import profile_of
 from rtpredict.spec.model import Model
+from rtpredict.spec.setup import named_model
+from rtpredict.spec.verbs import CompareOptions
 
 # The figures that the table shows, each with whether a higher value is better.
 SHOWN = {
@@ -200,44 +202,36 @@ class Comparison(Result):
         return [*blocks, *self._listed(), "\n".join(common + apart)]
 
 
-def _with_distinct_names(models: Models) -> dict[str, Model]:
+def _with_distinct_names(models: list[Any]) -> dict[str, Model]:
     """Two fits of one kind have one name, so the second becomes `name-2`."""
     named: dict[str, Model] = {}
-    for name, model in named_models(models):
+    for name, model in map(named_model, models):
         free = (f"{name}-{number}" for number in range(2, len(named) + 3))
         named[name if name not in named else next(x for x in free if x not in named)] = model
     return named
 
 
-@verb
-def compare(
-    source: Source,
-    machine: Profile,
-    models: Models = None,
-    *,
-    thresholds: Mapping[str, float] | None = None,
-    mitigation_time: float | None = None,
-    event: Event = "disruption",
-    **choice: Unpack[Choice],
-) -> Comparison:
+@verb("machine", "model")
+def compare(source: Source, options: CompareOptions) -> Comparison:
     """Score two or more models of any kind on the same shots, and give paired differences.
 
-    The keywords are those of `evaluate`. The result has `summary`, each model's `scores`, and the
-    Polars tables `differences` and `shots`, which holds the shots whose outcomes differ.
+    The result has `summary`, each model's `scores`, and the Polars tables `differences` and
+    `shots`, which holds the shots whose outcomes differ.
     """
-    named, profile = _with_distinct_names(models), profile_of(machine)
+    named, profile = _with_distinct_names(options.model), profile_of(options.machine)
     if len(named) < 2:
         raise InputError(f"give at least two models to compare, with {option('model')}")
-    setup_of(profile, named, None, thresholds, mitigation_time)  # Refuse a fault before the work.
-    shots = read(source, profile, **choice)
+    # A fault of any model is refused before the work.
+    named_setup(options.model_copy(update={"model": list(named.items())}))
+    shots = read_source(source, profile, options)
     scores = {
         name: evaluate(
             shots,
             profile,
             {name: model},
-            thresholds={key: value for key, value in (thresholds or {}).items() if key == name},
-            mitigation_time=mitigation_time,
-            event=event,
+            thresholds={key: value for key, value in options.threshold.items() if key == name},
+            mitigation_time=options.mitigation_time,
+            event=options.event,
         )
         for name, model in named.items()
     }

@@ -1,11 +1,10 @@
 """`rtpredict.evaluate`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Unpack, get_args
+from typing import Any
 
 import polars as pl
 
@@ -13,21 +12,20 @@ from rtpredict.analysis.running import Run, read_shots, run_shots
 from rtpredict.analysis.scoring import score_shots
 from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.analysis.scoring.metrics import Figure
-from rtpredict.analysis.scoring.rule import Event
-from rtpredict.analysis.scoring.thresholds import Aim
+from rtpredict.analysis.scoring.thresholds import NO_AIM, Aim
 from rtpredict.api.display import Block, Result
-from rtpredict.api.keywords import require_choice, verb
-from rtpredict.api.read import Choice, Source, usable_signals
+from rtpredict.api.keywords import verb
+from rtpredict.api.read import Source, usable_signals
 from rtpredict.api.recordings import setup_and_archive
 from rtpredict.api.score_tables import describe
-from rtpredict.api.setups import Models, log_cautions
+from rtpredict.api.setups import log_cautions
 from rtpredict.archive.writing import trace_table, trace_writer
 from rtpredict.report import replacing_report, write_evaluation_report
 from rtpredict.spec.files import refuse_overwrite
-from rtpredict.spec.machine import Profile
 from rtpredict.spec.quantities import signals_behind
 from rtpredict.spec.setup import Outline, Setup, require_signals
 from rtpredict.spec.shot import Trace
+from rtpredict.spec.verbs import AimOptions, EvaluateOptions, ScoreOptions
 
 REPORTED_RUNS = 60  # Shots whose traces a report holds.
 
@@ -113,69 +111,36 @@ def score_and_write(
     runs: Iterable[Run],
     outline: Outline,
     setup: Setup | None,
-    *,
-    trace: str | Path | None,
-    report: str | Path | None,
-    force: bool = False,
-    **scoring: Any,
+    options: ScoreOptions,
+    aim: Aim = NO_AIM,
 ) -> Evaluation:
-    """Score the runs, and write their trace and their report. `scoring` goes to `score_shots`."""
+    """Score the runs, and write their trace and their report."""
+    trace, report, force = options.trace, options.report, options.force
     with ExitStack() as files:  # They are opened first, so a bad path fails before the long work.
         if trace:
             runs = _written(runs, files.enter_context(trace_writer(trace, force=force)))
         draft = files.enter_context(replacing_report(report, force=force)) if report else None
         keep = REPORTED_RUNS if draft else 0
-        evaluation = score_shots(runs, outline, setup, keep_runs=keep, **scoring)
+        evaluation = score_shots(runs, outline, setup, keep_runs=keep, event=options.event, aim=aim)
         if draft:
             write_evaluation_report(draft, evaluation)
     return evaluation
 
 
-@verb
-def evaluate(
-    source: Source,
-    machine: Profile | None = None,
-    models: Models = None,
-    *,
-    advise: Models = None,
-    request: Models = None,
-    thresholds: Mapping[str, float] | None = None,
-    mitigation_time: float | None = None,
-    config: str | Path | None = None,
-    event: Event = "disruption",
-    false_alarm_rate: float | None = None,
-    early_alarm_rate: float | None = None,
-    miss_cost: float | None = None,
-    all_figures: bool = False,
-    trace: str | Path | None = None,
-    report: str | Path | None = None,
-    force: bool = False,
-    **choice: Unpack[Choice],
-) -> Scores:
+@verb("machine", "model")
+def evaluate(source: Source, options: EvaluateOptions) -> Scores:
     """Score models on shots, with the service's own engine.
 
     Each model is a shipped model's name, a path, or the result of `train`. The result has
-    `summary`, and the Polars tables `shots`, `detectors`, `figures` and `trace`. The keywords
-    are the flags of `rtpredict evaluate`. `rtpredict.read` describes those that choose the shots.
-    Recordings need no machine and no models, since they hold their own.
+    `summary`, and the Polars tables `shots`, `detectors`, `figures` and `trace`. Recordings need no
+    machine and no models, since they hold their own.
     """
-    require_choice("event", event, get_args(Event))
-    aim = Aim(false_alarm_rate, early_alarm_rate, miss_cost)
-    setup, archive = setup_and_archive(
-        source,
-        choice,
-        machine=machine,
-        models=models,
-        advise=advise,
-        request=request,
-        thresholds=thresholds,
-        mitigation_time=mitigation_time,
-        config=config,
-    )
+    aim = Aim(**options.given(AimOptions))
+    setup, archive = setup_and_archive(source, options)
     outline = setup.outline()
     require_signals(outline, archive.signals, archive)
-    for output in filter(None, (trace, report)):
-        refuse_overwrite(Path(output), *archive.paths)
+    for output in (options.trace, options.report):
+        refuse_overwrite(output, *archive.paths)
     log_cautions(setup)
     needed = signals_behind(name for found in setup.detectors for name in found.model.input_names)
 
@@ -185,14 +150,8 @@ def evaluate(
         shots = read_shots(archive, setup.machine, names)
         return run_shots(setup, shots, features=features, both_armings=both_armings)
 
-    evaluation = score_and_write(
-        runs(features=bool(trace or report), both_armings=True),
-        outline,
-        setup,
-        trace=trace,
-        report=report,
-        force=force,
-        event=event,
-        aim=aim,
+    scored = runs(features=bool(options.trace or options.report), both_armings=True)
+    evaluation = score_and_write(scored, outline, setup, options, aim)
+    return Scores(
+        evaluation, lambda: (found for _, found in runs(features=True)), options.all_figures
     )
-    return Scores(evaluation, lambda: (found for _, found in runs(features=True)), all_figures)

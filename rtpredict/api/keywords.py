@@ -1,64 +1,67 @@
-"""The values of keywords, as a flag gives them in text or as Python gives them."""
+"""The keywords of a verb, which come from its settings."""
 
-import functools
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable, Iterable
+from functools import wraps
+from inspect import Parameter, Signature, cleandoc, signature
+from typing import Any, TypeVar
 
 from rtpredict.spec.errors import PLURAL_KEYWORDS, InputError, option
+from rtpredict.spec.options import is_repeatable
+from rtpredict.spec.options import names_in as names_in
+from rtpredict.spec.options import several as several
 
-Keywords = ParamSpec("Keywords")
 Returned = TypeVar("Returned")
-
-Names = str | Iterable[str] | None  # Such as "ip,li" or ["ip", "li"].
-Numbers = str | float | Iterable[float] | None  # Such as "8,4", 8 or [8, 4].
-
-MAX_NUMBER = 1e6
+Names = str | Iterable[str] | None
 
 
-def verb(function: Callable[Keywords, Returned]) -> Callable[Keywords, Returned]:
-    """Let a plural keyword such as `models` also be spelt as its flag is, `model`."""
-
-    @functools.wraps(function)
-    def call(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Returned:
-        for singular, plural in PLURAL_KEYWORDS.items():
-            if singular in keywords and plural not in keywords:
-                keywords[plural] = keywords.pop(singular)
-        return function(*arguments, **keywords)
-
-    return call
+class UnknownKeyword(InputError, TypeError):
+    pass
 
 
-def several(value: Any) -> list[Any]:
-    """The values of a keyword that takes none, one or many."""
-    if value is None:
-        return []
-    is_one = isinstance(value, str | range | Mapping) or not isinstance(value, Iterable)
-    return [value] if is_one or hasattr(value, "format_version") else list(value)
+def verb(*positional: str) -> Callable[[Callable[..., Returned]], Callable[..., Returned]]:
+    """Give a function a keyword for each setting of its last parameter, which is an `Options`.
 
+    The `positional` settings may also be given by position. A plural keyword such as `models` may
+    also be spelt as its flag is, `model`.
+    """
 
-def names_in(value: Names) -> list[str]:
-    return [name for text in several(value) for name in str(text).replace(",", " ").split()]
+    def decorate(function: Callable[..., Returned]) -> Callable[..., Returned]:
+        own = signature(function)
+        *leading, taker = own.parameters.values()
+        fields = taker.annotation.declared()
+        keywords = {
+            name: PLURAL_KEYWORDS.get(name, name) if is_repeatable(fields[name]) else name
+            for name in [*positional, *fields]
+        }
+        settings = [
+            Parameter(
+                keyword,
+                Parameter.POSITIONAL_OR_KEYWORD if name in positional else Parameter.KEYWORD_ONLY,
+                default=Parameter.empty if fields[name].is_required() else fields[name].default,
+            )
+            for name, keyword in keywords.items()
+        ]
+        public = Signature([*leading, *settings], return_annotation=own.return_annotation)
 
+        @wraps(function)
+        def call(*arguments: Any, **given: Any) -> Returned:
+            given = {keywords.get(name, name): value for name, value in given.items()}
+            if unknown := given.keys() - public.parameters.keys():
+                raise UnknownKeyword(f"{function.__name__} has no use for {option(min(unknown))}")
+            bound = public.bind(*arguments, **given).arguments
+            values = {name: bound.pop(keyword, None) for name, keyword in keywords.items()}
+            return function(**bound, **{taker.name: taker.annotation.of(values)})
 
-def numbers_in(keyword: str, value: Numbers, *, whole: bool = False) -> list[Any]:
-    parts = names_in(value) if isinstance(value, str) else several(value)
-    try:
-        found = [float(part) for part in (value if isinstance(value, range) else parts)]
-        if all(0 <= x < MAX_NUMBER and (x.is_integer() or not whole) for x in found):
-            return [int(x) for x in found] if whole else found
-    except (TypeError, ValueError):
-        pass
-    what = "whole numbers" if whole else "numbers"
-    raise InputError(f"{option(keyword, value)}: give {what} from 0, with commas between them")
+        helps = [
+            f"{keyword}: {fields[name].description}"
+            for name, keyword in keywords.items()
+            if fields[name].description
+        ]
+        call.__doc__ = "\n".join([cleandoc(function.__doc__ or ""), "", *helps])
+        call.__signature__ = public  # type: ignore[attr-defined]
+        return call
 
-
-def thresholds_in(value: Mapping[str, float] | None) -> dict[str, float]:
-    if value is not None and not isinstance(value, Mapping):
-        raise InputError(
-            f"{option('threshold', value)}: give a dictionary from each model's name to its "
-            "threshold, such as {'greenwald': 0.9}"
-        )
-    return dict(value or {})
+    return decorate
 
 
 def require_choice(keyword: str, value: object, choices: Iterable[str]) -> None:

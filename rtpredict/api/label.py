@@ -2,7 +2,6 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +12,15 @@ import polars as pl
 
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import verb
-from rtpredict.api.read import Source, open_source
+from rtpredict.api.read import Source, profile_if_any, read_source
 from rtpredict.api.score_tables import MAX_LISTED, counted
 from rtpredict.archive.quenches import BORDERLINE, Samples, disagreement, endings
 from rtpredict.physics.currents import PHASES, is_sample
 from rtpredict.physics.quench import Ending
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.files import OutputKind, output_file
-from rtpredict.spec.machine import Profile, profile_of
+from rtpredict.spec.options import ShotOptions
+from rtpredict.spec.verbs import LabelOptions
 
 log = logging.getLogger(__name__)
 
@@ -180,43 +180,33 @@ class Labels(Result):
         return [heading, "\n".join(remarks)]
 
 
-@verb
-def label(
-    source: Source,
-    machine: Profile | None = None,
-    *,
-    output: str | Path | None = None,
-    force: bool = False,
-    real_zeros: bool = False,
-    shots: int | str | Iterable[int | str | range] | None = None,
-    columns: str | Iterable[str] | Mapping[str, str] | None = None,
-) -> Labels:
+@verb("machine")
+def label(source: Source, options: LabelOptions) -> Labels:
     """Label shots by rule, from the quench of their plasma current.
 
     The result has `summary`, the Polars table `shots` and `save`. Any verb takes it as `labels`.
-    `machine` only gives a map of the columns. Without `output` nothing is written. `real_zeros`
-    takes a current of exactly 0 as measured, and not as a lost sample.
+    `machine` only gives a map of the columns. Without `output` nothing is written.
     """
-    profile = None if machine is None else profile_of(machine)
-    given: dict[str, Any] = {"shots": shots, "columns": columns}
-    choice = {name: value for name, value in given.items() if value is not None}
+    profile, path = profile_if_any(options.machine), options.output
     try:
-        archive = open_source(source, profile, **choice)
+        archive = read_source(source, profile, options).archive
     except InputError as error:
         # Faulty labels are a reason to make new ones. Any other fault is raised again here.
-        archive = open_source(source, profile, labels=False, **choice)
+        unlabelled = ShotOptions.of(options.given(ShotOptions) | {"labels": False})
+        archive = read_source(source, profile, unlabelled).archive
         log.warning("the archive's own labels are ignored: %s", error)
     if "ip" not in archive.signals:
         raise InputError(
             f"{archive} has no plasma current, from which labels are made; name its column, as in "
             f"{option('column', 'ip=Ipl[MA]')}"
         )
-    path = None if output is None else Path(output)
-    writing = path and output_file(path, SHOT_LIST, force=force, inputs=archive.paths)
+    writing = path and output_file(path, SHOT_LIST, force=options.force, inputs=archive.paths)
     with writing or nullcontext() as draft:
         rows, doubts = {}, {}
         currents = archive.samples("ip")
-        for samples, ending in endings(map(_with_real_zeros, currents) if real_zeros else currents):
+        if options.real_zeros:
+            currents = map(_with_real_zeros, currents)
+        for samples, ending in endings(currents):
             number = samples[0]
             rows[number] = _row(samples, ending)  # Of two recordings of a shot, the last counts.
             if (old := archive.labels.get(number)) and (reason := disagreement(old, ending)):

@@ -1,71 +1,63 @@
 """`rtpredict.read`, and the opening of a source of shots, which every verb does."""
 
-import operator
-from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, TypedDict, Unpack, get_args
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import polars as pl
 
 from rtpredict.api.display import Block, Result
-from rtpredict.api.keywords import require_choice, several, verb
+from rtpredict.api.keywords import verb
 from rtpredict.archive import Archive, open_archive
-from rtpredict.archive.archive import Arming
-from rtpredict.spec.errors import InputError, option
-from rtpredict.spec.machine import Machine, Profile, profile_of
+from rtpredict.spec.errors import PLURAL_KEYWORDS
+from rtpredict.spec.machine import Machine, profile_of
+from rtpredict.spec.options import Options, ShotOptions
 from rtpredict.spec.shot import UNSAID, Label
+from rtpredict.spec.verbs import SourceOptions
 
 # A path, several paths, a pandas or Polars DataFrame, an xarray Dataset, or what `read` returned.
 Source = Any
 
 
 class Choice(TypedDict, total=False):
-    """The keywords of every verb that say which shots to read, and how."""
-
-    shots: int | str | Iterable[int | str | range] | None  # Numbers, or ranges such as "100-199".
-    causes: str | Iterable[str] | None  # Of the shots that disrupt, only those with these causes.
-    labels: Any  # A shot list with disruption times, in place of the source's own.
-    columns: str | Iterable[str] | Mapping[str, str] | None  # "ip=Ipl[MA]", or {"ip": "Ipl[MA]"}.
-    arming: Arming  # "profile" ignores a column that gives the arming.
-
-
-def _shot_choice(given: Any) -> int | range:
-    try:
-        if isinstance(given, str):
-            first, dash, last = given.partition("-")
-            return range(int(first), int(last) + 1) if dash else int(first)
-        return given if isinstance(given, range) else operator.index(given)
-    except (TypeError, ValueError):
-        raise InputError(
-            f"{option('shot', given)}: give a number, or a range such as 100-199"
-        ) from None
+    shots: Any
+    causes: Any
+    labels: Any
+    columns: Any
+    arming: Any
 
 
 def open_source(source: Source, machine: Machine | None, **choice: Unpack[Choice]) -> Archive:
-    if unknown := choice.keys() - Choice.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    flags = {plural: name for name, plural in PLURAL_KEYWORDS.items()}
+    given = {flags.get(name, name): value for name, value in choice.items()}
+    return read_source(source, machine, ShotOptions.of(given)).archive
+
+
+def read_source(source: Source, machine: Machine | None, options: Options) -> "Shots":
+    """Those of the `options` that choose shots are added to any with which it was read before."""
+    given = options.given(ShotOptions)
     if isinstance(source, Shots):
-        if not choice and machine == source.machine:
-            return source.archive
-        source, choice = source.source, source.choice | choice
-    columns, arming = choice.get("columns"), choice.get("arming") or "archive"
-    require_choice("arming", arming, get_args(Arming))
-    if isinstance(columns, Mapping):
-        columns = [f"{signal}={column}" for signal, column in columns.items()]
-    labels = choice.get("labels")
-    if isinstance(labels, Result):  # What `label` or `read` returned.
-        labels = getattr(labels, "shots", labels)
-    return open_archive(
+        if not given and machine == source.machine:
+            return source
+        source, given = source.source, source.choice.given() | given
+    choice = ShotOptions.of(given)
+    # Labels may be what `label` or `read` returned.
+    labels = getattr(choice.labels, "shots", None) if isinstance(choice.labels, Result) else None
+    archive = open_archive(
         source,
         machine,
-        shots=[_shot_choice(given) for given in several(choice.get("shots"))],
-        causes=several(choice.get("causes")),
-        labels=labels,
-        columns=several(columns),
-        arming=arming,
+        shots=choice.shot,
+        causes=choice.cause,
+        labels=choice.labels if labels is None else labels,
+        columns=choice.column,
+        arming=choice.arming,
     )
+    return Shots(archive, source, machine, choice)
+
+
+def profile_if_any(machine: Any) -> Machine | None:
+    return None if machine is None else profile_of(machine)
 
 
 def usable_signals(archive: Archive) -> list[str]:
@@ -80,7 +72,7 @@ class Shots(Result):
     archive: Archive
     source: Source
     machine: Machine | None
-    choice: Choice
+    choice: ShotOptions
 
     @cached_property
     def frames(self) -> pl.DataFrame:
@@ -133,21 +125,12 @@ class Shots(Result):
         ]
 
 
-@verb
-def read(source: Source, machine: Profile | None = None, **choice: Unpack[Choice]) -> Shots:
+@verb("machine")
+def read(source: Source, options: SourceOptions) -> Shots:
     """Read shots as the engine would get them, with `frames` and `shots` as Polars tables.
 
     `source` is a path, several paths, a pandas or Polars DataFrame, or an xarray Dataset. `machine`
-    gives the period of the frames and a map of the columns. Every verb also takes these keywords:
-
-    shots    Only these shots: numbers, ranges, or text such as "100-199".
-    causes   Of the shots that disrupt, only those with these causes.
-    labels   A shot list with disruption times, in place of the source's own.
-    columns  Where signals are and in what units, as in {"ip": "Ipl[MA]", "time": "[ms]"}.
-    arming   "profile" ignores a column that gives the arming, so that the profile's rule arms.
+    gives the period of the frames and a map of the columns. `columns` may be a dictionary, such as
+    {"ip": "Ipl[MA]", "time": "[ms]"}.
     """
-    profile = None if machine is None else profile_of(machine)
-    archive = open_source(source, profile, **choice)
-    if isinstance(source, Shots):
-        source, choice = source.source, source.choice | choice
-    return Shots(archive, source, profile, choice)
+    return read_source(source, profile_if_any(options.machine), options)

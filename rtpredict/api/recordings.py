@@ -1,21 +1,21 @@
 """The set-up under which recordings are scored: their own, unless the user gives another."""
 
 import logging
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from rtpredict.api.keywords import thresholds_in
-from rtpredict.api.read import Choice, Source, open_source
-from rtpredict.api.setups import setup_of
+from rtpredict.api.read import Source, read_source
+from rtpredict.api.setups import named_setup
 from rtpredict.archive import Archive
 from rtpredict.archive.recording import recordings_by_setup
 from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.options import SetupOptions
 from rtpredict.spec.setup import Setup
+from rtpredict.spec.verbs import EvaluateOptions
 
 log = logging.getLogger(__name__)
 
-ROLE_KEYWORDS = {"alarm": "models", "request": "request", "advise": "advise"}
+ROLE_SETTINGS = {"alarm": "model", "request": "request", "advise": "advise"}
 
 
 def _described(setup: Setup) -> str:
@@ -42,28 +42,24 @@ def _only_one(recorded: list[tuple[Setup, list[Path]]], archive: Archive) -> Set
 
 def _amended(own: Setup, given: dict[str, Any]) -> Setup:
     """The recorded set-up, with each keyword that was given in place of that part of it."""
-    keywords: dict[str, Any] = defaultdict(dict, machine=own.machine)
-    if not given.keys() & ROLE_KEYWORDS.values():
+    recorded: dict[str, Any] = {"machine": own.machine}
+    if not given.keys() & ROLE_SETTINGS.values():
         for detector in own.detectors:
-            keywords[ROLE_KEYWORDS[detector.role]][detector.name] = detector.model
+            recorded.setdefault(ROLE_SETTINGS[detector.role], {})[detector.name] = detector.model
         thresholds = {detector.name: detector.threshold for detector in own.detectors}
-        given = given | {"thresholds": thresholds | thresholds_in(given.get("thresholds"))}
-    return setup_of(**keywords | given)
+        given = given | {"threshold": thresholds | given.get("threshold", {})}
+    return named_setup(SetupOptions.of(recorded | given))
 
 
-def setup_and_archive(source: Source, choice: Choice, **keywords: Any) -> tuple[Setup, Archive]:
-    """`keywords` are those of `setup_of`. With no machine, recordings supply what is not given."""
-    given = {
-        name: value
-        for name, value in keywords.items()
-        if value is not None and not (isinstance(value, list | tuple | dict) and not value)
-    }
-    setup = setup_of(**keywords) if given.keys() & {"machine", "config"} else None
-    archive = open_source(source, setup.machine if setup else None, **choice)
+def setup_and_archive(source: Source, options: EvaluateOptions) -> tuple[Setup, Archive]:
+    """With no machine, recordings supply what is not given."""
+    given = options.given(SetupOptions)
+    setup = named_setup(options) if "machine" in given or options.config else None
+    archive = read_source(source, setup.machine if setup else None, options).archive
     recorded = recordings_by_setup(archive.recordings)
     if setup is None:
         if len(archive.recordings) < len(archive.numbers):
-            setup_of(**keywords)  # Other shots hold no set-up, so this asks for a machine.
+            named_setup(options)  # Other shots hold no set-up, so this asks for a machine.
         own = _only_one(recorded, archive)
         setup = _amended(own, given) if given else own
         if not given:

@@ -1,52 +1,28 @@
 """The set-up that a verb's keywords name."""
 
 import logging
-from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
-from rtpredict.api.keywords import several, thresholds_in
-from rtpredict.spec.machine import Profile, profile_of
-from rtpredict.spec.model import Model
+from rtpredict.spec.options import ConfigOptions, ModelOptions, SetupOptions
 from rtpredict.spec.settings import load_settings
-from rtpredict.spec.setup import Setup, load_setup, named_model
+from rtpredict.spec.setup import Setup
+from rtpredict.spec.verbs import EvaluateOptions
 
 log = logging.getLogger(__name__)
 
-# Each model is a shipped model's name, a path, a `Model`, or what `train` returned. A mapping
-# gives each its name.
-Models = str | Path | Iterable[Any] | Mapping[str, Any] | Any
+Models = Any
 
 
-def named_models(given: Models) -> list[tuple[str, Model]]:
-    if isinstance(given, Mapping):
-        return [(str(name), named_model(model)[1]) for name, model in given.items()]
-    return [named_model(model) for model in several(given)]
+def named_setup(options: ModelOptions) -> Setup:
+    """The options win over their settings file, if they have one."""
+    given = options.given(SetupOptions)
+    settings = load_settings(**options.given(ConfigOptions), threshold=given.pop("threshold", {}))
+    return settings.model_copy(update=given).setup()
 
 
-def setup_of(
-    machine: Profile | None,
-    models: Models = None,
-    advise: Models = None,
-    thresholds: Mapping[str, float] | None = None,
-    mitigation_time: float | None = None,
-    config: str | Path | None = None,
-    request: Models = None,
-) -> Setup:
-    """The keywords win over the settings file `config`."""
-    settings = load_settings(
-        None if config is None else Path(config),
-        threshold=thresholds_in(thresholds),
-        mitigation_time=mitigation_time,
-    )
-    return load_setup(
-        settings.required_machine() if machine is None else profile_of(machine),
-        named_models(models) or settings.model,
-        named_models(advise) or settings.advise,
-        settings.threshold,
-        settings.mitigation_time,
-        named_models(request) or settings.request,
-    )
+def setup_of(*values: Any) -> Setup:
+    names = ("machine", "model", "advise", "threshold", "mitigation_time", "config")
+    return named_setup(EvaluateOptions.of(dict(zip(names, values, strict=True))))
 
 
 def log_cautions(setup: Setup) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -15,18 +14,26 @@ from rtpredict.analysis.forward import STEPS, Forward
 from rtpredict.analysis.scoring.metrics import TITLES
 from rtpredict.analysis.studies.result import Study
 from rtpredict.analysis.validation import Folds, OtherShots
+from rtpredict.api import recipes
 from rtpredict.api.display import Block, Result
-from rtpredict.api.faults import FAULT_KEYWORDS, FaultResult, faults
-from rtpredict.api.keywords import Numbers, numbers_in, require_choice, verb
-from rtpredict.api.read import Source, open_source
-from rtpredict.api.recipes import Offer, recipe_of
+from rtpredict.api.faults import FaultResult, faults
+from rtpredict.api.keywords import require_choice, verb
+from rtpredict.api.read import Source, read_source
 from rtpredict.api.score_tables import baseline, remarks, with_interval
-from rtpredict.api.train import split_choice
 from rtpredict.report import replacing_report, write_study_report
-from rtpredict.spec.errors import InputError, option
-from rtpredict.spec.machine import Profile, profile_of
+from rtpredict.spec.errors import PLURAL_KEYWORDS, InputError, option
+from rtpredict.spec.machine import profile_of
+from rtpredict.spec.options import ShotOptions
+from rtpredict.spec.verbs import (
+    AimOptions,
+    BoundaryOptions,
+    FaultOptions,
+    FitStudyOptions,
+    PerceptronOptions,
+    ReportOptions,
+    StudyOptions,
+)
 
-FOLDS = 5
 SECOND_FIGURES = ("failure_rate", "auc", "auc_30ms")
 
 
@@ -37,7 +44,6 @@ class Design(NamedTuple):
     takes: tuple[str, ...] = ()  # Any of `values`, `folds` and `seed`.
     idle: tuple[str, ...] = ()  # Keywords that it would ignore.
     needs_test: bool = False
-    recipe: str = "perceptron"
 
 
 DESIGNS = {
@@ -51,7 +57,7 @@ DESIGNS = {
     "forest": Design(studies.forest),
     "transfer": Design(studies.transfer, ("folds",), needs_test=True),
     "time-ratio": Design(studies.time_ratio, ("values",), needs_test=True),
-    "boundaries": Design(studies.boundaries, ("seed",), ("scaling", "method"), recipe="boundary"),
+    "boundaries": Design(studies.boundaries, ("seed",)),
 }
 
 
@@ -116,82 +122,74 @@ class StudyResult(Result):
         ]
 
 
-def _check_keywords(kind: str, given: dict[str, Any]) -> None:
-    """A keyword that a study would ignore must not seem to have acted."""
-    design = DESIGNS[kind]
-    for name in (*design.idle, *({"values"} - {*design.takes})):
-        if given.get(name) is not None:
-            raise InputError(f"study {kind} has no use for {option(name)}; leave it out")
-    for name in ("folds", "test") if given["steps"] is not None else ():
-        if given[name] is not None:
+def _check_settings(kind: str, options: StudyOptions) -> None:
+    design, given = DESIGNS[kind], options.given()
+    groups = (FitStudyOptions, ShotOptions, ReportOptions)
+    used = {"jobs", *(name for group in groups for name in group.model_fields)}
+    unused = {"values", "features"}
+    if kind == "boundaries":
+        unused = {"values", *PerceptronOptions.model_fields} - AimOptions.model_fields.keys()
+    used -= {*design.idle, *unused} - {*design.takes}
+    options.refuse([name for name in given if name not in used], f"study {kind}")
+    for name in ("folds", "test"):
+        if name in given and "steps" in given:
             raise InputError(f"give either {option('steps')} or {option(name)}, and not both")
-    if given["test"] is None and (design.needs_test or given["test_machine"] is not None):
+    if "test" not in given and (design.needs_test or "test_machine" in given):
         raise InputError(
             f"give the other machine's shots with {option('test')}, and its profile with "
             f"{option('test_machine')}"
         )
 
 
-@verb
+def _test_shots(options: StudyOptions) -> recipes.Offer:
+    is_same = options.test_machine is None
+    profile = profile_of(options.machine if is_same else options.test_machine)
+    # Another machine's columns are in its own profile, and its labels in its own shots.
+    shared = ["cause", "arming", *(("labels", "column") if is_same else ())]
+    choice = ShotOptions.of({name: options.given().get(name) for name in shared})
+    return recipes.Offer(read_source(options.test, profile, choice).archive, profile)
+
+
+@verb()
 def study(
-    source: Source,
-    kind: str = "folds",
-    *,
-    machine: Profile | None = None,
-    values: Numbers = None,
-    folds: int | None = None,
-    steps: int | None = None,
-    block: int | None = None,
-    test: Source = None,
-    test_machine: Profile | None = None,
-    jobs: int | None = None,
-    report: str | Path | None = None,
-    force: bool = False,
-    **keywords: Any,
+    source: Source, kind: str = "folds", *, options: StudyOptions
 ) -> StudyResult | FaultResult:
     """Run one of the scans and comparisons of `rtpredict study`, on held-out shots.
 
-    `kind` and the keywords are those of the command. The result has a Polars `table`. Without
-    `jobs`, `joblib.parallel_config` decides where the fits run.
+    The result has a Polars `table`. Without `jobs`, `joblib.parallel_config` decides where the fits
+    run.
     """
     require_choice("kind", kind, [*DESIGNS, "faults"])
-    if kind == "faults":  # It fits nothing, and so has keywords of its own.
-        fitting = {"values": values, "folds": folds, "steps": steps, "block": block, "test": test}
-        given = {name: value for name, value in (fitting | keywords).items() if value}
-        if idle := [name for name in given if name not in FAULT_KEYWORDS]:
-            raise InputError(f"study faults has no use for {option(idle[0])}; leave it out")
-        return faults(source, machine, report=report, force=force, **given)
-    if machine is None:
+    if kind == "faults":  # It fits nothing, and so has settings of its own.
+        own = options.model_copy(update={"jobs": None}).narrowed(FaultOptions, "study faults")
+        return faults(source, **{PLURAL_KEYWORDS.get(x, x): y for x, y in own.given().items()})
+    if options.machine is None:
         raise InputError(f"study {kind} needs a machine: give {option('machine')}")
-    design, choice = DESIGNS[kind], split_choice(keywords)
-    splitting = {"folds": folds, "block": block, "test": test, "test_machine": test_machine}
-    _check_keywords(kind, keywords | splitting | {"values": values, "steps": steps})
-    taken: dict[str, Any] = {"values": sorted(set(numbers_in("values", values)))}
-    if "seed" in design.takes:
-        taken["seed"] = keywords.pop("seed", None) or 0
-    profile = profile_of(machine)
-    sources = [Offer(open_source(source, profile, **choice), profile)]
-    recipe = recipe_of(design.recipe, keywords, f"study {kind}", sources[0])
-    if test is not None:
-        other = profile if test_machine is None else profile_of(test_machine)
-        # Another machine's columns are in its own profile, and its labels in its own shots.
-        shared = ["causes", "arming", *(("labels", "columns") if test_machine is None else ())]
-        test_choice: Any = {name: choice[name] for name in shared if name in choice}
-        sources.append(Offer(open_source(test, other, **test_choice), other))
-    count = None if kind == "leave-one-out" or folds == 0 else folds or FOLDS
-    taken["folds"] = Folds.suiting(sources[0][0].numbers, count, block)
-    within = taken["folds"]
-    if kind == "forward" or steps is not None:
-        within = Forward(STEPS if steps is None else steps, within.block)
+    _check_settings(kind, options)
+    design, profile, report = DESIGNS[kind], profile_of(options.machine), options.report
+    own_shots = recipes.Offer(read_source(source, profile, options).archive, profile)
+    recipe = (
+        recipes.boundary(own_shots, BoundaryOptions.of(options.given(BoundaryOptions)))
+        if kind == "boundaries"
+        else recipes.perceptron(own_shots, options)
+    )
+    sources = [own_shots] if options.test is None else [own_shots, _test_shots(options)]
+    count = None if kind == "leave-one-out" else options.folds or None
+    folds = Folds.suiting(own_shots.archive.numbers, count, options.block)
+    taken = {"values": sorted(set(options.values)), "seed": options.seed, "folds": folds}
+    is_forward = kind == "forward" or options.steps
+    within = Forward(options.steps or STEPS, folds.block) if is_forward else folds
     helpful = [*recipe.helpful]
     for scaling in studies.scalings().values() if kind == "boundaries" else ():
         if all(can_give(*opened, scaling.quantities) for opened in sources):
             helpful += scaling.quantities
 
     with ExitStack() as stack:
-        draft = stack.enter_context(replacing_report(report, force=force)) if report else None
-        if jobs:
-            stack.enter_context(parallel_config(n_jobs=jobs))
+        draft = (
+            stack.enter_context(replacing_report(report, force=options.force)) if report else None
+        )
+        if options.jobs:
+            stack.enter_context(parallel_config(n_jobs=options.jobs))
         examples, *tests = (
             read_examples(*opened, recipe.quantities, helpful, recipe.event) for opened in sources
         )

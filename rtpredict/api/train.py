@@ -1,6 +1,6 @@
 """`rtpredict.train`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,17 +11,32 @@ import polars as pl
 from rtpredict.analysis import training
 from rtpredict.analysis.examples import read_examples
 from rtpredict.analysis.validation import Folds
+from rtpredict.api import recipes
 from rtpredict.api.display import Block, Result
 from rtpredict.api.evaluate import Scores
-from rtpredict.api.keywords import verb
-from rtpredict.api.read import Choice, Source, open_source
-from rtpredict.api.recipes import Offer, recipe_of
+from rtpredict.api.keywords import require_choice, verb
+from rtpredict.api.read import Source, read_source
 from rtpredict.api.setups import log_cautions
-from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.errors import PLURAL_KEYWORDS, InputError, option
 from rtpredict.spec.files import OutputKind, output_file
-from rtpredict.spec.machine import Profile, profile_of
+from rtpredict.spec.machine import profile_of
 from rtpredict.spec.model import Model, load_model, save_model
 from rtpredict.spec.setup import Setup, place
+from rtpredict.spec.verbs import (
+    ModelFileOptions,
+    TrainAnyKind,
+    TrainBoundary,
+    TrainForest,
+    TrainOptions,
+    TrainPerceptron,
+)
+
+# The settings of each kind, and the function that makes its recipe of them.
+KINDS: dict[str, tuple[type[TrainOptions], Callable[..., training.Trainable]]] = {
+    "perceptron": (TrainPerceptron, recipes.perceptron),
+    "boundary": (TrainBoundary, recipes.boundary),
+    "forest": (TrainForest, recipes.forest),
+}
 
 
 def model_file(
@@ -87,11 +102,6 @@ class Trained(Result):
         return [made, f"On held-out shots, {self.folds}:\n{heading}", *rest]
 
 
-def split_choice(keywords: dict[str, Any]) -> Any:
-    """Take out of `keywords` those that choose the shots, and return them."""
-    return {name: keywords.pop(name) for name in Choice.__annotations__ if name in keywords}
-
-
 def call_in_words(name: str, first: list[str], machine: str, keywords: dict[str, Any]) -> str:
     """The call as a model's origin records it. A table of labels is named by its type."""
 
@@ -105,51 +115,48 @@ def call_in_words(name: str, first: list[str], machine: str, keywords: dict[str,
     return f"rtpredict.{name}({', '.join([*first, f'machine={machine!r}', *given])})"
 
 
-@verb
-def train(
-    archive: Source,
-    kind: str = "perceptron",
-    *,
-    machine: Profile,
-    output: str | Path | None = None,
-    folds: int = 5,
-    block: int | None = None,
-    source: str | None = None,
-    terms: str | None = None,
-    force: bool = False,
-    all_figures: bool = False,
-    command: str | None = None,
-    **keywords: Any,
-) -> Trained:
+@verb()
+def train(archive: Source, kind: str = "perceptron", *, options: TrainAnyKind) -> Trained:
     """Fit a model to shots, score it on held-out shots, and freeze it.
 
-    `kind` and the keywords are those of `rtpredict train`, such as `inputs`, `hidden` or `scaling`.
-    `source` is the data's credit, and `terms` are the limits on use that it brings. `command` is
-    recorded as the model's origin, in place of this call. Without `output` nothing is written.
+    `kind` is perceptron, boundary or forest. `command` is recorded as the model's origin, in place
+    of this call. Without `output` nothing is written.
     """
-    given = keywords | {"folds": folds, "block": block}
-    choice, profile = split_choice(keywords), profile_of(machine)
-    opened = open_source(archive, profile, **choice)
-    recipe = recipe_of(kind, keywords, f"a {kind}", Offer(opened, profile))
-    split = Folds.suiting(opened.numbers, folds, block) if folds else None
-    path = None if output is None else Path(output)
+    require_choice("kind", kind, KINDS)
+    settings, recipe_of = KINDS[kind]
+    machine, path, force, command = options.machine, options.output, options.force, options.command
+    profile = profile_of(machine)
+    opened = read_source(archive, profile, options).archive
+    recipe = recipe_of(recipes.Offer(opened, profile), options.narrowed(settings, f"a {kind}"))
+    split = Folds.suiting(opened.numbers, options.folds, options.block) if options.folds else None
     # A table in memory may hold other shots at the next call, so that call is never the same one.
     same_command = command
     if command is None:
         files = [file.name for file in opened.paths]
         shown = repr(files[0]) if len(files) == 1 else f"<{len(opened.numbers)} shots>"
+        given = {
+            PLURAL_KEYWORDS.get(name, name): value
+            for name, value in options.given().items()
+            if name not in (*ModelFileOptions.model_fields, "all_figures")
+        }
         command = call_in_words("train", [shown, repr(kind)], profile.name, given)
         same_command = command if len(files) == 1 else None
     read = [*opened.paths, *([Path(machine)] if isinstance(machine, str | Path) else [])]
     with model_file(path, same_command, force, read) if path else nullcontext() as draft:
         examples = read_examples(opened, profile, recipe.quantities, recipe.helpful, recipe.event)
         model, held_out = training.train(
-            recipe, examples, split, source=source, terms=terms, command=command, force=force
+            recipe,
+            examples,
+            split,
+            source=options.source,
+            terms=options.terms,
+            command=command,
+            force=force,
         )
         name = path.stem if path else kind
         detector = place(name, model, profile)
         if draft:
             save_model(model, draft, name)
     log_cautions(Setup(machine=profile, detectors=[detector]))
-    scores = held_out and Scores(held_out.evaluation, lambda: held_out.traces, all_figures)
+    scores = held_out and Scores(held_out.evaluation, lambda: held_out.traces, options.all_figures)
     return Trained(name, model, recipe.threshold_in_words(model), split, scores, path)

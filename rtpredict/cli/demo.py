@@ -5,13 +5,12 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
-from typer import Option
 
-from rtpredict.cli import options
-from rtpredict.cli.app import app
+from rtpredict.cli.app import command
+from rtpredict.spec.options import ForceOptions, setting, switch
 
 if TYPE_CHECKING:
     from rtpredict.playback.demo import Demo
@@ -52,34 +51,30 @@ def _addresses(running: "Demo") -> str:
     )
 
 
-@app.command()
-def demo(
-    live: Annotated[
-        bool, Option("--live", help="Serve the operator's page, and keep playing until Ctrl-C.")
-    ] = False,
-    port: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            min=0,
-            max=65535,
-            help="The page's port.  [default: 8642, or a free one if that is taken]",
-        ),
-    ] = None,
-    report: Annotated[Path, Option(metavar="FILE.html", help="Where the report goes.")] = Path(
-        "rtpredict-demo.html"
-    ),
-    force: options.Force = False,
-) -> None:
+class DemoOptions(ForceOptions):
+    live: bool = switch("Serve the operator's page, and keep playing until Ctrl-C.")
+    port: int | None = setting(
+        None,
+        "N",
+        "The page's port.  [default: 8642, or a free one if that is taken]",
+        ge=0,
+        le=65535,
+    )
+    report: Path = setting(Path("rtpredict-demo.html"), "FILE.html", "Where the report goes.")
+
+
+@command()
+def demo(options: DemoOptions) -> None:
     """Play simulated shots through a real service process."""
     from rtpredict.analysis.scoring import score_shots
     from rtpredict.playback import demo as playback
     from rtpredict.report import replacing_report, write_evaluation_report
 
+    live, port, report = options.live, options.port, options.report
     if live and port is None:
         port = playback.free_page_port()
     recent: deque[Played] = deque(maxlen=REPORTED_SHOTS)
-    with replacing_report(report, force=force) as draft:
+    with replacing_report(report, force=options.force) as draft:
         print("Simulated shots, through a real service and real sockets, a frame every 10 ms.\n")
         with suppress(KeyboardInterrupt), playback.demo(port if live else None) as running:
             if running.url:

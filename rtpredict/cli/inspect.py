@@ -1,17 +1,20 @@
 """`rtpredict inspect`."""
 
 from textwrap import wrap
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from rtpredict.cli import archives, options
-from rtpredict.cli.app import app
+from rtpredict.cli.app import Archives, Json, command
+from rtpredict.spec.options import Many, setting
+from rtpredict.spec.verbs import SourceOptions
 
 if TYPE_CHECKING:
     from rtpredict.archive.inspection import Inspection
 
 LISTED_SHOTS = 20
+
+
+class InspectOptions(SourceOptions):
+    model: Many[str] = setting([], "X", "A model's path, to try beside the shipped ones.")
 
 
 def _number(value: float | None) -> str:
@@ -92,21 +95,8 @@ def _text(found: "Inspection") -> str:
     return "\n\n".join(table(rows) for rows in sections if rows)
 
 
-@app.command()
-def inspect(
-    context: typer.Context,
-    archive: archives.Archives,
-    machine: options.Machine = None,
-    model: Annotated[
-        list[str] | None,
-        typer.Option(metavar="X", help="A model's path, to try beside the shipped ones."),
-    ] = None,
-    shot: archives.Shots = None,
-    cause: archives.Causes = None,
-    labels: archives.Labels = None,
-    column: archives.Columns = None,
-    as_json: options.Json = False,
-) -> None:
+@command(without="arming")
+def inspect(archive: Archives, options: InspectOptions, as_json: Json = False) -> None:
     """Show what is read from an archive.
 
     It also shows which models can run on it.
@@ -114,9 +104,10 @@ def inspect(
     import json
     from dataclasses import asdict
 
+    from rtpredict.api.read import profile_if_any, read_source
     from rtpredict.archive import inspection
-    from rtpredict.spec.machine import load_machine
 
-    profile = load_machine(machine) if machine else None
-    found = inspection.inspect(archives.archive_from(context, profile), profile, model or ())
+    profile = profile_if_any(options.machine)
+    opened = read_source(archive, profile, options).archive
+    found = inspection.inspect(opened, profile, options.model)
     print(json.dumps(asdict(found)) if as_json else _text(found))

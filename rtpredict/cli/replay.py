@@ -57,22 +57,16 @@ def replay(
     from rtpredict.cli.results import show
     from rtpredict.playback.replay import replaying
     from rtpredict.spec.files import refuse_overwrite
+    from rtpredict.spec.verbs import ScoreOptions
 
     settings = options.settings_from(context)
     if settings.names_models:
         # The file may be the real service's, and real mitigation may listen on its endpoints.
         settings = settings.with_links_of(options.settings_from(context, use_file=False))
     open_archive = partial(archives.archive_from, context)
+    scoring = ScoreOptions.of({name: context.params[name] for name in ScoreOptions.model_fields})
     with replaying(open_archive, settings, _speed(speed), features=bool(trace or report)) as played:
         for output in (trace, report):
             refuse_overwrite(output, *played.archive.paths)
-        evaluation = score_and_write(
-            played.runs,
-            played.outline,
-            played.setup,
-            trace=trace,
-            report=report,
-            force=force,
-            event=event,
-        )
+        evaluation = score_and_write(played.runs, played.outline, played.setup, scoring)
         show(Scores(evaluation, all_figures=all_figures), as_json)

@@ -87,7 +87,6 @@ def _last_detail(shot: Shot, trace: Trace, features: dict[str, float]) -> Detail
         "ages": {name: float(shot.time[-1] - at[-1]) for name, at in sampled.items() if len(at)},
         "statuses": {name: STATUSES[codes[-1]] for name, codes in trace.statuses.items()},
         "faults": {},
-        "contributions": {},
     }
 
 
