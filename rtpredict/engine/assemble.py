@@ -111,6 +111,7 @@ def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = (
         "signal_filters": sum(each["channel"] < len(channel_names) for each in quantities.filters),
         "values": len(quantities.values),
         "activations": graph.activations,
+        "sums": graph.sums,
     }
     assembled = Program(
         settings=_records([settings], program.SETTINGS),
@@ -121,6 +122,7 @@ def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = (
         operators=np.array(graph.operators, program.OPERATOR),
         weights=np.concatenate(graph.weights),
         integers=np.concatenate(graph.integers),
+        singles=np.concatenate(graph.singles),
     )
     feature_names = [feature["name"] for feature in quantities.features]
     return Assembly(assembled, signals, shown, channel_names, feature_names)

@@ -11,6 +11,7 @@ from rtpredict.spec.messages import MAX_DETECTORS
 from rtpredict.spec.shot import Floats
 
 Integers = NDArray[np.int32]
+Singles = NDArray[np.float32]
 
 TIME_SLACK = 0.05  # Of a period, on each limit in time: float32 times and jitter stay within it.
 ARMING_METHODS = ("current", "window", "reference", "energy")
@@ -34,8 +35,9 @@ SETTINGS = record(
     arming_channel="u4",
     signal_channels="u4",  # How many. The channels after these hold features.
     signal_filters="u4",  # The same for the filters.
-    values="u4",  # The lengths of these two arrays of the state.
+    values="u4",  # The lengths of these three arrays of the state.
     activations="u4",
+    sums="u4",
 )
 
 # A channel checks and holds a signal, or a feature whose trend is wanted.
@@ -126,3 +128,4 @@ class Program(NamedTuple):
     operators: Records
     weights: Floats  # The values before any frame, and then each operator's numbers.
     integers: Integers
+    singles: Singles  # The weights of the layers that run in float32.

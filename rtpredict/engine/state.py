@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtpredict.engine.program import Program
+from rtpredict.engine.program import Program, Singles
 from rtpredict.engine.records import FRAME, VERDICT, Records, record
 from rtpredict.spec.messages import ABSENT, MAX_SIGNALS
 from rtpredict.spec.shot import Floats
@@ -140,6 +140,7 @@ class State(NamedTuple):
     detectors: Records
     values: Floats  # Every quantity in the current frame.
     activations: Floats  # Each detector's inputs, and the outputs of each of its operators.
+    sums: Singles  # Where a layer that runs in float32 works. Nothing in it outlasts that layer.
 
 
 def new_state(program: Program, instance: int = 0) -> State:
@@ -159,6 +160,7 @@ def new_state(program: Program, instance: int = 0) -> State:
         detectors=np.zeros(len(program.detectors), DETECTOR_STATE),
         values=program.weights[: settings.values].copy(),
         activations=np.zeros(settings.activations),
+        sums=np.zeros(settings.sums, np.float32),
     )
     state.totals["instance"] = instance
     verdict, detectors = state.verdict[0], program.detectors

@@ -49,7 +49,8 @@ class Graph:
         self.operators: list[tuple[int, ...]] = []
         self.weights: list[Floats] = [np.array(first_weights, np.float64)]
         self.integers: list[Integers] = [np.zeros(0, np.int32)]
-        self.activations = 0
+        self.singles = [np.zeros(16, np.float32)]
+        self.activations, self.sums = 0, 1
 
     def allocate(self, width: int) -> range:
         self.activations += width

@@ -22,7 +22,7 @@ def note_alarm(program: Program, state: State, index: int) -> None:
     verdict.alarm_number, verdict.alarm_detector = state.totals[0].alarms, index
     verdict.alarm_model, verdict.alarm_test = program.detectors[index].model, state.frame[0].test
     verdict.alarm_time_to_disruption = remaining
-    verdict.reason_time = state.cadence[0].delay
+    verdict.reason_time = cadence.lateness(state.cadence[0], program.settings[0].period)
     in_time = remaining - verdict.reason_time >= verdict.mitigation_time
     verdict.alarm_in_time = -1 if isnan(remaining) else int(in_time)
 

@@ -84,6 +84,11 @@ class BaseModel(Spec):
         """Whether it also takes the confirmed value of each input, to remember."""
         return False
 
+    @property
+    def window(self) -> int:
+        """How many successive frames with all its inputs it needs for its first score."""
+        return 1
+
     @classmethod
     def with_other_files(cls, fields: dict[str, Any], path: Path) -> dict[str, Any]:
         """The fields of the file at `path`, with the content of any file that they name."""
