@@ -1,7 +1,7 @@
 """`rtpredict.calibrate`."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,40 +15,25 @@ from rtpredict.api.keywords import verb
 from rtpredict.api.read import Source, read_source
 from rtpredict.spec.documents import save
 from rtpredict.spec.errors import InputError, option
-from rtpredict.spec.files import OutputKind, marked_by, output_file
+from rtpredict.spec.files import OutputKind, output_file
 from rtpredict.spec.machine import Machine, load_machine, new_machine, profile_of
 from rtpredict.spec.setup import named_model
 from rtpredict.spec.verbs import CalibrateOptions, ProfileOptions
 
-MARK = "# A machine profile from `rtpredict calibrate`."
+PROFILE = OutputKind("a profile from `rtpredict calibrate`", tag="profile", comment="# {}")
 UNNAMED = "machine"
-
-
-@contextmanager
-def _profile_file(
-    path: Path, force: bool, amended: object = None, inputs: Iterable[Path] = ()
-) -> Iterator[Path]:
-    """It replaces a profile that `calibrate` wrote, or the very one that is being amended."""
-
-    def is_marked(old: Path) -> bool:
-        is_amended = isinstance(amended, str | Path) and old.resolve() == Path(amended).resolve()
-        return is_amended or marked_by(MARK)(old)
-
-    kind = OutputKind("a profile from `rtpredict calibrate`", is_marked)
-    with output_file(path, kind, force=force, inputs=inputs) as draft:
-        yield draft
-        draft.write_text(f"{MARK}\n{draft.read_text(encoding='utf-8')}", encoding="utf-8")
 
 
 def _refuse_losses(path: Path, profile: Machine, stated: Collection[str] = ()) -> None:
     """A user may have typed values into the profile that is about to be replaced."""
-    if path.is_file() and path.stat().st_size:
-        dropped = calibration.dropped(load_machine(path.absolute()), profile)
-        if lost := [field for field in dropped if field not in stated]:
-            raise InputError(
-                f"{path} would lose its {', '.join(lost)}; amend it with "
-                f"{option('machine', path)}, or start afresh with {option('force', True)}"
-            )
+    lost: list[str] = []
+    with suppress(InputError):  # It may be no profile at all.
+        lost = calibration.dropped(load_machine(path.absolute()), profile)
+    if lost := [field for field in lost if field not in stated]:
+        raise InputError(
+            f"{path} would lose its {', '.join(lost)}; amend it with {option('machine', path)}, or "
+            f"start afresh with {option('force', True)}"
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,9 +57,9 @@ class Calibrated(Result):
         return pl.DataFrame(rows, schema=schema, orient="row")
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
-        with _profile_file(Path(path), force) as draft:
-            if not force:
-                _refuse_losses(Path(path), self.machine)
+        if not force:
+            _refuse_losses(Path(path), self.machine)
+        with output_file(path, PROFILE, force=force) as draft:
             save(self.machine, draft)
 
     def as_json(self) -> dict[str, Any]:
@@ -112,12 +97,14 @@ def calibrate(source: Source, options: CalibrateOptions) -> Calibrated:
     inputs = [part for given in options.model for part in named_model(given)[1].scaled_inputs]
     has_window = machine is not None or "prediction_time" in stated
     archive = read_source(source, start, options).archive
-    read = [*archive.paths, *(Path(x) for x in options.model if isinstance(x, str | Path))]
-    with _profile_file(path, force, machine, read) if path else nullcontext() as draft:
-        start = suited_to_shots(archive, start)
-        profile = calibration.calibrate(archive, start, inputs, has_window=has_window)
-        if path and draft:
-            if not force:
-                _refuse_losses(path, profile, stated)
+    start = suited_to_shots(archive, start)
+    profile = calibration.calibrate(archive, start, inputs, has_window=has_window)
+    if path:
+        if not force:
+            _refuse_losses(path, profile, stated)
+        # What was typed into a profile that is being amended is kept, so it may have been edited.
+        is_amended = isinstance(machine, str | Path) and Path(machine).resolve() == path.resolve()
+        read = [*archive.paths, *(Path(x) for x in options.model if isinstance(x, str | Path))]
+        with output_file(path, PROFILE, force=force or is_amended, inputs=read) as draft:
             save(profile, draft)
     return Calibrated(profile, path)

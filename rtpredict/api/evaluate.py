@@ -20,7 +20,7 @@ from rtpredict.api.recordings import setup_and_archive
 from rtpredict.api.score_tables import describe
 from rtpredict.api.setups import log_cautions
 from rtpredict.archive.writing import trace_table, trace_writer
-from rtpredict.report import replacing_report, write_evaluation_report
+from rtpredict.report import replacing_report
 from rtpredict.spec.files import refuse_overwrite
 from rtpredict.spec.quantities import signals_behind
 from rtpredict.spec.setup import Outline, Setup, require_signals
@@ -119,11 +119,13 @@ def score_and_write(
     with ExitStack() as files:  # They are opened first, so a bad path fails before the long work.
         if trace:
             runs = _written(runs, files.enter_context(trace_writer(trace, force=force)))
-        draft = files.enter_context(replacing_report(report, force=force)) if report else None
+        draft = files.enter_context(replacing_report(report, force=force))
         keep = REPORTED_RUNS if draft else 0
         evaluation = score_shots(runs, outline, setup, keep_runs=keep, event=options.event, aim=aim)
         if draft:
-            write_evaluation_report(draft, evaluation)
+            from rtpredict.report.documents import evaluation_page
+
+            draft.write_text(evaluation_page(evaluation), encoding="utf-8")
     return evaluation
 
 

@@ -15,6 +15,7 @@ from rtpredict.api.keywords import verb
 from rtpredict.api.read import Source, profile_if_any, read_source
 from rtpredict.api.score_tables import MAX_LISTED, counted
 from rtpredict.archive.quenches import BORDERLINE, Samples, disagreement, endings
+from rtpredict.archive.writing import TABLE_ENDINGS, write_table
 from rtpredict.physics.currents import PHASES, is_sample
 from rtpredict.physics.quench import Ending
 from rtpredict.spec.errors import InputError, option
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 MADE_BY = "rule (rtpredict label)"
 FORMAT_VERSION = 1
+SHOT_LIST = OutputKind("a shot list from `rtpredict label`", endings=TABLE_ENDINGS, tag="labels")
 COLUMNS: dict[str, Any] = {
     "shot": pl.Int64,
     "disrupted": pl.Int8,  # Null if the current does not tell, so that the shot has no label.
@@ -96,25 +98,6 @@ def _with_real_zeros(samples: Samples) -> Samples:
     return number, time, np.where(current == 0, np.finfo(np.float32).tiny, current)
 
 
-def _is_all_by_rule(path: Path) -> bool:
-    """A list in which somebody has corrected a row, and has said so, is that person's work."""
-    try:
-        scan = pl.scan_parquet if path.suffix.lower() == ".parquet" else pl.scan_csv
-        made_by = scan(path, glob=False).select("made_by").collect().to_series()
-    except pl.exceptions.PolarsError:
-        return False
-    return set(made_by) == {MADE_BY}
-
-
-SHOT_LIST = OutputKind(
-    "a shot list that is all from `rtpredict label`", _is_all_by_rule, (".csv", ".parquet")
-)
-
-
-def _write(table: pl.DataFrame, draft: Path) -> None:
-    (table.write_csv if draft.suffix.lower() == ".csv" else table.write_parquet)(draft)
-
-
 def _listed(numbers: list[int]) -> str:
     more = f" and {len(numbers) - MAX_LISTED} more" if len(numbers) > MAX_LISTED else ""
     return ", ".join(map(str, numbers[:MAX_LISTED])) + more
@@ -144,7 +127,7 @@ class Labels(Result):
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
         with output_file(path, SHOT_LIST, force=force) as draft:
-            _write(self.shots, draft)
+            write_table(self.shots.lazy(), draft, SHOT_LIST.mark)
 
     def as_json(self) -> dict[str, Any]:
         return {"summary": self.summary, "shots": self.shots.to_dicts()}
@@ -213,5 +196,5 @@ def label(source: Source, options: LabelOptions) -> Labels:
                 doubts[number] = reason
         table = pl.DataFrame(list(rows.values()), schema=COLUMNS)
         if draft:
-            _write(table, draft)
+            write_table(table.lazy(), draft, SHOT_LIST.mark)
     return Labels(table, doubts, path)

@@ -20,7 +20,7 @@ from rtpredict.api.faults import FaultResult, faults
 from rtpredict.api.keywords import require_choice, verb
 from rtpredict.api.read import Source, read_source
 from rtpredict.api.score_tables import baseline, remarks, with_interval
-from rtpredict.report import replacing_report, write_study_report
+from rtpredict.report import replacing_report
 from rtpredict.spec.errors import PLURAL_KEYWORDS, InputError, option
 from rtpredict.spec.machine import profile_of
 from rtpredict.spec.options import ShotOptions
@@ -185,9 +185,7 @@ def study(
             helpful += scaling.quantities
 
     with ExitStack() as stack:
-        draft = (
-            stack.enter_context(replacing_report(report, force=options.force)) if report else None
-        )
+        draft = stack.enter_context(replacing_report(report, force=options.force))
         if options.jobs:
             stack.enter_context(parallel_config(n_jobs=options.jobs))
         examples, *tests = (
@@ -196,5 +194,7 @@ def study(
         split = OtherShots(tests[0]) if tests else within
         found = design.run(recipe, examples, split, **{name: taken[name] for name in design.takes})
         if draft:
-            write_study_report(draft, found)
+            from rtpredict.report.documents import study_page
+
+            draft.write_text(study_page(found), encoding="utf-8")
     return StudyResult(found)

@@ -42,12 +42,14 @@ KINDS: dict[str, tuple[type[TrainOptions], Callable[..., training.Trainable]]] =
 def model_file(
     path: str | Path, command: str | None, force: bool, inputs: Iterable[Path] = ()
 ) -> AbstractContextManager[Path]:
-    """A model that another command made is somebody's work, so it is replaced only by force."""
+    """Only force replaces a model that was edited, or that another command made."""
 
     def is_marked(old: Path) -> bool:
         return command is not None and load_model(old.absolute()).origin.command == command
 
-    kind = OutputKind("a model from this same command", is_marked, announce=True)
+    kind = OutputKind(
+        "a model from this same command", is_marked, announce=True, tag="model", comment="# {}"
+    )
     return output_file(path, kind, force=force, inputs=inputs)
 
 

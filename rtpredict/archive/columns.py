@@ -14,7 +14,7 @@ from rtpredict.spec.quantities import checked_name, is_signal
 
 _SUPERSEDED = {"time_until_disrupt": "disruption_time", "time_domain": "armed", "psi_norm": "rho"}
 _NEED_A_TIME = {*MEASURED, "armed", "time_domain", "time_until_disrupt", "density_limit_phase"}
-_BOOKKEEPING = re.compile(r"|unnamed\d*|index(level\d*)?|idx|label")  # Matches a key.
+_BOOKKEEPING = re.compile(r"|unnamed\d*|index(level\d*)?|idx|label|checksum")  # Matches a key.
 # The Open Density Limit Database states its units only in its README.
 _DENSITY_LIMIT_COLUMNS = {"dischargeid", "densitylimitphase"}
 _DENSITY_LIMIT_UNITS = {"density": "1e20 m^-3", "plasmacurrent": "MA"}

@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rtpredict.spec.errors import InputError
-from rtpredict.spec.files import OutputKind, output_file, reporting_full_disk
+from rtpredict.spec.files import OutputKind, output_file
 from rtpredict.spec.messages import NO_REASON, REASONS, STATES, STATUSES
 from rtpredict.spec.shot import UNSAID, Label, Shot, Trace
 
@@ -21,6 +21,9 @@ FORMAT_VERSION = 1  # Of a file of shots, in its column `format_version`.
 TRACE_VERSION = 1  # Of a trace, in its column `trace_version`.
 STATUS_ENDING = ".status"
 PART_ROWS = 250_000
+TABLE_ENDINGS = (".csv", ".parquet")
+SIMULATED_SHOTS = OutputKind("shots from `rtpredict simulate`", endings=TABLE_ENDINGS, tag="shots")
+TRACE = OutputKind("a trace", endings=TABLE_ENDINGS, tag="trace")
 
 Columns = Mapping[str, NDArray[Any]]
 
@@ -30,64 +33,53 @@ def inert(text: str) -> str:
     return re.sub(r"^(?=[=+\-@\t\r])", "'", text)
 
 
-def _table_kind(name: str, mark: pl.Expr) -> OutputKind:
-    """A kind of table, each of whose rows has `mark`."""
-
-    def is_marked(path: Path) -> bool:
-        scan = pl.scan_parquet if path.suffix.lower() == ".parquet" else pl.scan_csv
-        try:
-            return bool(scan(path, glob=False).select(mark.fill_null(False).all()).collect().item())
-        except pl.exceptions.PolarsError:
-            return False
-
-    return OutputKind(name, is_marked, endings=(".csv", ".parquet"))
+def write_table(table: pl.LazyFrame, draft: Path, mark: str | None) -> None:
+    """Parquet has `mark` in its metadata, and CSV in the first row of a last column."""
+    if draft.suffix.lower() == ".parquet":
+        table.sink_parquet(draft, metadata={"checksum": mark} if mark else None)
+        return
+    if mark:
+        first = pl.when(pl.col("checksum") == 0).then(pl.lit(mark))
+        table = table.with_row_index("checksum").select(pl.exclude("checksum"), checksum=first)
+    table.rename(inert).sink_csv(draft)
 
 
-SIMULATED_SHOTS = _table_kind(
-    "shots from `rtpredict simulate`", pl.col("format_version").is_not_null() & pl.col("simulated")
-)
-TRACE = _table_kind("a trace", pl.col("trace_version").is_not_null())
+class _Parts:
+    """Rows that wait in files beside a draft, until they are joined into it."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._written: list[pl.LazyFrame] = []
+        self._waiting: list[Columns] = []
+        self._rows = 0
+
+    def _flush(self) -> None:
+        part, waiting = Path(self._folder, f"{len(self._written)}.parquet"), self._waiting
+        joined = {name: np.concatenate([each[name] for each in waiting]) for name in waiting[0]}
+        pl.DataFrame(joined, nan_to_null=True).write_parquet(part, compression="lz4")
+        self._written.append(pl.scan_parquet(part, glob=False))
+        self._waiting, self._rows = [], 0
+
+    def add(self, columns: Columns) -> None:
+        if self._waiting and (self._rows >= PART_ROWS or columns.keys() != self._waiting[0].keys()):
+            self._flush()
+        self._waiting.append(columns)
+        self._rows += len(columns["time"])
+
+    def joined(self) -> pl.LazyFrame:
+        if not self._waiting:
+            raise InputError("there are no shots to write")
+        self._flush()
+        return pl.concat(self._written, how="diagonal", parallel=False)
 
 
 @contextmanager
-def _table_writer(
-    path: Path, kind: OutputKind, force: bool, finish: Callable[[pl.LazyFrame], pl.LazyFrame]
-) -> Iterator[Callable[[Columns], None]]:
-    """Gather rows into parts on disk, and join those into the file when the block succeeds."""
+def _gathering(path: str | Path, kind: OutputKind, force: bool) -> Iterator[tuple[Path, _Parts]]:
     with (
         output_file(path, kind, force=force) as draft,
-        TemporaryDirectory(prefix=".", dir=path.parent) as folder,
+        TemporaryDirectory(prefix=".", dir=draft.parent) as folder,
     ):
-        parts: list[pl.LazyFrame] = []
-        waiting: list[Columns] = []
-        rows = 0
-
-        def flush() -> None:
-            nonlocal rows
-            part = Path(folder, f"{len(parts)}.parquet")
-            joined = {name: np.concatenate([w[name] for w in waiting]) for name in waiting[0]}
-            with reporting_full_disk(path):
-                pl.DataFrame(joined, nan_to_null=True).write_parquet(part, compression="lz4")
-            parts.append(pl.scan_parquet(part, glob=False))
-            waiting.clear()
-            rows = 0
-
-        def write(columns: Columns) -> None:
-            nonlocal rows
-            if waiting and (rows >= PART_ROWS or columns.keys() != waiting[0].keys()):
-                flush()
-            waiting.append(columns)
-            rows += len(columns["time"])
-
-        yield write
-        if not waiting:
-            raise InputError(f"cannot write {path}: there are no shots")
-        flush()
-        table = finish(pl.concat(parts, how="diagonal", parallel=False))
-        if path.suffix.lower() == ".parquet":
-            table.sink_parquet(draft)
-        else:
-            table.rename(inert).sink_csv(draft)
+        yield draft, _Parts(folder)
 
 
 def write_shots(shots: Iterable[Shot], path: str | Path, *, force: bool = False) -> None:
@@ -105,21 +97,10 @@ def write_shots(shots: Iterable[Shot], path: str | Path, *, force: bool = False)
         "precursor_end": pl.Float64,
         "simulated": pl.Boolean,
     }
-
-    def finish(table: pl.LazyFrame) -> pl.LazyFrame:
-        return table.with_columns(
-            armed=pl.when(pl.col("armed") != UNSAID).then(pl.col("armed") == 1)
-        ).join(
-            pl.LazyFrame(facts, schema=schema).with_columns(format_version=FORMAT_VERSION),
-            on="shot",
-            how="left",
-            maintain_order="left",
-        )
-
-    with _table_writer(Path(path), SIMULATED_SHOTS, force, finish) as write:
+    with _gathering(path, SIMULATED_SHOTS, force) as (draft, parts):
         for shot in shots:
             number = np.full(len(shot.time), shot.number)
-            write({"shot": number, "time": shot.time, "armed": shot.armed, **shot.signals})
+            parts.add({"shot": number, "time": shot.time, "armed": shot.armed, **shot.signals})
             label = shot.label or Label()
             facts.append(
                 asdict(label)
@@ -130,6 +111,15 @@ def write_shots(shots: Iterable[Shot], path: str | Path, *, force: bool = False)
                     "simulated": shot.simulated,
                 }
             )
+        armed = pl.when(pl.col("armed") != UNSAID).then(pl.col("armed") == 1)
+        labels = pl.LazyFrame(facts, schema=schema).with_columns(format_version=FORMAT_VERSION)
+        table = parts.joined().with_columns(armed=armed)
+        is_simulated = all(each["simulated"] for each in facts)
+        write_table(
+            table.join(labels, on="shot", how="left", maintain_order="left"),
+            draft,
+            SIMULATED_SHOTS.mark if is_simulated else None,
+        )
 
 
 def _trace_columns(trace: Trace) -> Columns:
@@ -174,9 +164,7 @@ def trace_table(traces: Iterable[Trace]) -> pl.DataFrame:
 @contextmanager
 def trace_writer(path: str | Path, *, force: bool = False) -> Iterator[Callable[[Trace], None]]:
     """Yield a function that adds one shot's trace. The file appears when the block succeeds."""
-
-    def finish(table: pl.LazyFrame) -> pl.LazyFrame:
-        return _with_names(table).with_columns(trace_version=TRACE_VERSION)
-
-    with _table_writer(Path(path), TRACE, force, finish) as write:
-        yield lambda trace: write(_trace_columns(trace))
+    with _gathering(path, TRACE, force) as (draft, parts):
+        yield lambda trace: parts.add(_trace_columns(trace))
+        table = _with_names(parts.joined()).with_columns(trace_version=TRACE_VERSION)
+        write_table(table, draft, TRACE.mark)

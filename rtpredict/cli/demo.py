@@ -68,13 +68,14 @@ def demo(options: DemoOptions) -> None:
     """Play simulated shots through a real service process."""
     from rtpredict.analysis.scoring import score_shots
     from rtpredict.playback import demo as playback
-    from rtpredict.report import replacing_report, write_evaluation_report
+    from rtpredict.report import REPORT
+    from rtpredict.spec.files import output_file
 
     live, port, report = options.live, options.port, options.report
     if live and port is None:
         port = playback.free_page_port()
     recent: deque[Played] = deque(maxlen=REPORTED_SHOTS)
-    with replacing_report(report, force=options.force) as draft:
+    with output_file(report, REPORT, force=options.force) as draft:
         print("Simulated shots, through a real service and real sockets, a frame every 10 ms.\n")
         with suppress(KeyboardInterrupt), playback.demo(port if live else None) as running:
             if running.url:
@@ -91,8 +92,9 @@ def demo(options: DemoOptions) -> None:
             raise typer.Abort
         setup = playback.SETTINGS.setup()
         runs = [(played.shot, played.trace()) for played in recent]
-        write_evaluation_report(
-            draft, score_shots(runs, setup.outline(), setup, keep_runs=len(runs))
-        )
+        evaluation = score_shots(runs, setup.outline(), setup, keep_runs=len(runs))
+        from rtpredict.report.documents import evaluation_page  # Bokeh takes a second to load.
+
+        draft.write_text(evaluation_page(evaluation), encoding="utf-8")
     print("\nA boundary predicts no time. Latency is the round trip, as the Python client sees it.")
     print(f"None of this shows skill on a real machine. Report: {report}")

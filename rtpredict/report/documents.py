@@ -50,6 +50,7 @@ def _page(
 
 
 def evaluation_page(evaluation: Evaluation) -> str:
+    """One self-contained HTML page. It has traces for the shots in `evaluation.runs`."""
     title = f"{', '.join(evaluation.detectors)} on {evaluation.outline['machine']}"
     return _page(title, evaluation.simulated, score_plots.evaluation_panels(evaluation), evaluation)
 

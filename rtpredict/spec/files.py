@@ -1,12 +1,14 @@
 """Writing an output file without losing the file that is already there.
 
-Every command writes through `output_file`. It replaces a file only if that file carries the mark
-of the same kind of output, and it leaves the old file whole if the writing fails.
+Every command writes through `output_file`. It marks the file with its kind and a checksum of its
+bytes, and replaces a file only if that mark still holds. If the writing fails, the old file stays.
 """
 
 import errno
 import logging
+import mmap
 import os
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +18,7 @@ from rtpredict.spec.errors import InputError, RunError, option
 
 log = logging.getLogger(__name__)
 
-MARK_BYTES = 4096  # A text file's mark must be this close to its start.
+_BLANK = "0" * 8  # In place of the checksum, which cannot cover itself.
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
@@ -24,19 +26,46 @@ class OutputKind(NamedTuple):
     """A kind of file that a command writes, and how to tell that rtpredict wrote one."""
 
     name: str  # It completes "the file is not marked as …".
-    is_marked: Callable[[Path], bool]  # An `InputError` or an `OSError` counts as False.
+    # Any further test. An `InputError` or an `OSError` counts as False.
+    is_marked: Callable[[Path], bool] = lambda _: True
     endings: tuple[str, ...] = ()  # The file's name must have one of these, if there are any.
     announce: bool = False  # True to log each replacement, for a file that is costly to make.
+    tag: str = ""  # The word for this kind in its `mark`. Without one it has no checksum.
+    # The last line of a text file, such as "# {}". Without one, the writer puts `mark` in the file.
+    comment: str = ""
+
+    @property
+    def mark(self) -> str:
+        """Its checksum is filled in when the file is whole."""
+        return f"rtpredict {self.tag} crc32:{_BLANK}"
 
 
-def marked_by(mark: str) -> Callable[[Path], bool]:
-    """The test for a text file whose first lines hold `mark`."""
+class _Checksum(NamedTuple):
+    at: int  # Where its digits are in the file.
+    stated: bytes
+    true: bytes
 
-    def is_marked(path: Path) -> bool:
-        with path.open("rb") as file:
-            return mark.encode() in file.read(MARK_BYTES)
 
-    return is_marked
+def _checksum(path: Path, kind: OutputKind) -> _Checksum | None:
+    """None if the file has no mark of this kind."""
+    start = kind.mark.removesuffix(_BLANK).encode()
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if (found := content.rfind(start)) < 0:
+            return None
+        at, end = found + len(start), found + len(kind.mark)
+        with memoryview(content) as view:
+            true = zlib.crc32(view[end:], zlib.crc32(view[:at]))
+        return _Checksum(at, content[at:end], b"%08x" % true)
+
+
+def _seal(draft: Path, kind: OutputKind) -> None:
+    if kind.comment:
+        with draft.open("a", encoding="utf-8") as text:
+            text.write(f"\n{kind.comment.format(kind.mark)}\n")
+    if _holds_data(draft) and (checksum := _checksum(draft, kind)):
+        with draft.open("r+b") as file:
+            file.seek(checksum.at)
+            file.write(checksum.true)
 
 
 class DiskFull(RunError):
@@ -96,15 +125,25 @@ def _holds_data(path: Path) -> bool:
     return path.is_file() and path.stat().st_size > 0
 
 
-def _refuse_unmarked(path: Path, kind: OutputKind) -> None:
+def _objection(path: Path, kind: OutputKind) -> str | None:
+    unmarked = f"exists, and is not marked as {kind.name}"
     try:
-        allowed = not _holds_data(path) or kind.is_marked(path)
+        if not _holds_data(path):
+            return None
+        if kind.tag:
+            if (checksum := _checksum(path, kind)) is None:
+                return unmarked
+            if checksum.stated != checksum.true:
+                return "has been edited since it was written"
+        return None if kind.is_marked(path) else unmarked
     except (InputError, OSError):
-        allowed = False
-    if not allowed:
+        return unmarked
+
+
+def _refuse_unmarked(path: Path, kind: OutputKind) -> None:
+    if objection := _objection(path, kind):
         raise InputError(
-            f"{path} exists, and is not marked as {kind.name}; write to another file, or replace "
-            f"it with {option('force', True)}"
+            f"{path} {objection}; write to another file, or replace it with {option('force', True)}"
         )
 
 
@@ -125,6 +164,8 @@ def output_file(
         _refuse_unmarked(path, kind)
     with replacing(path) as draft:
         yield draft
+        if kind.tag:
+            _seal(draft, kind)
         if not force:  # Another program may have written the file in the meantime.
             _refuse_unmarked(path, kind)
         replaced = _holds_data(path)

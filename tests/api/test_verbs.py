@@ -118,6 +118,9 @@ def test_only_the_same_command_replaces_a_model(archive, tmp_path):
     assert load_model(path) == first
     rtpredict.train(archive, "boundary", scaling="edge", force=True, **keywords)
     assert load_model(path) != first
+    path.write_text(path.read_text().replace("threshold = ", "threshold = 1"))
+    with pytest.raises(InputError, match="has been edited"):
+        rtpredict.train(archive, "boundary", scaling="edge", **keywords)
 
 
 def test_a_notebook_shows_tables_and_users_text_stays_text(tmp_path):

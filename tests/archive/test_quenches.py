@@ -84,6 +84,18 @@ def test_only_a_list_that_is_all_by_rule_is_replaced(shots, tmp_path):
     assert set(pl.read_csv(path)["made_by"]) == {"rule (rtpredict label)"}
 
 
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_corrected_time_is_kept(shots, tmp_path, kind):
+    path = tmp_path / f"labels.{kind}"
+    rtpredict.label(shots, output=path)
+    rtpredict.label(shots, shots=[1, 2], output=path)
+    corrected = getattr(pl, f"read_{kind}")(path).with_columns(pl.col("disruption_time") - 0.01)
+    getattr(corrected, f"write_{kind}")(path)
+    with pytest.raises(InputError, match="force=True"):
+        rtpredict.label(shots, output=path)
+    assert rtpredict.read(shots, labels=path).archive.labels[1] == Label(0.79)
+
+
 def test_zeros_can_be_declared_real(shots):
     assert "real_zeros=True" in str(rtpredict.label(shots))
     declared = rtpredict.label(shots, real_zeros=True).shots

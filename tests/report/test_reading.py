@@ -9,11 +9,11 @@ import pytest
 import rtpredict
 from rtpredict.analysis.studies.result import Row, Study
 from rtpredict.archive import write_shots
-from rtpredict.report import write_evaluation_report, write_study_report
 from rtpredict.simulator import simulate
 from rtpredict.spec.setup import load_setup
 from rtpredict.spec.shot import Label
 from tests.monitor.rigs import LOCKED, drag_to_zoom, network, plotted, shows, tab_to
+from tests.report.pages import write_evaluation_report, write_study_report
 from tests.report.test_report import evaluated, opened
 from tests.report.test_why import CALM, shot_of
 from tests.support import wait_until

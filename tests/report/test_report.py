@@ -8,10 +8,10 @@ from rtpredict.analysis.scoring import score_shots
 from rtpredict.analysis.studies.result import Row, Study
 from rtpredict.archive import write_shots
 from rtpredict.engine import Engine
-from rtpredict.report import write_evaluation_report, write_study_report
 from rtpredict.simulator import simulate
 from rtpredict.spec.setup import load_setup
 from tests.monitor.rigs import MARKUP, network, plotted
+from tests.report.pages import write_evaluation_report, write_study_report
 from tests.support import rtpredict
 
 HOSTILE = f"</script><!--{MARKUP}"

@@ -4,9 +4,9 @@ from contextlib import contextmanager
 import pytest
 
 from rtpredict.spec.errors import InputError, RunError
-from rtpredict.spec.files import OutputKind, marked_by, output_file, replacing
+from rtpredict.spec.files import OutputKind, output_file, replacing
 
-NOTE = OutputKind("a note", marked_by("# note"), announce=True)
+NOTE = OutputKind("a note", announce=True, tag="note", comment="# {}")
 
 
 @contextmanager
@@ -33,8 +33,20 @@ def test_only_a_marked_file_is_replaced_without_force(tmp_path, caplog):
     assert path.read_text() == "mine"
     write(path, "# note 1", force=True)
     write(path, "# note 2")
-    assert path.read_text() == "# note 2"
+    assert path.read_text().startswith("# note 2\n# rtpredict note crc32:")
     assert caplog.text.count("has been replaced") == 2
+
+
+@pytest.mark.parametrize("edit", [lambda x: x.replace("1", "7", 1), lambda x: x + "y = 2"])
+def test_an_edited_file_is_replaced_only_by_force(edit, tmp_path):
+    path = tmp_path / "a.txt"
+    write(path, "x = 1")
+    path.write_text(edited := edit(path.read_text()))
+    with pytest.raises(InputError, match=r"has been edited.*force"):
+        write(path, "x = 1")
+    assert path.read_text() == edited
+    write(path, "x = 1", force=True)
+    write(path, "x = 2")
 
 
 def test_force_does_not_replace_an_input(tmp_path):
@@ -55,7 +67,8 @@ def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
 
 def test_a_full_disk_names_the_file_and_keeps_the_old_one(tmp_path):
     path = tmp_path / "a.txt"
-    path.write_text("# note")
+    write(path, "# note")
+    old = path.read_text()
     with (
         pytest.raises(RunError, match=f"^cannot write {path}: "),
         disk_with(10),
@@ -63,4 +76,4 @@ def test_a_full_disk_names_the_file_and_keeps_the_old_one(tmp_path):
         replacing(draft) as inner,
     ):
         inner.write_text("# note" * 10)
-    assert path.read_text() == "# note"
+    assert path.read_text() == old
