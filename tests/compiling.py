@@ -4,12 +4,10 @@ One process compiles every entry point in little more time than it needs for the
 """
 
 import gc
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from rtpredict.engine import Engine
-from rtpredict.export.kernels import bitcode
 from rtpredict.service.udp.compiled import compile_loop
 from rtpredict.service.udp.memory import CONTROL
 from rtpredict.service.udp.stage import Stage
@@ -31,8 +29,5 @@ def compile_for_services():
 
 if __name__ == "__main__":
     gc.disable()  # Numba makes a great many objects that last.
-    with ThreadPoolExecutor(1) as pool:
-        for_export = pool.submit(bitcode)  # That has a process of its own.
-        compile_for_shots()
-        compile_for_services()
-        for_export.result()
+    compile_for_shots()
+    compile_for_services()

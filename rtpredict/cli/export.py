@@ -43,7 +43,7 @@ def export(
     ] = None,
     force: options.Force = False,
 ) -> None:
-    """Write a set-up as a C library that needs only libc and libm."""
+    """Write a set-up as C source and a library, which need only libc and libm."""
     settings = options.settings_from(context)
     setup = settings.setup()
     from rtpredict.export import frame_signals, write_library
@@ -60,7 +60,7 @@ def export(
         shots = archive.shots(setup.machine.period, frame_signals(setup, settings.signals))
     coverage = write_library(setup, output, settings.signals, cpu=cpu, shots=shots, force=force)
     print(
-        f"Wrote rtpredict.h, librtpredict.a, librtpredict.so and example.c to {output}\n"
+        f"Wrote rtpredict.c, its header, both libraries, an example and a self-test to {output}\n"
         f"Both libraries gave the engine's verdicts for {coverage.frames:,} frames and "
         f"{coverage.heartbeats:,} silences."
     )

@@ -1,6 +1,8 @@
 """How the kernels are compiled and cached."""
 
 import hashlib
+import linecache
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,14 +20,16 @@ Array = TypeVar("Array", bound=NDArray[Any])
 OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False}
 OPTIONS["no_cfunc_wrapper"] = True  # Nothing calls such a wrapper, and each takes long to compile.
 
-_unregistered: list[tuple[Callable[..., Any], bool]] = []  # With whether each is inlined.
+KERNELS: dict[Callable[..., Any], bool] = {}  # With whether each is inlined.
+_unregistered: list[Callable[..., Any]] = []
 _compiling = threading.RLock()
 _results: dict[object, Any] = {}  # What Numba knows of each entry point.
 
 
 def kernel(function: Function, inlined: bool = True) -> Function:
     """Let compiled code call this function, which it inlines. To Python it stays as it is."""
-    _unregistered.append((function, inlined))
+    KERNELS[function] = inlined
+    _unregistered.append(function)
     return function
 
 
@@ -36,8 +40,8 @@ def register_kernels() -> None:
     with _compiling:
         _register_span()
         while _unregistered:
-            function, inlined = _unregistered.pop()
-            register_jitable(forceinline=inlined, **OPTIONS)(function)
+            function = _unregistered.pop()
+            register_jitable(forceinline=KERNELS[function], **OPTIONS)(function)
 
 
 def span(array: Array, first: int, end: int) -> Array:
@@ -66,8 +70,11 @@ def generated(name: str, lines: list[str], scope: dict[str, Any]) -> Callable[..
 
     The text is made only from the functions' own names, never from a model.
     """
-    scope = scope | {"__name__": __name__}
-    exec("\n".join(lines), scope)
+    module = sys._getframe(1).f_globals["__name__"]  # It belongs to the caller.
+    scope, file = scope | {"__name__": module}, f"<kernel {module}.{name}>"
+    text = "\n".join(lines) + "\n"
+    linecache.cache[file] = len(text), None, text.splitlines(True), file  # For `inspect`.
+    exec(compile(text, file, "exec"), scope)
     return kernel(cast(Callable[..., Any], scope[name]))
 
 

@@ -1,4 +1,4 @@
-"""A set-up as a C library, made from the engine's own kernels and checked against the engine."""
+"""A set-up as a C library, translated from the engine's kernels and checked against the engine."""
 
 import logging
 import shutil
@@ -11,13 +11,12 @@ from pathlib import Path
 
 from rtpredict.analysis.running import batches
 from rtpredict.engine import Engine
-from rtpredict.export import kernels, sources
+from rtpredict.export import sources
 from rtpredict.export.check import NOTHING_WRITTEN, Check, Coverage
-from rtpredict.export.folder import EXAMPLE, HEADER, output_folder
-from rtpredict.export.machine_code import checked_cpu, object_file
+from rtpredict.export.folder import EXAMPLE, HEADER, SELF_TEST, SOURCE, TEST_DATA, output_folder
 from rtpredict.export.plasmas import find_plasmas
 from rtpredict.export.streams import Streams, events_of
-from rtpredict.export.toolchain import SHARED, STATIC, Toolchain
+from rtpredict.export.toolchain import SHARED, STATIC, Toolchain, checked_cpu
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.setup import Setup, needed_signals
 from rtpredict.spec.shot import Shot
@@ -53,36 +52,40 @@ def write_library(
     shots: Iterable[Shot] = (),
     force: bool = False,
 ) -> Coverage:
-    """Write the header, both libraries and the example, if every verdict equals the engine's.
+    """Write the source, both libraries and the rest, if every verdict equals the engine's.
 
     `shots` are compared as well as the made-up ones.
     """
     signals, cpu = frame_signals(setup, signals), checked_cpu(cpu)
     engine = Engine(setup, signals=signals)
-    engine.state.totals["instance"] = 0
     with tempfile.TemporaryDirectory(prefix="rtpredict-export-") as name:
         toolchain = Toolchain(work := Path(name))
-        with output_folder(output, force) as drafts:
-            with ThreadPoolExecutor(1) as pool:  # At first, the engine has to compile as well.
-                compiling = pool.submit(kernels.bitcode)
-                plasmas = find_plasmas(setup, signals)
-                compiling.result()
-            for file, content in {
-                HEADER: sources.marked(sources.header(engine, signals, cpu)),
-                EXAMPLE: sources.marked(sources.example(setup, signals, plasmas)),
-                "library.c": sources.library(engine, cpu).encode(),
-                "player.c": sources.player().encode(),
-                "kernels.o": object_file(engine.program, engine.state, cpu),
-            }.items():
-                (work / file).write_bytes(content)
-            toolchain.build_libraries("library.c", "kernels.o")
-            players = {each: toolchain.build_program("player.c", each) for each in (STATIC, SHARED)}
 
-            check = Check(setup, signals, players)
+        def write(file: str, text: str) -> None:
+            (work / file).write_bytes(sources.marked(text))
+
+        def build() -> dict[str, Path]:
+            toolchain.build_libraries(SOURCE, cpu)
+            return {each: toolchain.build_program(SELF_TEST, each) for each in (STATIC, SHARED)}
+
+        with (
+            output_folder(output, force) as drafts,
+            (work / TEST_DATA).open("wb") as data,
+            ThreadPoolExecutor(1) as pool,
+        ):
+            write(HEADER, sources.header(engine, signals, cpu))
+            write(SOURCE, sources.library(engine, signals, cpu))
+            write(SELF_TEST, sources.self_test())
+            building = pool.submit(build)  # Meanwhile the engine gives its verdicts.
+            plasmas, check = find_plasmas(setup, signals), Check(setup, signals, data)
+            write(EXAMPLE, sources.example(setup, signals, plasmas))
             given = ((f"shot {shot.number}", events_of(shot, signals)) for shot in shots)
             streams = chain(Streams(signals, setup.machine.period, plasmas), given)
             for batch in batches(streams, lambda stream: len(stream[1])):
-                check.compare(batch)
+                check.record(batch)
+            check.finish()
+            for library, self_test in building.result().items():
+                check.compare(library, self_test)
             _require_coverage(check.coverage)
             for file, draft in drafts.items():
                 shutil.copyfile(work / file, draft)

@@ -1,23 +1,26 @@
-"""Gives the same events to the engine and to the built libraries, and compares every verdict."""
+"""Records the engine's verdicts for the self-test, and runs that on the built libraries."""
 
+import re
 import signal
 import subprocess
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 import numpy as np
 
 from rtpredict.engine import Engine
 from rtpredict.engine.records import VERDICT, Records
-from rtpredict.export.streams import Stream
+from rtpredict.export.sources import DATA_MARK
+from rtpredict.export.streams import Stream, event_dtype
 from rtpredict.export.toolchain import TIME_LIMIT
 from rtpredict.spec.errors import RunError, option
 from rtpredict.spec.messages import REASONS, STATES
 from rtpredict.spec.setup import Setup
 
-ANSWER = np.dtype([("accepted", "<i8"), ("verdict", VERDICT)])  # As in c/player.c.
+ANSWER = np.dtype([("accepted", "<i8"), ("verdict", VERDICT)])
+RESET, END = 2, 3  # In the place of an event's `silent`. c/selftest.c.in has the format.
 NOTHING_WRITTEN = "nothing was written"
 
 
@@ -34,44 +37,40 @@ class Coverage:
     highest_scores: dict[str, float] = field(default_factory=dict)  # NaN if it never evaluated.
 
 
-def library_answers(player: Path, events: Records) -> Records:
-    """From clean state. The library runs in another process, so that a crash is only an error."""
-    done = subprocess.run([player], input=events.tobytes(), capture_output=True, timeout=TIME_LIMIT)
-    if done.returncode == -signal.SIGILL:
-        raise RunError(
-            f"this processor cannot run the library to check it, so {NOTHING_WRITTEN}; "
-            f"export on the host that will run it, or leave out {option('cpu')}"
-        )
-    if done.returncode or len(done.stdout) != len(events) * ANSWER.itemsize:
-        said = done.stderr.decode(errors="replace").strip() or f"status {done.returncode}"
-        raise RunError(f"the library failed in its check, so {NOTHING_WRITTEN}: {said}")
-    return np.frombuffer(done.stdout, ANSWER)
-
-
-def _differences(expected: Records, found: Records) -> dict[str, Any]:
-    """By field, whether each event's answers differ in any bit. Every NaN counts as the same."""
-    differences = {"accepted": expected["accepted"] != found["accepted"]}
-    for name in VERDICT.names or ():
-        ours, theirs = expected["verdict"][name], found["verdict"][name]
-        bits = f"u{ours.itemsize}"
-        differs = (ours.view(bits) != theirs.view(bits)) & ((ours == ours) | (theirs == theirs))
-        differences[name] = differs.reshape(len(differs), -1).any(axis=1)
-    return differences
+def _encoded(events: Records, answers: Records) -> bytes:
+    """Of each verdict, only the words that differ from those of the one before."""
+    count = len(events)
+    words = answers.view("<u8").reshape(count, -1)[:, 1:]
+    changes = np.ones(words.shape, bool)
+    changes[1:] = words[1:] != words[:-1]
+    flags = answers["accepted"].astype(np.uint8), np.packbits(changes, axis=1, bitorder="little")
+    heads = np.column_stack([events.view(np.uint8).reshape(count, -1), *flags])
+    kept = np.hstack([np.ones(heads.shape, bool), changes.repeat(8, axis=1)])
+    return bytes(np.hstack([heads, words.view(np.uint8)])[kept].data)
 
 
 class Check:
-    def __init__(self, setup: Setup, signals: Sequence[str], players: dict[str, Path]) -> None:
-        """`players` has a program for each library, by that library's name."""
-        self._players = players
+    def __init__(self, setup: Setup, signals: Sequence[str], data: BinaryIO) -> None:
+        """It writes the self-test's data to this file."""
+        self._data, self._event = data, event_dtype(signals)
         self._engine = Engine(setup, signals=signals)
         self._engine.state.totals["instance"] = 0  # The library has no source of random numbers.
         self._first_state = [array.copy() for array in self._engine.state]
+        self._streams: list[tuple[str, int]] = []  # What each shows, and how many events it has.
         self.coverage = Coverage(highest_scores={each.name: np.nan for each in setup.detectors})
+        data.write(DATA_MARK.encode() + int(setup.id, 16).to_bytes(8, "little"))
 
-    def _engine_answers(self, events: Records) -> Records:
+    def _signal(self, kind: int) -> None:
+        event, answer = np.zeros(1, self._event), np.zeros(1, ANSWER)
+        event["silent"], answer["accepted"] = kind, True
+        self._data.write(_encoded(event, answer))
+        self._streams.append(("a reset", 1))
+
+    def answers(self, events: Records) -> Records:
+        """The engine's, from clean state."""
         engine = self._engine
         for array, first in zip(engine.state, self._first_state, strict=True):
-            array[:] = first
+            np.copyto(array, first)
         frames = np.ascontiguousarray(events["frame"]).view(np.uint8).reshape(len(events), -1)
         given = engine.state.frame.view(np.uint8)[: frames.shape[1]]
         accepted, verdicts, verdict = [], [], bytes(VERDICT.itemsize)
@@ -91,24 +90,41 @@ class Check:
         answers["verdict"] = np.frombuffer(b"".join(verdicts), VERDICT)
         return answers
 
-    def compare(self, streams: Iterable[Stream]) -> None:
-        """Play the streams in turn, from clean state. Raises `RunError` if a verdict differs."""
+    def record(self, streams: Iterable[Stream]) -> None:
+        """Play the streams in turn, from clean state."""
         names, parts = zip(*streams, strict=True)
         events = np.concatenate(parts)
-        expected = self._engine_answers(events)
-        for library, player in self._players.items():
-            found = library_answers(player, events)
-            if found.tobytes() == expected.tobytes():
-                continue
-            differences = _differences(expected, found)
-            for index in np.flatnonzero(np.any(list(differences.values()), axis=0))[:1]:
-                stream = np.searchsorted(np.cumsum(list(map(len, parts))), index, side="right")
-                wrong = ", ".join(name for name, differs in differences.items() if differs[index])
-                raise RunError(
-                    f"{library} and the engine differ in {wrong}, on {names[stream]}, and "
-                    f"{NOTHING_WRITTEN}; this is a fault of rtpredict, or of the options in CC"
-                )
-        self._count(events, expected)
+        answers = self.answers(events)
+        self._signal(RESET)
+        self._data.write(_encoded(events, answers))
+        self._streams += zip(names, map(len, parts), strict=True)
+        self._count(events, answers)
+
+    def finish(self) -> None:
+        self._signal(END)
+        self._data.flush()
+
+    def compare(self, library: str, self_test: Path) -> None:
+        """Raises `RunError` if a bit differs. In another process, a crash is only an error."""
+        done = subprocess.run([self_test, self._data.name], capture_output=True, timeout=TIME_LIMIT)
+        said = (done.stdout + done.stderr).decode(errors="replace").strip()
+        if not done.returncode:
+            return
+        if done.returncode == -signal.SIGILL:
+            raise RunError(
+                f"this processor cannot run the library to check it, so {NOTHING_WRITTEN}; "
+                f"export on the host that will run it, or leave out {option('cpu')}"
+            )
+        if not (found := re.findall(r"^Event (\d+) differs in (\w+)", said, re.MULTILINE)):
+            why = said or f"status {done.returncode}"
+            raise RunError(f"the library failed in its check, so {NOTHING_WRITTEN}: {why}")
+        names, lengths = zip(*self._streams, strict=True)
+        stream = names[np.searchsorted(np.cumsum(lengths), int(found[0][0]), side="right")]
+        wrong = ", ".join(name for number, name in found if number == found[0][0])
+        raise RunError(
+            f"{library} and the engine differ in {wrong}, on {stream}, and {NOTHING_WRITTEN}; "
+            "this is a fault of rtpredict, or of the options in CC"
+        )
 
     def _count(self, events: Records, answers: Records) -> None:
         coverage, verdicts = self.coverage, answers["verdict"][answers["accepted"] == 1]

@@ -1,4 +1,4 @@
-"""The four files of an export, which are written together or not at all."""
+"""The files of an export, which are written together or not at all."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,13 +9,15 @@ from rtpredict.export.toolchain import SHARED, STATIC
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.files import OutputKind, output_file
 
-HEADER, EXAMPLE = "rtpredict.h", "example.c"
+HEADER, SOURCE, EXAMPLE = "rtpredict.h", "rtpredict.c", "example.c"
+SELF_TEST, TEST_DATA = "selftest.c", "selftest.dat"
 
 _TEXT = OutputKind("an unedited file from `rtpredict export`", is_unedited)
-_LIBRARY = OutputKind(
-    "a library from `rtpredict export`", lambda path: MARK.encode() in path.read_bytes()
+_BINARY = OutputKind(
+    "a file from `rtpredict export`", lambda path: MARK.encode() in path.read_bytes()
 )
-FILES = {HEADER: _TEXT, STATIC: _LIBRARY, SHARED: _LIBRARY, EXAMPLE: _TEXT}
+FILES = dict.fromkeys((HEADER, SOURCE, EXAMPLE, SELF_TEST), _TEXT)
+FILES |= dict.fromkeys((STATIC, SHARED, TEST_DATA), _BINARY)
 
 
 @contextmanager

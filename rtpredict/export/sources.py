@@ -7,15 +7,24 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from string import Template
+from typing import Any
 
-from rtpredict.engine import Engine
-from rtpredict.export.kernels import pack
+from rtpredict.engine import Engine, kernel
+from rtpredict.engine.assemble import assemble
+from rtpredict.engine.detectors.graph import OPERATORS
+from rtpredict.engine.records import VERDICT
+from rtpredict.engine.signals.features import FORMULAS
+from rtpredict.engine.state import new_state
 from rtpredict.export.plasmas import Plasmas
 from rtpredict.export.streams import STAGES, stage_frames
+from rtpredict.export.translator import Translator
+from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.setup import Detector, Setup
 from rtpredict.wire.udp.layout import c_declarations
 
 MARK = "Written by rtpredict export"
+DATA_MARK = f"{MARK}, v1\n"  # It opens the self-test's data, with the version of that format.
+ALIGNMENT = 64  # Bytes: a cache line.
 _FOLDER = Path(__file__).parent / "c"
 
 
@@ -82,22 +91,42 @@ def header(engine: Engine, signals: Sequence[str], cpu: str) -> str:
         about=f"{_comment(about)}\n *\n * The samples of a frame:\n{_comment(samples)}",
         setup_id=engine.setup.id,
         period=repr(setup.machine.period),
-        state_bytes=len(pack(engine.state)[0]),
+        state_bytes=sum(
+            -(-max(a.nbytes, a.itemsize) // ALIGNMENT) * ALIGNMENT for a in engine.state
+        ),
         detectors=len(setup.detectors),
         detector_names=", ".join(_c_string(detector.name) for detector in setup.detectors),
         declarations=c_declarations(signals),
     )
 
 
-def library(engine: Engine, cpu: str) -> str:
-    offsets = dict(zip(engine.state._fields, pack(engine.state)[1][::2], strict=True))
+def library(engine: Engine, signals: Sequence[str], cpu: str) -> str:
+    """It has only the operators and the formulas that the set-up uses."""
+    assembly = assemble(engine.setup, carried=signals)
+    program, state = assembly.program, new_state(assembly.program)
+    operators = [OPERATORS[code] for code in program.operators["code"]]
+    formulas = [FEATURES[FORMULAS[index]].formula for index in program.features["formula"]]
+    every: tuple[Any, ...] = *OPERATORS, *(each.formula for each in FEATURES.values())
+    unused = [each for each in every if each not in operators + formulas]
+    labels = {
+        "channels": assembly.channel_names,
+        "features": assembly.feature_names,
+        "detectors": [detector.name for detector in engine.setup.detectors],
+        "operators": [operator.__name__ for operator in operators],
+    }
+    unit = Translator({VERDICT: "rtp_verdict"}, unused)
+    unit.data("PROGRAM", program, labels)
+    unit.data("FIRST_STATE", state, labels)
+    step = unit.call(kernel.step, {"&PROGRAM": program, "state": state, "now": 0.0, "0.0": 0.0})
+    silence = unit.call(kernel.silence, {"state": state, "seconds": 0.0, "false": False})
     return _filled(
-        "library.c",
+        "rtpredict.c",
+        description=_comment([description(engine, cpu)]).removeprefix(" * "),
+        description_string=_c_string(description(engine, cpu)),
+        kernels=unit.text(f"FIRST_STATE {step} {silence}"),
         mark=MARK,
-        description=_c_string(description(engine, cpu)),
-        program_bytes=len(pack(engine.program)[0]),
-        frame_offset=offsets["frame"],
-        verdict_offset=offsets["verdict"],
+        step=step,
+        silence=silence,
     )
 
 
@@ -113,5 +142,7 @@ def example(setup: Setup, signals: Sequence[str], plasmas: Plasmas) -> str:
     )
 
 
-def player() -> str:
-    return (_FOLDER / "player.c").read_text()
+def self_test() -> str:
+    reals = {name: VERDICT[name].base.kind == "f" for name in VERDICT.names or ()}
+    fields = "\n".join(f"    FIELD({name}, {real:d})," for name, real in reals.items())
+    return _filled("selftest.c", mark=_c_string(DATA_MARK), fields=fields)

@@ -1,23 +1,42 @@
-"""The host's C compiler and archiver, which join the object file to the functions of the header."""
+"""The host's C compiler and archiver, which build the two libraries from the source."""
 
 import os
+import platform
 import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from rtpredict.spec.errors import RunError
+from rtpredict.spec.errors import InputError, RunError, option
 
 STATIC, SHARED = "librtpredict.a", "librtpredict.so"
 TIME_LIMIT = 300  # s, for any one program.
 
+# The first is the default.
+CPUS = (
+    ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "native")
+    if platform.machine() == "x86_64"
+    else ("generic", "native")
+)
+
+# None of these changes a result.
+_LIBRARY_FLAGS = (
+    *("-O3", "-g", "-fPIC", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"),
+    "-fno-stack-protector",  # It would call a function of libc that writes a message and aborts.
+)
 # The usual start files would add writable data. With `now`, no step waits for a symbol's look-up.
 _SHARED_FLAGS = (
     "-shared",
     "-nostartfiles",
     f"-Wl,-soname,{SHARED},--no-undefined,-z,now,-z,relro,-z,noexecstack",
 )
+
+
+def checked_cpu(cpu: str | None) -> str:
+    if cpu not in (None, *CPUS):
+        raise InputError(f"{option('cpu', cpu)}: on this host, give one of {', '.join(CPUS)}")
+    return cpu or CPUS[0]
 
 
 def _tool(variable: str, usual: str, what: str) -> list[str]:
@@ -37,7 +56,7 @@ class Toolchain:
         if sys.platform != "linux":
             raise RunError("the library can be built only on Linux")
         self.folder = folder
-        self._compiler = [*_tool("CC", "cc", "a C compiler"), "-std=c99", "-O2"]
+        self._compiler = [*_tool("CC", "cc", "a C compiler"), "-std=c99"]
         self._archiver = _tool("AR", "ar", "an archiver")
 
     def _run(self, *command: str) -> None:
@@ -49,11 +68,15 @@ class Toolchain:
             said = (error.stderr or b"").decode(errors="replace").strip()
             raise RunError(f"`{shlex.join(command)}` failed:\n{said}") from None
 
-    def build_libraries(self, source: str, kernels: str) -> None:
-        # A stack protector would call a function of libc that writes a message and aborts.
-        self._run(*self._compiler, "-fPIC", "-fno-stack-protector", "-c", source, "-o", "library.o")
-        self._run(*self._archiver, "rcsD", STATIC, "library.o", kernels)
-        self._run(*self._compiler, *_SHARED_FLAGS, "library.o", kernels, "-lm", "-o", SHARED)
+    def build_libraries(self, source: str, cpu: str) -> None:
+        target = [f"-march={cpu}"] if CPUS[0] == "x86-64" else ["-mcpu=native"] * (cpu == "native")
+        # The debug information names the source as it lies beside the libraries.
+        beside = f"-fdebug-prefix-map={self.folder.resolve()}=."
+        self._run(
+            *self._compiler, *_LIBRARY_FLAGS, *target, beside, "-c", source, "-o", "rtpredict.o"
+        )
+        self._run(*self._archiver, "rcsD", STATIC, "rtpredict.o")
+        self._run(*self._compiler, *_SHARED_FLAGS, "rtpredict.o", "-lm", "-o", SHARED)
 
     def build_program(self, source: str, library: str) -> Path:
         name = f"{Path(source).stem}-{library}"

@@ -1,4 +1,4 @@
-/* Plays events as export/c/player.c does, where a library that broke its promises would be killed.
+/* Plays events where a library that broke its promises would be killed.
  *
  * - The kernel allows no system call from just before rtp_init until the last event.
  * - The allocator of libc is replaced by one that traps in that time.

@@ -2,12 +2,9 @@ import shutil
 
 import pytest
 
-import rtpredict.export
-from rtpredict.export import kernels, write_library
+from rtpredict.export import toolchain, write_library
 from rtpredict.spec.setup import load_setup
 from tests.export.rigs import Export
-
-_OBJECT_FILES = {}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -17,17 +14,9 @@ def _needs_a_compiler():
 
 
 @pytest.fixture
-def optimised_once(monkeypatch):
-    """For tests that export the same program again and again: LLVM takes a second each time."""
-    optimise = rtpredict.export.object_file
-
-    def object_file(program, state, cpu):
-        key = bytes(kernels.pack([*program, *state])[0]), cpu
-        if key not in _OBJECT_FILES:
-            _OBJECT_FILES[key] = optimise(program, state, cpu)
-        return _OBJECT_FILES[key]
-
-    monkeypatch.setattr(rtpredict.export, "object_file", object_file)
+def unoptimised(monkeypatch):
+    """For tests that are not about the machine code: optimising takes a second each time."""
+    monkeypatch.setattr(toolchain, "_LIBRARY_FLAGS", (*toolchain._LIBRARY_FLAGS, "-O0"))
 
 
 @pytest.fixture(scope="session")

@@ -1,25 +1,24 @@
-import gzip
 import platform
 import signal
 import subprocess
 
-import numpy as np
 import pytest
 
-import rtpredict.export
-from rtpredict.export import check, kernels, sources, write_library
+from rtpredict.export import sources, write_library
+from rtpredict.export.check import Check
 from rtpredict.spec.errors import InputError, RunError
 from rtpredict.spec.messages import CANNOT_ARM, FAILED, REASONS, SHADOW, STATES
 from rtpredict.spec.setup import Setup, load_setup, place
 from tests.engine import rigs
-from tests.export.rigs import build, output_of
+from tests.export.rigs import STRICT, build, output_of
 from tests.support import rtpredict as command
 
-FILES = ["example.c", "librtpredict.a", "librtpredict.so", "rtpredict.h"]
+FILES = ["example.c", "librtpredict.a", "librtpredict.so", "rtpredict.c", "rtpredict.h"]
+FILES += ["selftest.c", "selftest.dat"]
 
 
 @pytest.fixture
-def setup(optimised_once):
+def setup(unoptimised):
     return load_setup("diii-d", ["collisionality"])
 
 
@@ -53,8 +52,9 @@ def test_the_command_takes_signals_in_order_and_checks_a_users_shots(tmp_path):
     setup = load_setup("sim", ["collisionality"], ["greenwald"], request=["collisionality-2025"])
     made_up = write_library(setup, tmp_path / "again", signals.split(",")).frames
     assert f"{made_up + sum(len(shot.time) for shot in shots):,} frames" in said
-    for name in FILES:  # The same set-up always gives the same bytes.
+    for name in FILES[:-1]:  # The same set-up always gives the same bytes.
         assert (folder / name).read_bytes() == (tmp_path / "again" / name).read_bytes()
+    assert (folder / FILES[-1]).stat().st_size > (tmp_path / "again" / FILES[-1]).stat().st_size
 
 
 @pytest.mark.parametrize(
@@ -69,12 +69,12 @@ def test_the_command_takes_signals_in_order_and_checks_a_users_shots(tmp_path):
 def test_nothing_is_written_if_the_program_differs(
     setup, tmp_path, monkeypatch, array, field, change, seen_in
 ):
-    def spoilt(program, state, cpu, sound=rtpredict.export.object_file):
-        copy = getattr(program, array).copy()
-        copy[field] *= change
-        return sound(program._replace(**{array: copy}), state, cpu)
+    def spoilt(*given, sound=sources.assemble, **options):
+        assembly = sound(*given, **options)
+        getattr(assembly.program, array)[field] *= change
+        return assembly
 
-    monkeypatch.setattr(rtpredict.export, "object_file", spoilt)
+    monkeypatch.setattr(sources, "assemble", spoilt)
     with pytest.raises(RunError, match=rf"differ in .*{seen_in}.*nothing was written"):
         write_library(setup, tmp_path / "new" / "folder")
     assert not names(tmp_path)
@@ -83,14 +83,10 @@ def test_nothing_is_written_if_the_program_differs(
 @pytest.mark.parametrize(
     ("sound", "spoilt", "message"),
     [
-        ("state, 1, seconds)", "state, 1, seconds / 2)", "on silence"),
-        ("frame, now, verdict);", "frame, NAN, verdict);", "on a wall clock"),
-        ("now)) return 0;", "now)) return 1;", "differ in accepted, on frames that are"),
-        (
-            "    rtp_kernel(state, 1",
-            "__builtin_abort(); rtp_kernel(state, 1",
-            "failed in its check",
-        ),
+        ("(state, seconds, false)", "(state, seconds / 2, false)", "on silence"),
+        ("state, now, 0.0))", "state, NAN, 0.0))", "on a wall clock"),
+        ("0.0)) return 0;", "0.0)) return 1;", "differ in accepted, on frames that are"),
+        ("    kernel_silence(", "__builtin_abort(); kernel_silence(", "failed in its check"),
     ],
 )
 def test_an_earlier_export_stays_if_the_code_differs(
@@ -157,11 +153,13 @@ def test_a_processor_that_lacks_an_instruction_is_named_as_the_cause(papers, tmp
     (tmp_path / "trap.c").write_text("int main(void) { __builtin_trap(); }\n")
     program = build(papers.folder, tmp_path / "trap.c", tmp_path / "trap")
     assert subprocess.run(program, cwd=tmp_path).returncode == -signal.SIGILL
-    with pytest.raises(RunError, match="this processor cannot run the library"):
-        check.library_answers(program, np.zeros(0))
+    with (tmp_path / "data").open("wb") as data, pytest.raises(RunError, match="processor cannot"):
+        Check(papers.setup, ["ip"], data).compare("a library", program)
 
 
-def test_a_detector_that_the_check_cannot_exercise_is_not_passed_in_silence(tmp_path, caplog):
+def test_a_detector_that_the_check_cannot_exercise_is_not_passed_in_silence(
+    tmp_path, caplog, unoptimised
+):
     def export(model, **profile):
         machine = rigs.machine(**profile)
         write_library(Setup(machine=machine, detectors=[place("x", model, machine)]), tmp_path)
@@ -173,7 +171,7 @@ def test_a_detector_that_the_check_cannot_exercise_is_not_passed_in_silence(tmp_
     assert "no frame of the check took x above its threshold" in caplog.text
 
 
-def test_a_users_text_stays_text_in_c(tmp_path):
+def test_a_users_text_stays_text_in_c(tmp_path, unoptimised):
     awkward = 'a "b" */ /* ??/ %s $x ν \\'
     machine = rigs.machine(name=f"{awkward}\n#error")
     model = rigs.boundary("double", 5.0)  # A further signal, named as a keyword of C.
@@ -182,15 +180,4 @@ def test_a_users_text_stays_text_in_c(tmp_path):
     said = output_of(build(tmp_path, tmp_path / "example.c", tmp_path / "example"))
     assert f"for {machine.name}, setup_id" in said
     assert said.endswith(f"ALARM from {awkward}\n")
-
-
-@pytest.mark.parametrize(
-    "damage", [b"", bytes(100), gzip.compress(b"code" * 99)[:-9]], ids=["empty", "zeroed", "cut"]
-)
-def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch, damage):
-    compiled = []
-    monkeypatch.setattr(kernels, "_cache_file", lambda: tmp_path / "kernels.bc.gz")
-    monkeypatch.setattr(kernels, "_compile", lambda: compiled.append(1) or b"code")
-    (tmp_path / "kernels.bc.gz").write_bytes(damage)
-    assert [kernels.bitcode.__wrapped__() for _ in range(2)] == [b"code", b"code"]
-    assert compiled == [1]
+    output_of("cc", "-std=c99", *STRICT, "-fsyntax-only", tmp_path / "rtpredict.c")

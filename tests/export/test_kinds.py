@@ -13,7 +13,7 @@ from rtpredict.spec.model.steps import FUNCTIONS, PAIR_FUNCTIONS
 from rtpredict.spec.setup import load_setup
 from tests.classifiers import EVERY_KIND, classifier, forest
 from tests.engine import rigs
-from tests.export.rigs import build, output_of
+from tests.export.rigs import COMPILERS, SANITISED, STRICT, build, installed, output_of, self_test
 
 
 def every_function():
@@ -39,6 +39,9 @@ def test_every_kind_and_role_at_once(tmp_path):
     coverage = write_library(setup, tmp_path)
     assert min(coverage.highest_scores.values()) > 1
     assert coverage.requested
+    for compiler in filter(installed, COMPILERS):
+        output_of(*compiler.split(), *STRICT, "-fsyntax-only", tmp_path / "rtpredict.c")
+    assert "bit for bit" in self_test(tmp_path, tmp_path, "cc", *SANITISED).stdout
     header = (tmp_path / "rtpredict.h").read_text()
     for said in "forest raises the alarm", "cold requests", "rise advises", f"0x{setup.id}":
         assert said in header
@@ -58,7 +61,7 @@ def test_a_forest_of_a_million_nodes_is_constant_data_and_no_part_of_the_state(t
     assert "ALARM from large" in output_of(build(folder, folder / "example.c", folder / "example"))
 
 
-def test_a_set_up_that_only_requests_is_never_ok(tmp_path):
+def test_a_set_up_that_only_requests_is_never_ok(tmp_path, unoptimised):
     coverage = write_library(load_setup("diii-d", [], request=["greenwald"]), tmp_path)
     assert REASONS[SHADOW] in coverage.reasons
     assert not coverage.states & {"ok", "alarm"}
@@ -73,6 +76,6 @@ def test_a_set_up_that_only_requests_is_never_ok(tmp_path):
         {"arming": {"method": "reference"}, "sample_interval": {"n_e": 0.05}},
     ],
 )
-def test_other_periods_and_rules_of_arming(profile, tmp_path):
+def test_other_periods_and_rules_of_arming(profile, tmp_path, unoptimised):
     coverage = write_library(load_setup(rigs.machine(**profile), ["greenwald"]), tmp_path)
     assert {"ok", "alarm"} <= coverage.states

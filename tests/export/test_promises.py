@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from rtpredict.export import frame_signals, write_library
-from rtpredict.export.check import library_answers
+from rtpredict.export.check import ANSWER, Check
 from rtpredict.export.plasmas import find_plasmas
 from rtpredict.export.streams import Streams
 from tests.export.rigs import STRICT, build, output_of
@@ -62,9 +62,12 @@ def test_it_gives_the_same_verdicts_without_system_calls_allocation_or_a_fixed_a
     if (caught := status("make a system call")) == 77:
         pytest.skip("this kernel has no seccomp filters")
     assert (caught, status()) == (-signal.SIGSYS, 0)
-    player = Path(write_library.__code__.co_filename).parent / "c" / "player.c"
-    free = library_answers(build(papers.folder, player, tmp_path / "player", library), events)
-    assert (tmp_path / "answers").read_bytes() == free.tobytes()
+    found = np.fromfile(tmp_path / "answers", ANSWER)
+    with (tmp_path / "data").open("wb") as data:
+        free = Check(papers.setup, signals, data).answers(events)
+    np.testing.assert_array_equal(found["accepted"], free["accepted"])
+    for name in ANSWER["verdict"].names:
+        np.testing.assert_array_equal(found["verdict"][name], free["verdict"][name])
     assert set(free["verdict"]["state"]) == set(range(5))
 
 
