@@ -7,15 +7,16 @@ from typing import get_args
 
 import numpy as np
 
-from rtpredict.analysis.conditions import rounded, sample_intervals
 from rtpredict.analysis.examples import Examples, prepare
 from rtpredict.analysis.inputs import possible_inputs
+from rtpredict.analysis.limits import rounded
 from rtpredict.analysis.running import read_shots
 from rtpredict.analysis.scoring.rule import SLACK
 from rtpredict.analysis.scoring.timeline import Timeline
 from rtpredict.archive import Archive
 from rtpredict.spec.documents import validated
 from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.limits import RATE_TOLERANCE
 from rtpredict.spec.machine import Machine, Typical
 from rtpredict.spec.model.perceptron import CLIP_HIGH, CLIP_LOW
 from rtpredict.spec.quantities import WINDSOR_INPUTS, ingredients, signals_behind
@@ -109,11 +110,18 @@ def calibrate(
         name: rounded(float(np.median(values)))
         for name, values in calm_values(examples, line, typical).items()
     }
+    learnt = examples.limits(dict.fromkeys(n for each in examples.shots for n in each.shot.signals))
+    slow = {
+        name: each.interval
+        for name, each in learnt.items()
+        if each.interval > RATE_TOLERANCE * machine.period and each.standstill
+    }
     fields = dict(machine) | {
-        "format_version": 2,
+        "format_version": 3,
+        "learnt": machine.learnt | learnt,
         "typical": machine.typical | medians,
         # A stated interval is a fact about the live frames, which an archive may not show.
-        "sample_interval": sample_intervals(examples) | machine.sample_interval,
+        "sample_interval": slow | machine.sample_interval,
     }
     # A second pass, since the inputs depend on the typical confinement time and on the intervals.
     machine = validated(Machine, fields, archive)
@@ -163,6 +171,14 @@ def dropped(old: Machine, new: Machine) -> list[str]:
     lost = [f"typical.{name}" for name in old.typical if name not in new.typical]
     lost += [f"ranges.{name}" for name in old.ranges if name not in new.ranges]
     lost += [f"sample_interval.{n}" for n in old.sample_interval if n not in new.sample_interval]
-    calibrated = {"format_version", "source", "simulated", "typical", "ranges", "sample_interval"}
+    calibrated = {
+        "format_version",
+        "source",
+        "simulated",
+        "typical",
+        "ranges",
+        "sample_interval",
+        "learnt",
+    }
     stated = old.model_dump(exclude=calibrated, exclude_defaults=True)
     return [field for field in stated if getattr(old, field) != getattr(new, field)] + lost

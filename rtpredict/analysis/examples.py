@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rtpredict.analysis.limits import learn_limits
 from rtpredict.analysis.running import read_shots, run_shots
 from rtpredict.analysis.scoring.rule import SLACK, Event, Rule, ShotTruth
 from rtpredict.analysis.scoring.timeline import Flags, Timeline
@@ -14,11 +15,15 @@ from rtpredict.archive.names import key, role_of
 from rtpredict.physics.currents import phases_at
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.limits import LATE_INTERVALS, Learnt
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.model import Origin
 from rtpredict.spec.quantities import PARAMETERS, ingredients, signals_behind
 from rtpredict.spec.setup import Setup
 from rtpredict.spec.shot import Floats, Shot
+
+# To learn limits, a larger archive is thinned evenly, as far as both of these allow.
+MAX_FRAMES, MIN_SHOTS = 150_000, 400
 
 
 class Example(NamedTuple):
@@ -56,6 +61,15 @@ class Examples:
     def timeline(self) -> Timeline:
         shots, armed, truths, _ = zip(*self.shots, strict=True)
         return Timeline([shot.time for shot in shots], armed, truths, self.rule)
+
+    def limits(self, names: Iterable[str]) -> dict[str, Learnt]:
+        """What these shots show of each signal."""
+        frames = sum(len(example.armed) for example in self.shots)
+        some = self.having(
+            self.shots[:: max(min(frames // MAX_FRAMES, len(self.shots) // MIN_SHOTS), 1)]
+        )
+        shots = [example.shot for example in some.shots]
+        return learn_limits(self.machine, shots, some.timeline(), names)
 
     def columns(self, names: Sequence[str]) -> Floats:
         """A row for each frame of the timeline. NaN is missing."""
@@ -152,15 +166,14 @@ def _at_their_own_rates(examples: Examples) -> Examples:
 
     The profile may not say so, if nobody has calibrated it.
     """
-    from rtpredict.analysis.conditions import sample_intervals  # That module imports this one.
-
     machine = examples.machine
-    used = signals_behind(examples.names)
-    found = {name: each for name, each in sample_intervals(examples).items() if name in used}
-    intervals = found | machine.sample_interval
-    if intervals == machine.sample_interval:
+    learnt = examples.limits(signals_behind(examples.names))
+    amended = machine.model_copy(update={"learnt": learnt})
+    # Where every sample is new and on time, a stated interval changes no feature.
+    plain = LATE_INTERVALS * machine.period * 1.01
+    changed = [name for name, each in learnt.items() if not 0 < (each.standstill or 0) < plain]
+    if all(amended.limits(n).sample_interval == machine.limits(n).sample_interval for n in changed):
         return examples
-    amended = machine.model_copy(update={"sample_interval": intervals})
     shots = [example.shot for example in examples.shots]
     return replace(prepare(shots, amended, examples.names, examples.rule.event), machine=machine)
 

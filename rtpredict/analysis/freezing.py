@@ -109,5 +109,5 @@ def freeze(
         check(steps, len(inputs))
     except ValueError as error:
         raise InputError(f"{source}: {error}") from None
-    fields |= {"format_version": 2, "kind": "classifier", "inputs": list(inputs)}
+    fields |= {"format_version": 3, "kind": "classifier", "inputs": list(inputs)}
     return validated(Classifier, fields | {"weights": Weights.of(steps, len(inputs))}, source)

@@ -37,10 +37,12 @@ def possible_inputs(archive: Archive) -> list[str]:
 def _objection(name: str, values: Floats, line: Timeline) -> str | None:
     """Why a signal is no input. An unknown column gets more checks, since it may hold a label."""
     known = np.isfinite(values)
-    if known[line.watched].mean() < ARMED_COVERAGE or (
-        line.window.any() and known[line.window].mean() < WINDOW_COVERAGE
+    for frames, coverage, which in (
+        (line.watched, ARMED_COVERAGE, "armed frames"),
+        (line.window, WINDOW_COVERAGE, "frames just before a disruption"),
     ):
-        return "often missing"
+        if frames.any() and known[frames].mean() < coverage:
+            return f"missing or implausible in {1 - known[frames].mean():.0%} of the {which}"
     seen = values[line.watched & known]
     if seen.min() == seen.max():
         return "constant"

@@ -28,7 +28,7 @@ FAULT_KEYWORDS = {
     "group",
     *Choice.__annotations__,
 }
-COUNTS = ("silent_misses", "invalid_misses", "false_alarms")
+COUNTS = ("silent_misses", "invalid_misses", "false_alarms", "hidden_alarms")
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +38,9 @@ class FaultResult(Result):
     @property
     def table(self) -> pl.DataFrame:
         """A row for each fault of each signal or group, with its counts of shots."""
-        return pl.DataFrame(self.study.costs, schema=Cost._fields, orient="row")
+        return pl.DataFrame(
+            self.study.costs, schema=Cost._fields, orient="row", infer_schema_length=None
+        )
 
     def _of(self, count: str) -> int:
         return self.study.quiet if count == "false_alarms" else self.study.caught
@@ -48,7 +50,7 @@ class FaultResult(Result):
         kinds: dict[str, dict[str, Any]] = {}
         for kind, group in groupby(self.study.costs, lambda cost: cost.kind):
             costs, kinds[kind] = list(group), {}
-            for count in filter(self._of, COUNTS):
+            for count in (c for c in COUNTS if self._of(c) and getattr(costs[0], c) is not None):
                 shares = [getattr(cost, count) / self._of(count) for cost in costs]
                 worst = costs[shares.index(max(shares))]
                 kinds[kind][count] = {
@@ -68,6 +70,8 @@ class FaultResult(Result):
             "simulated": found.simulated,
             "arming": found.arming,
             **{name: getattr(found, name) for name in counts},
+            "invalid_shots": found.invalid_shots.as_json(),
+            "hidden_alarms": found.hidden_alarms,
             "targets": found.targets,
             "kinds": self._kinds(),
         }
@@ -89,12 +93,12 @@ class FaultResult(Result):
             ]
             for kind, found in self._kinds().items()
         ]
-        heads = ["Fault", "Missed in silence", "Missed, invalid", "False alarms"]
+        heads = ["Fault", "Missed in silence", "Missed, invalid", "False alarms", "Hidden"]
         return [
             self.study.description,
             [[*heads, "Most missed in silence", "Most false alarms"], *rows],
             "Each share is the mean over the signals and groups. The JSON and the report have them "
-            "one by one.",
+            "one by one. An alarm is hidden if it comes in time only without the learnt limits.",
         ]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from rtpredict.engine import program, records
 from rtpredict.engine.detectors import MODULES
 from rtpredict.engine.detectors.graph import Graph
-from rtpredict.engine.program import ARMING_METHODS, Program
+from rtpredict.engine.program import ARMING_METHODS, FOR_ARMING, Program
 from rtpredict.engine.quantities import Fields, Quantities
 from rtpredict.engine.records import NAME_BYTES, Records
 from rtpredict.physics.formulas import FEATURES
@@ -26,7 +26,7 @@ class Assembly(NamedTuple):
     program: Program
     signals: list[str]  # In the order of a frame's samples.
     slots: dict[str, int]  # Of each quantity, as the first model that needs it sees it.
-    channel_names: list[str]  # Of the channels that hold signals.
+    check_names: list[str]  # The signal of each check.
     feature_names: list[str]
 
 
@@ -97,18 +97,24 @@ def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = (
     for name in (name for name in names if name not in PARAMETERS):
         users = (each for each, need in zip(setup.detectors, needs, strict=True) if name in need)
         shown[name] = quantities.slot(name, next((each.model for each in users), None))
-    read = [quantities.arming_channel(name, name in arming) for name in ("ip", *arming)]
-    quantities.put_in_order()
+    witnesses = [name for name, known in SIGNALS.items() if known.needs_plasma]
+    own = {name: quantities.profile_channel(name) for name in ("ip", *witnesses, *arming)}
+    for name in arming:
+        for model in setup.arming_views(name):
+            quantities.channel(name, model, FOR_ARMING)
+    quantities.complete(
+        sum(1 << n for n, each in enumerate(setup.detectors) if each.role == "advise")
+    )
 
     graph = Graph(quantities.values, setup.machine.period)
     detectors = [_detector(graph, *each) for each in zip(setup.detectors, slots, strict=True)]
-    channel_names = [each["name"] for each in quantities.channels if each["name"] in signals]
+    signal_channels = sum(each["name"] in signals for each in quantities.channels)
     settings = _settings(setup) | {
         "layout": records.layout_id(carried or signals),
-        "current_channel": read[0]["index"],
-        "arming_channel": read[-1]["index"],
-        "signal_channels": len(channel_names),
-        "signal_filters": sum(each["channel"] < len(channel_names) for each in quantities.filters),
+        "current_channel": own["ip"]["index"],
+        "arming_channel": own[("ip", *arming)[-1]]["index"],
+        "signal_channels": signal_channels,
+        "signal_filters": sum(each["channel"] < signal_channels for each in quantities.filters),
         "values": len(quantities.values),
         "activations": graph.activations,
         "sums": graph.sums,
@@ -116,6 +122,7 @@ def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = (
     assembled = Program(
         settings=_records([settings], program.SETTINGS),
         channels=_records(quantities.channels, program.CHANNEL),
+        checks=_records(quantities.checks, program.CHECK),
         filters=_records(quantities.filters, program.FILTER),
         features=_records(quantities.features, program.FEATURE),
         detectors=_records(detectors, program.DETECTOR),
@@ -124,8 +131,9 @@ def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = (
         integers=np.concatenate(graph.integers),
         singles=np.concatenate(graph.singles),
     )
+    check_names = [check["name"] for check in quantities.checks]
     feature_names = [feature["name"] for feature in quantities.features]
-    return Assembly(assembled, signals, shown, channel_names, feature_names)
+    return Assembly(assembled, signals, shown, check_names, feature_names)
 
 
 def example() -> Assembly:

@@ -144,7 +144,7 @@ class Engine:
     @property
     def causes(self) -> Sequence[Any]:
         """Views of the state. A reason keeps its words while these and the missing scores stay."""
-        return self._diagnosis.causes
+        return self._diagnosis._causes
 
     def slots(self, names: Sequence[str]) -> list[int]:
         """Where `state.values` holds these quantities."""
@@ -167,11 +167,12 @@ class Engine:
     def plausible_signals(self) -> dict[str, float]:
         """A value of each signal that every model takes, for made-up frames."""
         found = dict.fromkeys(self.signals, 1.0)
-        names, channels = self._assembly.channel_names, self.program.channels
+        names = self._assembly.check_names
         for name in set(names):
-            views = channels[: len(names)][[each == name for each in names]]
+            views = self.program.checks[[each == name for each in names]]
             low, high = float(views["usual_low"].max()), float(views["usual_high"].min())
             found[name] = sqrt(low * high) if low > 0 else 1.0 if high > 1e20 else (low + high) / 2
+            found[name] = max(found[name], 2 * float(views["starting_size"].max()), key=abs)
         return found
 
     def take_over(self, previous: "Engine") -> None:

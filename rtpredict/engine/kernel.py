@@ -27,11 +27,13 @@ def _start_shot(program: Program, state: State, arrival: float) -> None:
 
 
 @kernel
-def _detect(program: Program, state: State, time: float) -> None:
-    settings, armed = program.settings[0], transitions.is_armed(state.shot[0].phase)
+def _detect(program: Program, state: State, time: float, armed: bool) -> None:
+    settings = program.settings[0]
     for index, detector in enumerate(program.detectors):
         result = state.detectors[index]
         evaluate(program, state, detector, result, time)
+        if state.health[0].withheld >> index & 1:
+            result.score = result.time_to_disruption = result.density_limit = nan
         first_crossing = result.previous_time - state.cadence[0].offset
         asserts = sustain(result, result.score, armed, time, settings.period) > settings.trip_score
         if asserts and transitions.latch(state, detector["flags"], result, first_crossing):
@@ -60,10 +62,12 @@ def step(program: Program, state: State, now: float, waited: float) -> bool:
     transitions.begin_frame(state, place == order.STARTS_SHOT, time, settings.period)
     was_armed = transitions.is_armed(state.shot[0].phase)
     if sampled:
-        values.update(program, state, time, was_armed)
+        values.take_signals(program, state, time, was_armed)
     transitions.arm(state, arming.wanted(program, state, was_armed, sampled, time), time)
     if sampled:
-        _detect(program, state, time)
+        armed = transitions.is_armed(state.shot[0].phase)
+        values.check_and_derive(program, state, time, armed)
+        _detect(program, state, time, armed)
     record.answer_frame(program, state)
     transitions.end_frame(state)
     return True
@@ -87,4 +91,6 @@ def between_shots(program: Program, state: State) -> bool:
         return False
     if phase != transitions.UNARMED:
         return not transitions.is_live(phase)
-    return arming.shows_no_plasma(program, state, state.cadence[0].clock)
+    return bool(state.health[0].awaits_plasma or state.health[0].hung) and not order.is_contested(
+        state.sequence[0]
+    )

@@ -20,6 +20,7 @@ from rtpredict.engine.kernel import silence, step
 from rtpredict.engine.program import Program
 from rtpredict.engine.records import Records, record
 from rtpredict.engine.state import State, new_state
+from rtpredict.engine.verdicts.words import Diagnosis
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.messages import LATCH_TIME, MAX_TIME, UNSAID
 from rtpredict.spec.setup import Setup
@@ -52,12 +53,13 @@ def _empty_columns(assembly: Assembly, frames: int, features: bool) -> _Columns:
 
 @cache
 def _compiled(digest: str = SOURCE_DIGEST) -> Callable[..., Any]:
-    def run(program: Program, state: State, columns: _Columns) -> int:
-        """Returns how many frames were accepted."""
+    def run(program: Program, state: State, columns: _Columns, first: int, end: int) -> int:
+        """Returns the row at which it stopped: `end`, unless a frame was not accepted."""
         _ = digest
         frame, verdict = state.frame[0], state.verdict[0]
         frame.test = True
-        for index, row in enumerate(columns.rows):
+        for index in range(first, end):
+            row = columns.rows[index]
             if row.seq == 0:
                 silence(state, LATCH_TIME, False)  # This ends the shot before.
             frame.seq, frame.time, frame.armed = row.seq, row.time, row.said
@@ -77,10 +79,10 @@ def _compiled(digest: str = SOURCE_DIGEST) -> Callable[..., Any]:
             if len(columns.values):
                 for slot, value in enumerate(state.values):
                     columns.values[index, slot] = value
-        return len(columns.rows)
+        return end
 
     program = (assembly := example()).program
-    return entry_point(run, program, new_state(program), _empty_columns(assembly, 2, True))
+    return entry_point(run, program, new_state(program), _empty_columns(assembly, 2, True), 0, 0)
 
 
 class _ByName(Mapping[str, NDArray[Any]]):
@@ -113,7 +115,7 @@ class ShotRunner:
         self._detectors, self._assembly = setup.detectors, assembly
         self._signals = {name: index for index, name in enumerate(assembly.signals)}
         self._state = new_state(assembly.program)
-        self._run = _compiled()
+        self._run, self._diagnosis = _compiled(), Diagnosis(setup, assembly, self._state)
         # A feature that no model needs changes no verdict, so it is computed only to be shown.
         features = assembly.program.features
         self._lean = assembly.program._replace(features=features[features["users"] != 0])
@@ -142,10 +144,23 @@ class ShotRunner:
             )
         ]
 
+    def _reasons(self, columns: _Columns) -> NDArray[np.object_]:
+        """Run the shots again, and stop wherever a cause begins, to word it as the service does."""
+        rows = columns.rows
+        blind = np.isnan(columns.results[_SCORE]).T
+        causes = np.column_stack([rows["reason"], rows["armed"], columns.statuses, blind])
+        begins = np.append(True, (causes[1:] != causes[:-1]).any(axis=1)) | (rows["seq"] == 0)
+        words, done = np.full(begins.sum(), None), 0
+        for cause, row in enumerate(np.flatnonzero(begins).tolist()):
+            if code := int(causes[row, 0]):
+                done = self._run(self._assembly.program, self._state, columns, done, row + 1)
+                words[cause] = self._diagnosis.reason(code)
+        return words.take(np.cumsum(begins) - 1)
+
     def _traces(self, shots: Sequence[Shot], bounds: list[int], columns: _Columns) -> list[Trace]:
         rows, detectors = columns.rows, list(enumerate(self._detectors))
         program = self._assembly.program if len(columns.values) else self._lean
-        if (accepted := self._run(program, self._state, columns)) < len(rows):
+        if (accepted := self._run(program, self._state, columns, 0, len(rows))) < len(rows):
             raise InputError(
                 f"shot {shots[bisect_right(bounds, accepted) - 1].number}: frame "
                 f"{rows['seq'][accepted]} has the time {rows['time'][accepted]:g}; give seconds "
@@ -153,6 +168,7 @@ class ShotRunner:
             )
         times, raisers = rows["time"], rows["raiser"]
         states, armed, reasons = (rows[name].copy() for name in ("state", "armed", "reason"))
+        words = self._reasons(columns) if len(columns.values) and detectors else np.zeros(0, object)
         scores = {each.name: columns.results[_SCORE, n] for n, each in detectors}
         remaining = {
             each.name: columns.results[_TIME_TO_DISRUPTION, n]
@@ -183,6 +199,7 @@ class ShotRunner:
                 alarm_time=time_of(alarm),
                 alarm_detector=None if alarm is None else self._detectors[raisers[alarm]].name,
                 reason=reasons[part],
+                reason_words=words[part],
                 statuses=_ByName(self._signals, columns.statuses[part]),
                 request_times={name: time_of(found[index]) for name, found in requests.items()},
             )

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from rtpredict.engine.records import NAME_BYTES, Records, record
 from rtpredict.physics.formulas import FEATURES
+from rtpredict.spec.limits import MAX_FILLS
 from rtpredict.spec.messages import MAX_DETECTORS
 from rtpredict.spec.shot import Floats
 
@@ -40,38 +41,40 @@ SETTINGS = record(
     sums="u4",
 )
 
-# A channel checks and holds a signal, or a feature whose trend is wanted.
+# A channel takes and holds the samples of a signal, or of a feature whose trend is wanted.
 CHANNEL = record(
     source="u4",  # Where its samples are: in the frame, or for a feature, in the values.
     slot="u4",  # Where its value goes.
-    users="u4",  # Bit n is set if detector n needs it.
-    first="?",  # True for the first channel of its signal. Models with other limits add others.
-    signless="?",  # This and the next five are as in `spec.signals.Signal`.
+    shown="?",  # False if only an adviser reads it.
+    standard="?",  # True for the profile's own channel of a signal that the arming reads.
+    votes="?",  # True if it also shows whether there is a plasma.
+    signless="?",  # This and the next two are as in `spec.signals.Signal`.
     shot_sign="?",
     dips="?",
-    steady="?",
-    never_zero="?",
-    needs_plasma="?",
-    fitted="?",  # True if a model knows it from its training shots.
-    must_change="?",  # True if it never stands still in a real plasma.
+    saturates_low="?",  # Each is true on the dangerous side, and both are if it has none.
+    saturates_high="?",
     low="f8",  # The plausible range.
     high="f8",
-    usual_low="f8",  # The part of it that the model knows.
-    usual_high="f8",
-    floor="f8",  # The range that a sound signal may run on to, if it makes no great jump.
+    floor="f8",  # The same, with the dangerous side open.
     ceiling="f8",
-    max_fall="f8",  # The least share of its value that it keeps when it leaves the usual range.
-    always_reaches="f8",  # A size that it may jump up to from any value.
-    slip="f8",  # A fall to under this share of its level is a slip of unit.
-    ordinary_fall="f8",  # No rule looks at a fall to over this share of its value.
-    least_size="f8",
-    least_per_current="f8",  # The two terms of `Signal.least_by_current`.
-    least_per_current_squared="f8",
-    danger="f8",  # 1 if it would saturate at a high value, and −1 if at a low one.
+    fills=f"({MAX_FILLS},)f4",  # Padded with NaN.
     interval="f8",  # s between samples, or 0 if that is not stated.
-    max_interval="f8",  # s. A signal that keeps coming more slowly is stale.
     max_age="f8",  # s
     constant="f8",  # Its value until the shot sends the signal. NaN for none.
+)
+
+# A check holds a channel against the limits that shots have shown, or that the site has stated.
+CHECK = record(
+    channel="u4",
+    users="u4",  # Bit n is set if detector n needs it.
+    shown="?",  # False if only an adviser needs it.
+    first="?",  # True for the first check of its signal that is shown.
+    rests_at_zero="?",  # This and the rest are as in `spec.limits.Limits`.
+    usual_low="f8",
+    usual_high="f8",
+    starting_size="f8",
+    standstill="f8",  # s
+    first_standstill="f8",
 )
 
 # A filter gives a channel's low-passed value, or its slope.
@@ -87,7 +90,7 @@ FILTER = record(
 
 FEATURE = record(
     formula="u4",
-    slot="u4",  # Where its value goes. The next slot keeps its last plausible value.
+    slot="u4",  # Where its value goes. The next slot counts its armed frames in range.
     arguments=f"({MAX_ARGUMENTS},)u4",
     users="u4",
     low="f8",
@@ -122,6 +125,7 @@ DETECTOR = record(
 class Program(NamedTuple):
     settings: Records  # One SETTINGS.
     channels: Records
+    checks: Records
     filters: Records
     features: Records
     detectors: Records

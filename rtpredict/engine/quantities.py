@@ -1,4 +1,4 @@
-"""The channels, filters and features of a program.
+"""The channels, checks, filters and features of a program.
 
 Each model has its own view of the signals, since a fitted one brings its own limits and constants.
 Whatever two views have in common is made once.
@@ -8,47 +8,50 @@ import math
 from collections.abc import Hashable
 from typing import Any
 
-from rtpredict.engine.program import FOR_ARMING, MAX_ARGUMENTS, TIME_SLACK
+from rtpredict.engine.program import MAX_ARGUMENTS, TIME_SLACK
 from rtpredict.engine.signals.features import FORMULAS
-from rtpredict.engine.signals.samples import DIP, HUGE, MAX_JUMP, SLIP
 from rtpredict.physics.formulas import FEATURES
+from rtpredict.spec.limits import HUGE, MAX_FILLS, Limits, guard_of
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.model import Model
 from rtpredict.spec.quantities import PARAMETERS, trend
-from rtpredict.spec.signals import FURTHER_SIGNAL, Signal
+from rtpredict.spec.signals import signal
 
 Fields = dict[str, Any]
 
-FITTED_SLIP = 1 / 50  # It shows a percentage that has become a fraction.
-SLOWEST_RATE = 1.75  # Times the interval that the profile states, or else that of the fit.
-SATURATION = 5.0  # Times the top of its usual range, to which a signal may jump towards danger.
+
+def _holding(name: str, limits: Limits, period: float) -> Fields:
+    """The fields of a channel that say which numbers are samples, and how they are held."""
+    (low, high), side, known = limits.plausible, limits.dangerous_side, signal(name)
+    return {
+        "signless": known.signless,
+        "shot_sign": known.shot_sign and low > 0,
+        "dips": limits.bridge_dips,
+        "saturates_low": side != "high",
+        "saturates_high": side != "low",
+        "low": low,
+        "high": high,
+        # A quantity that is positive can fall as far as zero.
+        "floor": low if side not in ("low", "both") else 0.0 if low > 0 else -HUGE,
+        "ceiling": high if side not in ("high", "both") else HUGE,
+        "fills": [*limits.fills, *[math.nan] * (MAX_FILLS - len(limits.fills))],
+        "interval": limits.sample_interval or 0.0,
+        "max_age": limits.max_age + TIME_SLACK * period,
+    }
 
 
-def _limits(name: str, known: Signal, period: float) -> Fields:
-    """The fields of a channel that say which numbers are samples."""
-    known = known._replace(low=max(known.low, -HUGE), high=min(known.high, HUGE))
-    usual_low, usual_high = max(known.low, known.usual[0]), min(known.high, known.usual[1])
-    fitted = known.usual != FURTHER_SIGNAL.usual
-    slip = 0.0
-    if usual_low > 0 and known.danger != "low":
-        slip = FITTED_SLIP if fitted and not known.dips else SLIP
-    varies = name not in ("a_minor", "r_major") if fitted else known.needs_plasma or name == "ip"
-    copied = ("signless", "shot_sign", "dips", "steady", "never_zero", "needs_plasma", "least_size")
-    return {field: getattr(known, field) for field in (*copied, "low", "high", "interval")} | {
-        "usual_low": usual_low,
-        "usual_high": usual_high,
-        "floor": min(known.low, 0.0) if known.danger == "low" else known.low,
-        "ceiling": math.inf if known.danger == "high" else known.high,
-        "max_fall": SLIP if known.danger == "low" else 1 / MAX_JUMP,
-        "always_reaches": SATURATION * usual_high if fitted and known.danger == "high" else 0.0,
-        "slip": slip,
-        "ordinary_fall": DIP if known.dips else 1 / MAX_JUMP,
-        "least_per_current": known.least_by_current[0],
-        "least_per_current_squared": known.least_by_current[1],
-        "fitted": fitted,
-        "must_change": varies and not known.steady,
-        "max_interval": SLOWEST_RATE * max(known.interval, period) if fitted else math.inf,
-        "danger": -1.0 if known.danger == "low" else 1.0,
+def _trusting(limits: Limits, channel: Fields, period: float) -> Fields:
+    """The fields of a check. A signal that has run past its range is clipped, and is not usual."""
+    low, high = channel["low"], channel["high"]
+    low = math.nextafter(low, high) if channel["floor"] < low else low
+    high = math.nextafter(high, low) if channel["ceiling"] > high else high
+    return {
+        "usual_low": max(low, limits.usual[0]),
+        "usual_high": min(high, limits.usual[1]),
+        "starting_size": limits.starting_size,
+        "standstill": limits.standstill + TIME_SLACK * period,
+        "first_standstill": limits.first_standstill + TIME_SLACK * period,
+        "rests_at_zero": limits.rests_at_zero,
     }
 
 
@@ -58,6 +61,7 @@ class Quantities:
         self.values: list[float] = []  # Before any frame.
         # Each part has its quantity's `name` beside the fields of its record.
         self.channels: list[Fields] = []
+        self.checks: list[Fields] = []
         self.filters: list[Fields] = []
         self.features: list[Fields] = []
         self._made: dict[Hashable, Fields] = {}
@@ -70,38 +74,57 @@ class Quantities:
             parts.append(self._made[key])
         return self._made[key]
 
-    def _known(self, name: str, model: Model | None) -> Signal:
-        return model.signal(self._machine, name) if model else self._machine.signal(name)
+    def _limits(self, name: str, model: Model | None) -> Limits:
+        return model.limits(self._machine, name) if model else self._machine.limits(name)
 
-    def _channel(self, name: str, source: int, known: Signal, machine: Machine) -> Fields:
+    def _channel(self, name: str, source: int, model: Model | None) -> Fields:
+        machine = model.profile(self._machine) if model else self._machine
         constants: dict[Any, float] = machine.constants
         return self._part(
             self.channels,
             name=name,
             source=source,
             constant=constants.get(name, math.nan),
-            max_age=known.max_age + TIME_SLACK * machine.period,
-            **_limits(name, known, machine.period),
+            **_holding(name, self._limits(name, model), machine.period),
         )
 
     def channel(self, name: str, model: Model | None, users: int) -> Fields:
-        """The channel of a signal or a feature. With no model, any channel of it will do."""
-        machine = model.profile(self._machine) if model else self._machine
+        """The channel of a signal or a feature. If it has `users`, a signal is checked for them."""
         if name in FEATURES:
-            known = FURTHER_SIGNAL._replace(max_age=machine.signal(name).max_age)
-            return self._channel(name, self.slot(name, model, users), known, machine)
-        made = [] if model else [channel for channel in self.channels if channel["name"] == name]
-        source, known = self._signals.index(name), self._known(name, model)
-        channel = made[0] if made else self._channel(name, source, known, machine)
-        channel["users"] |= users
+            return self._channel(name, self.slot(name, model, users), model)
+        channel = self._channel(name, self._signals.index(name), model)
+        if users:
+            self._check(channel, model)["users"] |= users
+            channel["users"] |= users
+            if guard := guard_of(name, self._limits(name, model)):
+                self._feature(guard, model, 0, False)["users"] |= users
         return channel
 
-    def arming_channel(self, name: str, needed: bool) -> Fields:
-        """The arming sees a signal as the profile has it, so that no model can change it."""
-        machine = self._machine
-        channel = self._channel(name, self._signals.index(name), machine.signal(name), machine)
-        channel["users"] |= FOR_ARMING * needed
+    def _check(self, channel: Fields, model: Model | None) -> Fields:
+        name = channel["name"]
+        fields = _trusting(self._limits(name, model), channel, self._machine.period)
+        return self._part(self.checks, 0, name=name, reads=channel["slot"], **fields)
+
+    def profile_channel(self, name: str) -> Fields:
+        """A signal as the profile has it, so that no model can change the arming."""
+        channel = self.channel(name, None, 0)
+        channel |= {"standard": True, "votes": signal(name).needs_plasma}
         return channel
+
+    def _feature(self, name: str, model: Model | None, users: int, confirmed: bool) -> Fields:
+        arguments = [self.slot(each, model, users, confirmed) for each in FEATURES[name].arguments]
+        low, high = self._limits(name, model).plausible
+        feature = self._part(
+            self.features,
+            width=2,
+            name=name,
+            formula=FORMULAS.index(name),
+            arguments=arguments + [0] * (MAX_ARGUMENTS - len(arguments)),
+            low=low,
+            high=high,
+        )
+        feature["users"] |= users
+        return feature
 
     def _filter(self, channel: Fields, **design: float) -> int:
         constant = channel["constant"] * (not design.get("gives_slope"))
@@ -121,22 +144,9 @@ class Quantities:
         if of := trend(name):
             channel = self.channel(of.source, model, users)
             return self._filter(channel, gives_slope=True, rate=1 / of.memory, confirmed=confirmed)
-        known = self._known(name, model)
         if name in FEATURES:
-            arguments = [
-                self.slot(each, model, users, confirmed) for each in FEATURES[name].arguments
-            ]
-            feature = self._part(
-                self.features,
-                width=2,
-                name=name,
-                formula=FORMULAS.index(name),
-                arguments=arguments + [0] * (MAX_ARGUMENTS - len(arguments)),
-                low=known.low,
-                high=known.high,
-            )
-            feature["users"] |= users
-            return int(feature["slot"])
+            return int(self._feature(name, model, users, confirmed)["slot"])
+        known = signal(name)
         channel = self.channel(name, model, users)
         if not known.cutoff:
             return self._filter(channel, confirmed=True) if confirmed else int(channel["slot"])
@@ -149,13 +159,23 @@ class Quantities:
             channel, rate=-math.log(pole) / period, gain=(1 + pole) / 2, confirmed=confirmed
         )
 
-    def put_in_order(self) -> None:
-        """The parts of signals run before the features, and the parts of features after them."""
+    def complete(self, advisers: int) -> None:
+        """Give each signal a status that no adviser changes, and put the parts in their order.
+
+        The parts of signals run before the features, and the parts of features after them.
+        """
+        for check in self.checks:
+            check["shown"] = bool(check["users"] & ~advisers)
+        for name in dict.fromkeys(each["name"] for each in self.channels):
+            shown = [each for each in self.checks if each["name"] == name and each["shown"]]
+            if name not in FEATURES:
+                first = shown[0] if shown else self._check(self.channel(name, None, 0), None)
+                first |= {"shown": True, "first": True}
         self.channels.sort(key=lambda channel: channel["name"] in FEATURES)
         places = {channel["slot"]: index for index, channel in enumerate(self.channels)}
-        names = [channel["name"] for channel in self.channels]
         for index, channel in enumerate(self.channels):
-            channel |= {"index": index, "first": names.index(channel["name"]) == index}
-        for design in self.filters:
-            design["channel"] = places[design["reads"]]
-        self.filters.sort(key=lambda design: names[design["channel"]] in FEATURES)
+            shown_users = channel["users"] & ~advisers
+            channel |= {"index": index, "shown": bool(channel.get("standard") or shown_users)}
+        for part in (*self.checks, *self.filters):
+            part["channel"] = places[part["reads"]]
+        self.filters.sort(key=lambda design: self.channels[design["channel"]]["name"] in FEATURES)

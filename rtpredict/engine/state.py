@@ -24,6 +24,9 @@ ARMING = record(
     low_energies="i8",
     low_since="f8",  # s. NaN unless the current is below the minimum.
     tiny_energy_since="f8",  # s. NaN unless the energy is far too small for the current.
+    lost_since="f8",  # s. NaN unless the current has vanished.
+    lost_in_range="?",  # True if it is plausible all the same, so that no check doubts it.
+    last_current="f8",  # A, confirmed.
     level_current="f8",  # A, and when the current first reached it.
     level_since="f8",
 )
@@ -66,44 +69,39 @@ CADENCE = record(
 
 HEALTH = record(
     doubted="u4",  # The `users` of each signal and feature that is not good.
+    withheld="u4",  # The `users` of each that must not count.
     awaits_plasma="?",  # True if nothing can be plausible yet, so that arriving is enough.
-    changed_time="f8",  # s, of the last frame in which any signal changed.
+    hung="?",  # True if it would be, but that no number changes.
+    changed_time="f8",  # s, of the last frame in which any number changed.
+    standard_changed_time="f8",  # The same for the `standard` channels, which no model adds to.
 )
 
 # Its times are in seconds.
 CHANNEL_STATE = record(
-    status="u1",
-    sent="?",  # True once the shot has sent a number for it.
+    # samples.py writes these.
+    number="f8",  # The latest that the shot has sent, or NaN.
+    sent_time="f8",
+    rejected="?",  # True if that number was no measurement.
+    established="?",  # True once it has counted while armed. It may then run past its range.
+    votes="f8",  # It has the sign of this shot's samples.
+    noise_time="f8",  # Of the latest number that showed no plasma.
+    changed_time="f8",  # Of the first sample that had the newest value.
+    values="i8",  # How many different ones it has had in a row.
+    lives="(3,)f8",  # For which the values before the newest stood. 0 for the shot's first.
+    # channels.py writes these.
     fresh="?",  # True if this frame brought a sample.
-    outside="?",  # True if the newest sample was taken, but was outside the usual range.
-    changing="?",  # True once it has changed three times in a row, with no long pause.
-    sign_is_settled="?",
-    plain_to="f8",  # A. Up to this current, its last number left nothing to keep track of.
-    sign="f8",  # The sign of this shot's samples.
-    opposite="i8",  # Successive samples of the other sign.
-    tiny="i8",  # Successive samples under its least size.
-    smooth="i8",  # Successive implausible numbers that were close to one another.
     count="i8",  # Samples since the shot began, or since the channel expired.
-    rejected="f8",  # The latest number if it was implausible, and else NaN.
-    sent_time="f8",  # Of the latest number, unless `time` is later.
-    plasma_time="f8",  # The same, of the latest that showed a plasma.
-    noise_time="f8",  # Of the latest that was implausible noise, or a fill.
     time="f8",  # Of the newest sample.
     step="f8",  # From the sample before to the newest.
-    interval="f8",  # Between its samples, as stated or seen.
-    unclipped="f8",  # The newest sample, as it was before it was clipped to the plausible range.
-    first_time="f8",  # Of the shot's first sample.
-    changed_time="f8",  # Of the latest sample that differed from the one before.
-    change_step="f8",  # From the change before to that one.
-    older_change_step="f8",
-    routine_step="f8",  # The longest step for `goes_on`. It is 0 unless that may pass it.
-    rhythm="f8",  # Within this time of a sample, the same value is only a repeat.
-    peak="f8",  # The most dangerous sample so far, times `danger`.
     newest="f8",
     older="f8",
     confirmed="f8",  # The median of the last three samples.
-    level="f8",  # It follows `confirmed` down at once, and up slowly.
+    lowest="f8",  # Of the confirmed values in this shot.
+    highest="f8",
 )
+
+# Only health.py writes this.
+CHECK_STATE = record(status="u1", was_usual="?")  # In an armed frame of this shot.
 
 FILTER_STATE = record(
     level="f8",  # The filter over confirmed samples, as it stood when the newest arrived.
@@ -136,6 +134,7 @@ class State(NamedTuple):
     cadence: Records
     health: Records
     channels: Records
+    checks: Records
     filters: Records
     detectors: Records
     values: Floats  # Every quantity in the current frame.
@@ -156,6 +155,7 @@ def new_state(program: Program, instance: int = 0) -> State:
         cadence=np.zeros(1, CADENCE),
         health=np.zeros(1, HEALTH),
         channels=np.zeros(len(program.channels), CHANNEL_STATE),
+        checks=np.zeros(len(program.checks), CHECK_STATE),
         filters=np.zeros(len(program.filters), FILTER_STATE),
         detectors=np.zeros(len(program.detectors), DETECTOR_STATE),
         values=program.weights[: settings.values].copy(),
@@ -170,6 +170,6 @@ def new_state(program: Program, instance: int = 0) -> State:
     verdict.detector_flags[: len(detectors)] = detectors["flags"]
     verdict.detector_name[: detectors["name"].size] = detectors["name"].ravel()
     state.frame["samples"] = state.sequence["time"] = verdict.time = np.nan
-    state.channels["time"] = state.channels["rejected"] = state.detectors["score"] = np.nan
-    state.channels["status"] = verdict.signal_status[:] = ABSENT
+    state.channels["time"] = state.channels["number"] = state.detectors["score"] = np.nan
+    state.checks["status"] = verdict.signal_status[:] = ABSENT
     return state

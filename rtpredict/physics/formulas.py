@@ -125,3 +125,21 @@ def beta_edge(n_edge: float, t_edge: float, bt: float) -> float:
 def rho_star(t_edge: float, bt: float, a_minor: float) -> float:
     """Edge gyroradius of a deuteron over the minor radius. Maris, equation 3."""
     return sqrt(DEUTERON_MASS * t_edge * ELEMENTARY_CHARGE) / (ELEMENTARY_CHARGE * bt * a_minor)
+
+
+@feature
+def p_input_per_ip(p_input: float, ip: float) -> float:
+    """Heating power over the current, V. Its plausible range shows a power in kW."""
+    return p_input / ip
+
+
+@feature
+def p_rad_per_ip(p_rad: float, ip: float) -> float:
+    """Radiated power over the current, V. Its plausible range shows a power in kW."""
+    return p_rad / ip
+
+
+@feature
+def wmhd_per_ip2(wmhd: float, ip: float) -> float:
+    """Stored energy over the square of the current, H. Its plausible range shows kJ."""
+    return wmhd / ip**2

@@ -1,28 +1,15 @@
 """What a fitted model knows of the frames that it was fitted to."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from rtpredict.spec.documents import Number, Positive, Range, Spec
-from rtpredict.spec.machine import Age, Arming, Geometry, Machine, Period
+from rtpredict.spec.documents import Positive, Range, Spec
+from rtpredict.spec.limits import RATE_TOLERANCE, Age, Learnt, Off
+from rtpredict.spec.machine import Arming, Geometry, Machine, Period
 from rtpredict.spec.quantities import Quantity
-from rtpredict.spec.signals import Signal
-
-RATE_TOLERANCE = 1.5  # Sample intervals that differ by less than this factor count as the same.
-LEAST_SHARE = 0.05  # Of the calm value. A percentage that is sent as a fraction stays under it.
-
-
-class FittedSignal(Spec):
-    """One signal in the armed frames of the training shots."""
-
-    usual: Range  # A sample outside this is implausible.
-    interval: Age  # s between samples.
-    calm: Number  # The median, far from any disruption.
-    steady: bool = False  # It often stopped changing, so it is never frozen.
-    never_zero: bool = False  # Its range takes in zero, but it never was exactly that.
 
 
 class Conditions(Spec):
-    """With these, nothing but its own file decides what a model computes on its own machine."""
+    """With these, calibrating its own machine again does not change what a model computes."""
 
     machine: str  # The name of the profile.
     period: Period
@@ -32,19 +19,11 @@ class Conditions(Spec):
     locked_mode_full_scale: Positive | None = None
     constants: dict[Geometry, Positive] = {}
     max_age: dict[Quantity, Age] = {}
-    plausible: dict[Quantity, Range] = {}
-    signals: dict[Quantity, FittedSignal] = {}
+    plausible: dict[Quantity, Range | Off] = {}
+    signals: dict[Quantity, Learnt] = {}
 
     def amend(self, machine: Machine) -> Machine:
-        """The profile of the model's own machine, as the model sees it.
-
-        The sample intervals are facts about the frames of today, so the profile's win.
-        """
-        slow = {
-            name: fitted.interval
-            for name, fitted in self.signals.items()
-            if fitted.interval > RATE_TOLERANCE * self.period
-        }
+        """The profile of the model's own machine, with the constants that it was fitted with."""
         typical = {"tau_e": self.typical_tau_e} if self.typical_tau_e else {}
         return machine.model_copy(
             update={
@@ -52,22 +31,16 @@ class Conditions(Spec):
                 "locked_mode_full_scale": self.locked_mode_full_scale
                 or machine.locked_mode_full_scale,
                 "constants": machine.constants | self.constants,
-                "sample_interval": slow | machine.sample_interval,
-                "max_age": self.max_age,
-                "plausible": self.plausible,
             }
         )
 
-    def signal(self, amended: Machine, name: str) -> Signal:
-        known, fitted = amended.signal(name), self.signals.get(name)
-        if fitted is None:
-            return known
-        return known._replace(
-            usual=fitted.usual,
-            steady=known.steady or fitted.steady,
-            never_zero=fitted.never_zero,
-            least_size=LEAST_SHARE * abs(fitted.calm) if fitted.never_zero else 0.0,
-        )
+    def limits(self, name: str) -> dict[str, Any]:
+        """Those of a signal or a feature that the model brings."""
+        found = self.signals[name].limits() if name in self.signals else {}
+        for limit, values in (("max_age", self.max_age), ("plausible", self.plausible)):
+            if name in values:
+                found[limit] = values[name]
+        return found
 
     def cautions(self, machine: Machine) -> list[str]:
         """How the frames of this profile differ. Each sentence goes on from the model's name."""
@@ -87,10 +60,9 @@ class Conditions(Spec):
                     f"it every {stated * 1e3:g} ms"
                 )
         kept = [
-            f"{field}.{name}"
-            for field in ("max_age", "plausible", "constants")
-            for name, value in getattr(machine, field).items()
-            if name in self.signals and getattr(self.amend(machine), field).get(name) != value
+            f"constants.{name}"
+            for name, value in machine.constants.items()
+            if self.constants.get(name, value) != value
         ]
         if kept and machine.name == self.machine:
             found.append(f"keeps its own {', '.join(kept)}; train it again to take the profile's")

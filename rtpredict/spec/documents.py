@@ -77,7 +77,7 @@ def validated(kind: type[SpecT], fields: dict[str, Any], source: object) -> Spec
                 known = f", or use one of {', '.join(kind.model_fields)}"
                 fix = "unknown field; remove it" + (known if len(fault["loc"]) == 1 else "")
             elif fault["loc"] == ("format_version",):
-                fix = "write the number 1 or 2; or for a file of a later version, upgrade rtpredict"
+                fix = "write 1, 2 or 3; or for a file of a later version, upgrade rtpredict"
             elif fault["type"] != "value_error" and isinstance(fault["input"], str | int | float):
                 fix += f", not {fault['input']!r}"
             field = ".".join(str(part) for part in fault["loc"] if part != "[key]")

@@ -1,9 +1,10 @@
 """Machine profiles."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StrictBool, model_validator
 
 from rtpredict.spec.documents import (
     SHIPPED,
@@ -16,6 +17,19 @@ from rtpredict.spec.documents import (
     validated,
 )
 from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.limits import (
+    CALIBRATED,
+    MAX_FILLS,
+    PROFILE,
+    TURNED_OFF,
+    Age,
+    Learnt,
+    Limits,
+    Off,
+    Side,
+    Size,
+    in_force,
+)
 from rtpredict.spec.quantities import Quantity
 from rtpredict.spec.signals import Signal, signal
 
@@ -26,7 +40,7 @@ Typical = Literal[Geometry, "ip", "n_e", "p_input", "tau_e"]
 
 SHORTEST_PERIOD = 0.0001  # s
 Period = Annotated[Positive, Field(ge=SHORTEST_PERIOD, le=0.025)]  # s
-Age = Annotated[Positive, Field(le=5)]  # s
+LEAST_ARMING = 100.0  # A or J. No tokamak is armed at less, so such a number has lost its exponent.
 
 
 class Arming(Spec):
@@ -79,7 +93,7 @@ class Column(Spec):
 class Machine(Spec):
     """What is known of one tokamak. Times are in seconds, and the rest in the signals' units."""
 
-    format_version: Literal[1, 2]
+    format_version: Literal[1, 2, 3]
     name: str
     source: str  # Where the values came from.
     simulated: bool = False
@@ -92,10 +106,18 @@ class Machine(Spec):
     typical: dict[Typical, Positive] = {}  # On the flat-top. Never stands in for a signal.
     constants: dict[Geometry, Positive] = {}  # Stands in for a signal that a shot never sends.
     ranges: dict[Quantity, Range] = {}  # What a perceptron sees as 0 and 1.
-    sample_interval: dict[Quantity, Age] = {}  # Of each signal that is slower than the frames.
+    # The site's own limits, which have the last word.
+    plausible: dict[Quantity, Range | Off] = {}
+    fills: dict[Quantity, Annotated[list[Number], Field(max_length=MAX_FILLS)] | Off] = {}
+    dangerous_side: dict[Quantity, Side | Off] = {}
+    bridge_dips: dict[Quantity, StrictBool] = {}
+    sample_interval: dict[Quantity, Age] = {}
     max_age: dict[Quantity, Age] = {}
-    plausible: dict[Quantity, Range] = {}
-    steady: list[Quantity] = []  # Signals that may rightly stop changing.
+    usual: dict[Quantity, Range | Off] = {}
+    starting_size: dict[Quantity, Size | Off] = {}
+    standstill: dict[Quantity, Positive | Off] = {}
+    steady: list[Quantity] = []  # Signals that have no longest standstill.
+    learnt: dict[Quantity, Learnt] = {}  # By `calibrate`.
     columns: dict[str, Column] = {}
 
     @model_validator(mode="after")
@@ -109,18 +131,22 @@ class Machine(Spec):
                 )
         return self
 
+    def limits(self, name: str, own: Mapping[str, Mapping[str, Any]] | None = None) -> Limits:
+        """The limits in force. A fitted model's `own` take the place of those from `calibrate`."""
+        learnt = {CALIBRATED: self.learnt[name].limits()} if name in self.learnt else {}
+        stated: dict[str, Any] = {"standstill": False} if name in self.steady else {}
+        stated |= {
+            limit: values[name] for limit in TURNED_OFF if name in (values := getattr(self, limit))
+        }
+        # The usual times would outlast a small tokamak's shot, so they shrink with its window.
+        shrink = min(self.prediction_time / 0.1, 1.0) if self.period < 0.001 else 1.0
+        return in_force(name, {**(own or learnt), PROFILE: stated}, self.period, shrink)
+
     def signal(self, name: str) -> Signal:
         """A row of the table of signals, as this profile amends it."""
-        usual = signal(name)
-        low, high = self.plausible.get(name, (usual.low, usual.high))
-        interval = self.sample_interval.get(name, 0.0)
-        # The usual ages would outlast a small tokamak's shot, so they shrink with its window.
-        shrink = min(self.prediction_time / 0.1, 1.0) if self.period < 0.001 else 1.0
-        max_age = self.max_age.get(name, max(shrink * usual.max_age, 3 * self.period, 3 * interval))
-        steady = usual.steady or name in self.steady
-        if name in self.plausible:  # The site knows its sizes best.
-            usual = usual._replace(least_by_current=(0.0, 0.0))
-        return usual._replace(low=low, high=high, max_age=max_age, interval=interval, steady=steady)
+        limits = self.limits(name)
+        low, high = limits.plausible
+        return signal(name)._replace(low=low, high=high, max_age=limits.max_age)
 
     def parameters(self) -> dict[str, float | None]:
         """The values of `quantities.PARAMETERS`."""
@@ -135,6 +161,12 @@ def new_machine(fields: dict[str, Any], source: object) -> Machine:
     machine = validated(Machine, fields, source)
     if not machine.name.strip():
         raise InputError(f"{source}: name: it is empty; models know their own machine by its name")
+    for field, unit in (("min_current", "A"), ("min_energy", "J")):
+        if (value := getattr(machine.arming, field) or LEAST_ARMING) < LEAST_ARMING:
+            raise InputError(
+                f"{source}: arming.{field}: it is in {unit}; give at least {LEAST_ARMING:g}, not "
+                f"{value:g}"
+            )
     return machine
 
 

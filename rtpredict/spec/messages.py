@@ -130,7 +130,6 @@ class Detail(TypedDict):
     ages: dict[str, float]  # s since the last plausible sample of each signal.
     statuses: dict[str, str]  # Of each signal: one of `STATUSES`.
     faults: dict[str, str]  # What is wrong with each signal that is not good.
-    contributions: NotRequired[dict[str, dict[str, float]]]
 
 
 class Following(TypedDict):

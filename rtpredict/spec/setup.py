@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol, TypedDict
 
@@ -12,6 +13,7 @@ from pydantic import Field, model_validator
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.documents import Positive, Spec, validated
 from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.limits import MODEL, TURNED_OFF, Limits, guard_of
 from rtpredict.spec.machine import Machine, Profile, profile_of
 from rtpredict.spec.messages import MAX_DETECTORS
 from rtpredict.spec.model import Model, load_model
@@ -106,6 +108,35 @@ class Setup(Spec):
             ),
         ]
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+    def arming_views(self, name: str) -> list[Model | None]:
+        """Whose limits say if a signal of the arming is in doubt. None stands for the profile.
+
+        A model that raises the alarm may know the signal from its shots, as a quantised one.
+        """
+        models = [each.model for each in self.detectors if not each.advisory]
+        return [m for m in models if MODEL in m.limits(self.machine, name).origins.values()] or [
+            None
+        ]
+
+    def limits(self) -> dict[str, dict[str, Limits]]:
+        """For each model and for the arming: the limits of its signals, and of its features."""
+
+        def rows(names: Sequence[str], model: Model | None) -> dict[str, Limits]:
+            of = partial(model.limits, self.machine) if model else self.machine.limits
+            found = {name: of(name) for name in signals_behind(names)}
+            guards = filter(None, (guard_of(*each) for each in found.items()))
+            features = [name for name in (*ingredients(names), *guards) if name in FEATURES]
+            return found | {
+                name: of(name).of_feature()
+                for name in features
+                if of(name).as_stated()["plausible"]
+            }
+
+        found = {each.name: rows(each.model.input_names, each.model) for each in self.detectors}
+        for name in self.machine.arming.signals:  # With several views, each model shows its own.
+            found.setdefault("the arming", {}).update(rows([name], self.arming_views(name)[0]))
+        return found
 
     def outline(self) -> Outline:
         machine = self.machine
@@ -211,14 +242,14 @@ def _refuse_unused_names(setup: Setup) -> None:
     machine = setup.machine
     inputs = [name for detector in setup.detectors for name in detector.model.input_names]
     # A profile may serve other models too, and shows their signals in its ranges and columns.
-    named = [*SIGNALS, "ip_reference", *inputs, *machine.ranges, *machine.columns]
+    named = [*SIGNALS, "ip_reference", *inputs, *machine.ranges, *machine.columns, *machine.learnt]
     signals = signals_behind(named)
     calibrated = [
         name
         for name in machine.sample_interval
         if is_signal(name) and not get_close_matches(name, signals, cutoff=0.8)
     ]
-    for field in ("sample_interval", "max_age", "plausible", "steady"):
+    for field in (*TURNED_OFF, "steady"):
         known = signals + calibrated + list(FEATURES if field == "plausible" else ())
         for name in getattr(machine, field):
             if name not in known:
@@ -257,7 +288,8 @@ def load_setup(
     if mitigation_time is not None:
         changed = {**dict(profile), "mitigation_time": mitigation_time}
         profile = validated(Machine, changed, "settings, in seconds")
-    given: dict[Role, Any] = {"alarm": models, "advise": advise, "request": request}
+    # Advisers come last, so that adding one moves no request's bit.
+    given: dict[Role, Any] = {"alarm": models, "request": request, "advise": advise}
     # One model may stand for a list of one.
     roles = {
         role: [each] if isinstance(each, str | Path) or hasattr(each, "model") else each

@@ -67,5 +67,7 @@ class Trace:
     under_profile: "Trace | None" = None  # For a score: the same shot, armed by the profile alone.
     # These are empty in a trace that was made from scores alone.
     reason: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))  # 0 if ready.
+    # As a verdict's `reason`. It comes only with the features.
+    reason_words: NDArray[np.object_] = field(default_factory=lambda: np.zeros(0, object))
     statuses: Mapping[str, NDArray[np.uint8]] = field(default_factory=dict)  # Indices, by signal.
     request_times: Mapping[str, float | None] = field(default_factory=dict)  # s, by requester.

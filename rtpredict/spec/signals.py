@@ -1,6 +1,5 @@
 """The one table of signals, which serves the engine, the archive readers and the docs."""
 
-from math import inf
 from typing import Literal, NamedTuple
 
 
@@ -23,14 +22,8 @@ class Signal(NamedTuple):
     needs_plasma: bool = False  # It has a plausible value only while there is a plasma.
     shot_sign: bool = False  # It may be negative all through a shot, but cannot change sign.
     dips: bool = False  # Its estimate can fall for a few samples while the plasma does not change.
-    steady: bool = False  # It may rightly stop changing, so it is never frozen.
-    # A plasma of current I has at least a I + b I² of it. This shows kW and kJ, which are in range.
-    least_by_current: tuple[float, float] = (0.0, 0.0)
-    # The profile or a fitted model gives the rest.
-    interval: float = 0.0  # s between its samples, or 0 if that is not stated.
-    usual: tuple[float, float] = (-inf, inf)  # The sizes that a model knows from its training.
-    least_size: float = 0.0  # Several samples in a row that are smaller are in another unit.
-    never_zero: bool = False  # Once it has been changing, exactly 0 marks a failed measurement.
+    moves: bool = True  # A plasma keeps it changing, so by default it has a longest standstill.
+    guard: str | None = None  # A feature whose range shows a slip of unit that its own does not.
 
 
 SIGNALS: dict[str, Signal] = {
@@ -44,13 +37,18 @@ SIGNALS: dict[str, Signal] = {
         30,
         signless=True,
         aliases=("btor", "b0", "toroidal_b_field", "toroidal_field", "bvac_rmag"),
-        steady=True,
+        moves=False,
     ),
-    "a_minor": Signal("m", "Minor radius", 0.02, 5, aliases=("minor_radius", "amin")),
+    "a_minor": Signal("m", "Minor radius", 0.02, 5, aliases=("minor_radius", "amin"), moves=False),
     "r_major": Signal(
-        "m", "Major radius", 0.1, 15, aliases=("geometric_axis_r", "major_radius", "rgeo", "r0")
+        "m",
+        "Major radius",
+        0.1,
+        15,
+        aliases=("geometric_axis_r", "major_radius", "rgeo", "r0"),
+        moves=False,
     ),
-    "kappa": Signal("1", "Elongation", 0.5, 4, aliases=("elongation",)),
+    "kappa": Signal("1", "Elongation", 0.5, 4, aliases=("elongation",), moves=False),
     "q95": Signal(
         "1",
         "Safety factor at 95% of the flux",
@@ -97,7 +95,7 @@ SIGNALS: dict[str, Signal] = {
         max_age=0.1,
         aliases=("p_in", "p_heat", "p_tot"),
         dips=True,
-        least_by_current=(0.04, 0),  # V. Even a large, hot plasma has a higher loop voltage.
+        guard="p_input_per_ip",
     ),
     "p_rad": Signal(
         "W",
@@ -106,7 +104,7 @@ SIGNALS: dict[str, Signal] = {
         1e11,
         aliases=("power_radiated", "radiated_power"),
         danger="high",
-        least_by_current=(0.01, 0),  # V
+        guard="p_rad_per_ip",
     ),
     "wmhd": Signal(
         "J",
@@ -115,7 +113,7 @@ SIGNALS: dict[str, Signal] = {
         2e9,
         aliases=("energy_mhd", "stored_energy", "plasma_energy"),
         needs_plasma=True,
-        least_by_current=(0, 2e-9),  # H. A poloidal beta times major radius of 4 mm gives this.
+        guard="wmhd_per_ip2",
     ),
     "locked_mode": Signal(
         "",
@@ -154,10 +152,15 @@ FURTHER_SIGNAL = Signal("", "A further signal that a model names", -1e30, 1e30)
 
 # The other names that have limits of their own. A feature's show a slip of unit in its signals.
 _OTHERS = {
-    "ip_reference": Signal("A", "Programmed current", 0, 3e7, signless=True, steady=True),
+    "ip_reference": Signal("A", "Programmed current", 0, 3e7, signless=True, moves=False),
     "q_cyl": Signal("1", "Cylindrical safety factor", 0.05, 500),
     "greenwald_fraction": Signal("1", "Greenwald fraction", 1e-4, 30),
     "radiated_fraction": Signal("1", "Radiated fraction", 0, 50),
+    # Even a large, hot plasma has a higher loop voltage.
+    "p_input_per_ip": Signal("V", "Heating power over the current", 0.04, 1e30),
+    "p_rad_per_ip": Signal("V", "Radiated power over the current", 0.01, 1e30),
+    # A poloidal beta times a major radius of 4 mm gives this.
+    "wmhd_per_ip2": Signal("H", "Stored energy over the square of the current", 2e-9, 1e30),
 }
 
 

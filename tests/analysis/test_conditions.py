@@ -1,21 +1,29 @@
 """A fitted model carries what it needs, and nothing else changes what it computes at home."""
 
+import json
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rtpredict
 from rtpredict import Engine, InputError
-from rtpredict.analysis.conditions import sample_intervals
+from rtpredict.analysis.conditions import learn_conditions
 from rtpredict.analysis.examples import prepare
+from rtpredict.analysis.soundness import InvalidShots
 from rtpredict.archive import write_shots
 from rtpredict.simulator import simulate
 from rtpredict.spec.machine import Machine, load_machine
 from rtpredict.spec.messages import INVALID
 from rtpredict.spec.setup import load_setup
+from tests.analysis.awkward_shots import awkward_shot
+from tests.engine import rigs
 from tests.engine.rigs import changed, noisy, play
+from tests.support import rtpredict as command
 
+RELEASED = Path(__file__).parents[1] / "reference" / "version-2"
 SIM = load_machine("sim")
 SHOTS = list(simulate("sim", 40, 3))
 
@@ -43,14 +51,9 @@ def test_a_profile_that_is_calibrated_again_changes_no_score_at_home():
         ranges={"q95": (1, 20), "li": (0, 5)},
         typical=SIM.typical | {"tau_e": 0.5, "a_minor": 2.0},
         locked_mode_full_scale=7.0,
-        plausible={"q95": (3.9, 4.0)},
-        max_age={"li": 1.0},
+        learnt={"q95": {"usual": (3.9, 4.0), "interval": 0.05, "calm": 4.0}},
     )
     np.testing.assert_array_equal(scores(other), scores(SIM))
-    assert any(
-        "keeps its own max_age.li, plausible.q95" in c
-        for c in load_setup(other, ["sim-perceptron"]).cautions()
-    )
 
 
 def test_a_model_gives_the_same_scores_beside_any_other():
@@ -96,14 +99,13 @@ def test_a_fitted_model_knows_the_sizes_of_its_signals(name, factor):
     assert INVALID not in engine.run(shot).state
 
 
-@pytest.mark.parametrize(("frames", "scored"), [(1, False), (40, True)])
-def test_a_signal_of_one_sign_may_cross_zero_but_not_jump_over_it(frames, scored):
-    signals = noisy(70, calm_mast())
-    for seq in range(20, 70):
-        signals[seq]["tribot"] *= 1 - 2.03 * min((seq - 19) / frames, 1)
+def test_a_trusted_signal_that_leaves_its_usual_range_is_in_doubt_and_still_counts():
+    signals = changed(noisy(40, calm_mast()), 20, tribot=lambda x: -x)
     verdict = play(mast_network(), signals)[-1]
-    assert "tribot (implausible" in verdict["reason"]
-    assert (verdict["detectors"]["mast-network"]["score"] is not None) == scored
+    assert re.search(
+        r"tribot \(implausible: -0.4\d+ is outside its usual range, 0.0", verdict["reason"]
+    )
+    assert verdict["detectors"]["mast-network"]["score"] is not None
 
 
 def test_a_percentage_that_may_be_near_zero_is_in_doubt_as_a_fraction():
@@ -155,7 +157,8 @@ def test_the_rate_of_a_repeated_signal_is_learnt_but_a_programmed_one_has_none()
             signals=shot.signals | {"li": shot.signals["li"][rows // 5 * 5], "gas": 1.0 + steps},
         )
 
-    intervals = sample_intervals(prepare(map(slowed, SHOTS), SIM, ["ip"]))
+    learnt = prepare(map(slowed, SHOTS), SIM, ["ip"]).limits([*SHOTS[0].signals, "gas"])
+    intervals = {name: each.interval for name, each in learnt.items() if each.interval > 0.01}
     assert intervals == {"li": 0.05, "n_edge": 0.02, "t_edge": 0.02}
 
 
@@ -167,9 +170,12 @@ def test_the_fault_study_shows_which_faults_are_caught_and_which_are_not(tmp_pat
         group="q95,li", arming=arming, report=tmp_path / "faults.html",
     )  # fmt: skip
     kinds = result.summary["kinds"]
-    for kind in ("frozen", "filled", "dropped", "wrong unit"):
-        assert kinds[kind]["silent_misses"]["share"] <= 0.05
+    for kind in ("frozen", "filled", "dropped", *(k for k in kinds if k.endswith("the start"))):
+        assert kinds[kind]["silent_misses"]["share"] <= 0.01
         assert kinds[kind]["false_alarms"]["share"] <= 0.05
+    assert kinds["wrong unit in mid-shot"]["false_alarms"]["share"] > 0
+    assert kinds["violent precursor"]["hidden_alarms"]["share"] == 0
+    assert result.summary["invalid_shots"] == {"share": 0, "by_signal": {}}
     assert kinds["dropped"]["invalid_misses"]["share"] > 0.5
     assert kinds["glitch of one sample"]["false_alarms"]["share"] == 0
     assert kinds["glitch of two samples"]["false_alarms"]["share"] > 0
@@ -178,38 +184,87 @@ def test_the_fault_study_shows_which_faults_are_caught_and_which_are_not(tmp_pat
     assert "simulated shots" in repr(result)
 
 
-@pytest.mark.parametrize(
-    ("rows", "words"),
-    [
-        (lambda rows: 0 * rows + len(rows) // 2, "q95 (frozen"),
-        (lambda rows: rows // 5 * 5, "it comes every 50 ms, not 10 ms"),
-    ],
-)
-def test_a_fitted_model_doubts_a_signal_that_is_stuck_from_the_start_or_slow(rows, words):
+def test_a_fitted_model_doubts_a_signal_that_is_repeated_at_a_fifth_of_its_rate():
     shot, engine = next(simulate("sim", 1, kind="stable")), Engine.load("sim", "sim-perceptron")
-    q95 = shot.signals["q95"][rows(np.arange(len(shot.time)))]
-    frames = replace(shot, signals=shot.signals | {"q95": q95}).frames()
-    armed = [verdict for verdict in map(engine.step, frames) if verdict["armed"]]
-    assert all(v["state"] == "invalid" and words in v["reason"] for v in armed[10:])
+    q95 = shot.signals["q95"][np.arange(len(shot.time)) // 5 * 5]
+    trace = engine.run(replace(shot, signals=shot.signals | {"q95": q95}), features=True)
+    assert "q95 (frozen" in trace.reason_words[trace.state == INVALID][0]
 
 
-@pytest.mark.parametrize("name", ["ip", "li"])
-def test_a_signal_that_is_stuck_from_the_start_is_missing_while_the_others_change(name):
+@pytest.mark.parametrize("model", ["sim-perceptron", RELEASED / "sim-perceptron.toml"])
+@pytest.mark.parametrize(("name", "value"), [("ip", 9e5), ("li", 1.0), ("locked_mode", 0.0)])
+def test_a_signal_that_is_stuck_or_dead_from_the_start_is_missing(model, name, value):
     shot = next(simulate("sim", 1, kind="stable"))
-    stuck = np.full(len(shot.time), np.median(shot.signals[name]))
-    trace = Engine.load("sim", "sim-perceptron").run(
-        replace(shot, signals=shot.signals | {name: stuck})
-    )
+    shot = replace(shot, signals=shot.signals | {name: np.full(len(shot.time), value)})
+    trace = Engine.load("sim", model).run(shot, features=True)
     assert set(trace.state[trace.armed]) == {INVALID}
+    assert all(f"{name} (frozen" in words for words in trace.reason_words[trace.armed])
     assert np.isnan(trace.scores["sim-perceptron"][trace.armed]).all()
 
 
-@pytest.mark.parametrize(("name", "frames"), [("ip", 7), ("tribot", 12)])
-def test_a_fitted_model_gives_up_a_frozen_current_sooner_than_another_signal(name, frames):
-    signals = noisy(40, calm_mast())
-    signals = changed(signals, 19, **{name: 0.99 * signals[0][name]})
-    scores = [v["detectors"]["mast-network"]["score"] for v in play(mast_network(), signals)]
-    assert scores.index(None, 19) == 20 + frames
+def test_limits_that_are_learnt_from_awkward_signals_take_other_such_shots():
+    shots, machine = [awkward_shot(number, 10) for number in range(100)], rigs.machine()
+    names, found = list(shots[0].signals), InvalidShots()
+    conditions = learn_conditions(prepare(shots[:50], machine, names), names)
+    layers = [{"weights": [[0] * len(names)], "biases": [-9]}]
+    model = rigs.perceptron(layers, dict.fromkeys(names, (0, 1)), conditions=conditions)
+    engine = rigs.engine(machine, net=model)
+    for trace in engine.run_many(shots[50:]):
+        found.add(trace, np.inf, engine.setup.outline())
+    assert found.shots == 50 and found.invalid <= 5
+    signals = shots[50].signals | {"position": shots[50].signals["position"] / 1e3}
+    found.add(engine.run(replace(shots[50], signals=signals)), np.inf, engine.setup.outline())
+    assert found.by_signal["position"] == 1
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "sent", "is_ok"),
+    [
+        ("usual", False, lambda x: 10 * x, True),
+        ("usual", (0.001, 0.002), lambda x: x, False),
+        ("starting_size", 100.0, lambda x: x, False),
+        ("plausible", (0.001, 0.002), lambda x: x, False),
+        ("standstill", False, lambda x: x.round(1), True),
+        ("max_age", 0.01, lambda x: np.where(np.arange(len(x)) % 2, x, np.nan), False),
+    ],
+)
+def test_the_site_has_the_last_word_on_each_limit(limit, value, sent, is_ok):
+    shot = next(simulate("sim", 1, kind="stable"))
+    shot = replace(shot, signals=shot.signals | {"li": sent(shot.signals["li"] / 1.5)})
+    profiles = amended(**{limit: {"li": value}}), SIM
+    stated, usual = (Engine.load(profile, "sim-perceptron") for profile in profiles)
+    assert (INVALID not in stated.run(shot).state) == is_ok
+    assert (INVALID not in usual.run(shot).state) != is_ok
+    assert stated.setup.id != usual.setup.id
+
+
+@pytest.mark.parametrize(
+    ("stated", "sent", "state"),
+    [
+        ({}, 7.0, "alarm"),
+        ({"fills": {"x": [7]}}, 7.0, "invalid"),
+        ({"plausible": {"x": (0, 2)}}, 7.0, "invalid"),
+        ({"plausible": {"x": (0, 2)}, "dangerous_side": {"x": "high"}}, 7.0, "alarm"),
+    ],
+)
+def test_a_site_states_the_fills_and_the_dangerous_side_of_its_own_signal(stated, sent, state):
+    rig = rigs.engine(rigs.machine(**stated), limit=rigs.boundary("x"))
+    assert play(rig, changed(noisy(20, {"x": 0.5}), 10, x=sent))[-1]["state"] == state
+
+
+def test_one_command_prints_the_limits_in_force_with_their_origins(tmp_path):
+    write_shots(SHOTS[:12], shots := tmp_path / "shots.parquet")
+    rtpredict.calibrate(shots, "sim", output=(profile := tmp_path / "site.toml"))
+    profile.write_text("standstill.li = false\n" + profile.read_text())
+    flags = ["limits", "--machine", profile, "--model", "sim-perceptron", "--model", "greenwald"]
+    rows = json.loads(command(*flags, "--json").stdout)["rows"]
+    found = {(r["user"], r["signal"], r["limit"]): (r["value"], r["origin"]) for r in rows}
+    assert found["sim-perceptron", "li", "standstill"] == (False, "profile")
+    assert found["sim-perceptron", "n_e", "standstill"] == (0.03, "model")
+    assert found["greenwald", "n_e", "standstill"] == (0.03, "calibrated")
+    assert found["sim-perceptron", "greenwald_fraction", "plausible"] == ([1e-4, 30], "default")
+    assert found["the arming", "ip", "usual"][1] == "model"
+    assert "- [profile]" in command(*flags).stdout
 
 
 def test_clean_simulated_shots_are_never_invalid_on_their_flat_tops():

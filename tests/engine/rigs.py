@@ -84,7 +84,10 @@ def noisy(count, plasma=QUIET, seed=0):
     """That plasma for `count` frames, with each signal changing a little in each, as measured."""
     noise = random.Random(seed)
     return [
-        {name: x and x * noise.uniform(0.998, 1.002) for name, x in plasma.items()}
+        {
+            name: None if x is None else (x or 1e-3) * noise.uniform(0.998, 1.002)
+            for name, x in plasma.items()
+        }
         for _ in range(count)
     ]
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from rtpredict import InputError
+from rtpredict.spec.machine import load_machine
 from tests.engine import rigs
 from tests.engine.rigs import changed, collisionality, noisy, play, states
 from tests.support import DOOMED, QUIET
@@ -32,18 +34,19 @@ def no_plasma(count):
     ]
 
 
-@pytest.mark.parametrize("lost", [0.0, -999.0, None, lambda ip: ip / 1e6, lambda ip: ip / 1e3])
+@pytest.mark.parametrize("lost", [0.0, -999.0, None, lambda ip: ip / 1e6])
 def test_a_lasting_loss_of_the_current_is_invalid(lost):
     verdicts = unsaid(changed(noisy(150, QUIET | {"ip": 1.2e6}), 20, ip=lost))
     assert set(states(verdicts)[23:]) == {"invalid"}
     assert "ip (" in verdicts[-1]["reason"]
 
 
-def test_it_is_invalid_even_if_no_model_needs_the_current():
+@pytest.mark.parametrize(("lost", "words"), [(0.0, "ip (implausible"), (1200.0, "ip has vanished")])
+def test_it_is_invalid_even_if_no_model_needs_the_current(lost, words):
     rig = rigs.engine(limit=rigs.boundary("li", 5))
-    verdict = play(rig, changed(noisy(40), 20, ip=0.0), armed=None)[-1]
-    assert verdict["state"] == "invalid"
-    assert verdict["reason"].startswith("the arming is blind: ip (implausible")
+    verdicts = play(rig, changed(noisy(25), 20, ip=lost), armed=None)
+    assert states(verdicts)[23:] == ["invalid"] * 2
+    assert verdicts[-1]["reason"].startswith(f"the arming is blind: {words}")
 
 
 def test_a_current_that_is_lost_before_it_has_armed_is_invalid_too():
@@ -184,4 +187,25 @@ def test_a_programmed_current_that_is_filled_with_zero_does_not_disarm():
 
 def test_signals_that_all_slip_to_another_unit_do_not_disarm():
     slipped = dict.fromkeys(QUIET, lambda value: value / 1000)
-    assert set(states(unsaid(changed(noisy(100), 20, **slipped)))[23:]) == {"invalid"}
+    rig = rigs.engine(limit=rigs.boundary("li", 5))
+    assert set(states(play(rig, changed(noisy(100), 20, **slipped), armed=None))[23:]) == {
+        "invalid"
+    }
+
+
+def test_frames_that_are_all_zero_before_a_shot_are_not_ready_and_the_reason_says_why():
+    verdicts = unsaid([dict.fromkeys(QUIET, 0.0)] * 20)
+    assert {each["reason"] for each in verdicts[2:]} == {
+        "no number in the frames is changing, so their source may have hung"
+    }
+
+
+@pytest.mark.parametrize("field", ["min_current", "min_energy"])
+def test_an_arming_level_that_has_lost_its_exponent_is_refused(tmp_path, field):
+    arming = {"method": '"energy"', "min_current": 2e5, "min_energy": 2e5} | {field: 0.2}
+    lines = [f"arming.{key} = {value}" for key, value in arming.items()]
+    (path := tmp_path / "half.toml").write_text(
+        "\n".join(['format_version = 1\nname = "x"\nsource = ""', *lines])
+    )
+    with pytest.raises(InputError, match=f"arming.{field}: .* at least 100, not 0.2"):
+        load_machine(path)

@@ -135,8 +135,10 @@ def test_3_one_bad_sample_is_at_most_one_crossing(name, data, every, nth):
 )
 def test_3_those_bad_samples_do_cross_once_and_a_real_change_is_not_delayed(name, bad):
     changed = QUIET | {name: bad}
-    assert states(play(with_trends(), [QUIET] * 6 + [changed, QUIET]))[-2:] == ["warning", "ok"]
-    assert states(play(with_trends(), [QUIET] * 6 + [changed] * 2))[-2:] == ["warning", "alarm"]
+    for following, state in [(QUIET, "ok"), (changed, "alarm")]:
+        crossing, after = play(with_trends(), [QUIET] * 6 + [changed, following])[-2:]
+        assert max(each["score"] for each in crossing["detectors"].values()) > 1
+        assert (crossing["alarm"], after["state"]) == (None, state)
 
 
 def test_3_a_step_in_a_slow_signal_needs_its_second_sample():
@@ -251,11 +253,12 @@ def test_a_shot_whose_times_are_no_numbers_is_refused_offline():
         on_x().run(rigs.shot(period=math.nan, x=[1, 1, 1]))
 
 
-def test_an_adviser_warns_but_never_latches_or_invalidates():
+def test_an_adviser_warns_only_in_its_own_entry():
     rig = rigs.papers(advisers=["limit"])
     doomed = QUIET | {name: DOOMED[name] for name in ("n_edge", "t_edge")}
     verdicts = play(rig, [doomed] * 10 + [QUIET | {"t_edge": None}] * 15)
-    assert set(states(verdicts)[2:10]) == {"warning"}
+    assert set(states(verdicts)[2:]) == {"ok"}
+    assert {each["detectors"]["limit"]["state"] for each in verdicts[2:10]} == {"warning"}
     assert (verdicts[-1]["state"], verdicts[-1]["detectors"]["limit"]["state"]) == ("ok", "invalid")
 
 

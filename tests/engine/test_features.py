@@ -76,7 +76,7 @@ def test_features_and_boundary_agree_with_plain_numpy(plasma):
     st.sampled_from(["sigmoid", "relu"]),
     st.integers(0, 99),
 )
-def test_a_network_and_its_contributions_agree_with_plain_numpy(plasma, hidden, activation, seed):
+def test_a_network_agrees_with_plain_numpy(plasma, hidden, activation, seed):
     random = np.random.default_rng(seed)
     layers = [
         {
@@ -86,7 +86,7 @@ def test_a_network_and_its_contributions_agree_with_plain_numpy(plasma, hidden, 
         for inputs, width in zip([7, *hidden], [*hidden, 1], strict=True)
     ]
     rig = rigs.engine(other=rigs.perceptron(), net=rigs.perceptron(layers, activation=activation))
-    detectors, detail = steady(rig, plasma)
+    detectors, _ = steady(rig, plasma)
     plain = plain_features(plasma)
     scaled = np.clip(
         [(plain[k] - low) / (high - low) for k, (low, high) in rigs.RANGES.items()], -2, 3
@@ -95,11 +95,6 @@ def test_a_network_and_its_contributions_agree_with_plain_numpy(plasma, hidden, 
     output = special.expit(logit)
     assert detectors["net"]["time_to_disruption"] == pytest.approx(-0.02 * np.log(output))
     assert detectors["net"]["score"] == pytest.approx(output / np.exp(-0.04 / 0.02))
-    slopes = [
-        (plain_logit(scaled + 1e-7 * e, layers, activation) - logit) / 1e-7 for e in np.eye(7)
-    ]
-    shares = list(detail["contributions"]["net"].values())
-    assert shares == pytest.approx(slopes * (scaled - 0.5), abs=1e-5)
 
 
 def test_the_measured_slices_score_as_checked(measured):

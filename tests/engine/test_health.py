@@ -1,4 +1,4 @@
-"""A signal in doubt takes away `ok`. Only one that is known to be wrong takes away the alarm."""
+"""The default limits of a signal, under models that have learnt none."""
 
 import numpy as np
 import pytest
@@ -41,46 +41,51 @@ def test_a_frozen_producer_is_invalid_once_its_signals_may_no_longer_be_held():
     assert all(name in verdicts[-1]["reason"] for name in ("ip", "t_edge", "li", "frozen"))
 
 
-@pytest.mark.parametrize("name", ["ip", "li", "n_e", "t_edge", "p_input"])
-def test_one_stuck_signal_is_named_and_the_alarm_still_comes(name):
-    rig, signals = rigs.papers(), noisy(40)
-    verdicts = play(rig, changed(signals, 20, **{name: signals[19][name]}))
-    assert verdicts[-1]["state"] == "invalid"
-    assert f": {name} (frozen" in verdicts[-1]["reason"]
-    assert rig.detail()["statuses"][name] == "frozen"
-    locked = signals[-1] | {name: signals[19][name], "locked_mode": 2.0}
-    assert states([rig.step(frame(seq, locked)) for seq in (40, 41)])[-1] == "alarm"
+@pytest.mark.parametrize("name", ["ip", "li", "n_e", "t_edge", "p_input", "locked_mode"])
+def test_a_frozen_signal_is_named_and_then_expires_as_a_missing_one_does(name):
+    rig, signals = rigs.papers(), noisy(60, seed=1)
+    verdicts = play(rig, changed(signals[:50], 20, **{name: QUIET[name] or 1e-3}) + signals[50:])
+    held = round(rigs.machine().signal(name).max_age * 100)
+    assert states(verdicts)[20:] == ["ok"] * (held + 1) + ["invalid"] * (29 - held) + ["ok"] * 10
+    assert f"{name} (frozen: it has stood at {QUIET[name] or 1e-3:.3g}" in verdicts[49]["reason"]
+    assert f"longest standstill, {held}0 ms" in verdicts[49]["reason"]
+    assert scores(verdicts, "limit" if name == "t_edge" else "net").index(None, 2) == 21 + 2 * held
+
+
+@pytest.mark.parametrize(("name", "rail"), [("locked_mode", 0.3), ("q95", 3.5), ("ip", 1.1e6)])
+def test_a_signal_that_stops_at_its_most_dangerous_value_stays_in_use(name, rail):
+    signals = changed(changed(noisy(80), 20, **{name: rail}), 70, li=lambda li: 3 * li)
+    assert states(play(rigs.papers(), signals))[69:72] == ["invalid", "invalid", "alarm"]
 
 
 @pytest.mark.parametrize("stuck", [["ip"], ["n_edge"], ["n_edge", "t_edge"]])
-def test_a_signal_that_is_stuck_from_the_start_is_frozen_among_measured_ones(stuck):
-    verdicts = play(collisionality(), changed(noisy(40), 0, **{n: QUIET[n] for n in stuck}))
-    assert set(states(verdicts)[11:]) == {"invalid"}
-    assert f"{', '.join(stuck)} (frozen" in verdicts[-1]["reason"]
+def test_a_boundary_with_only_its_own_signals_names_those_that_are_stuck_from_the_start(stuck):
+    own = {n: QUIET[n] for n in ("ip", "bt", "a_minor", "r_major", "kappa", "n_edge", "t_edge")}
+    verdicts = play(collisionality(), changed(noisy(70, own), 0, **{n: QUIET[n] for n in stuck}))
+    assert states(verdicts)[2:] == ["ok"] * 49 + ["invalid"] * 19
+    assert all(f"{name} (frozen" in verdicts[-1]["reason"] for name in stuck)
+    assert scores(verdicts, "limit")[-1] is None
 
 
-def test_a_made_up_plasma_may_vary_a_few_signals_and_hold_the_rest():
-    signals = [QUIET | {n: each[n] for n in ("ip", "n_e", "n_edge")} for each in noisy(80)]
-    assert set(states(play(collisionality(), signals))[2:]) == {"ok"}
+def test_a_dead_coil_is_invalid_unless_the_profile_says_that_it_may_rest():
+    def found(**profile):
+        rig = rigs.engine(rigs.machine(**profile), limit=rigs.boundary("locked_mode", 0.5))
+        return play(rig, changed(noisy(80), 0, locked_mode=0.0))[-1]
+
+    assert "locked_mode (frozen: it has stood at 0" in found()["reason"]
+    for profile in ({"steady": ["locked_mode"]}, {"standstill": {"locked_mode": False}}):
+        assert (found(**profile)["state"], scores([found(**profile)], "limit")) == ("ok", [0])
 
 
-@pytest.mark.parametrize(("ramp", "state"), [(1, "alarm"), (100, "invalid")])
-def test_a_frozen_density_outlasts_a_sudden_change_but_not_a_ramp_down(ramp, state):
-    signals = noisy(200)
-    signals = changed(signals, 20, n_edge=0.99 * QUIET["n_edge"])
-    for seq in range(100, 200):
-        signals[seq]["ip"] *= 1 - 0.9 * min((seq - 99) / ramp, 1)
-    assert play(collisionality(), signals)[-1]["state"] == state
+def test_a_short_made_up_shot_needs_no_noise():
+    assert play(collisionality(), [QUIET] * 40 + [DOOMED] * 20)[-1]["state"] == "alarm"
 
 
-def test_frames_in_which_nothing_ever_changes_are_frozen_after_half_a_second():
-    verdicts = play(rigs.papers(), [QUIET] * 60)
-    assert states(verdicts).index("invalid", 2) == 50
-    assert "no signal has changed for 0.5 s" in verdicts[-1]["reason"]
-
-
-def test_a_step_between_two_constant_plasmas_alarms_even_after_that():
-    assert play(collisionality(), [QUIET] * 80 + [DOOMED] * 20)[-1]["state"] == "alarm"
+def test_a_spike_in_the_current_and_a_constant_radius_hide_no_alarm():
+    signals = changed(changed(noisy(200), 100, a_minor=0.6), 180, n_e=lambda n_e: 4 * n_e)
+    signals[20]["ip"] *= 1.3
+    verdicts = play(rigs.engine(limit=rigs.load_model("greenwald")), signals)
+    assert states(verdicts)[2:182] == ["ok"] * 178 + ["warning", "alarm"]
 
 
 def test_some_values_are_rightly_constant():
@@ -88,6 +93,17 @@ def test_some_values_are_rightly_constant():
     rig = rigs.engine(profile, limit=rigs.boundary("p_nbi", 1e9, bt=1, r_major=1, gas=1))
     signals = changed(noisy(100, QUIET | {"p_nbi": 2e6, "gas": 3}), 0, r_major=1.67)
     assert set(states(play(rig, changed(signals, 20, p_nbi=0.0, bt=2.0, gas=3)))[2:]) == {"ok"}
+
+
+@pytest.mark.parametrize("glitch", [11, 12, 13, 15])
+def test_an_equal_pair_of_slow_samples_does_not_make_a_later_glitch_two_crossings(glitch):
+    signals = noisy(100)
+    signals[50]["n_e"] = signals[45]["n_e"]
+    signals[5 * glitch]["n_e"] *= 4
+    rig = rigs.engine(limit=rigs.load_model("greenwald"))
+    verdicts = play(rig, slow(signals, ["n_e"], 5, repeat=True))
+    assert sum((score or 0) > 1 for score in scores(verdicts, "limit")) == 1
+    assert verdicts[-1]["state"] == "ok"
 
 
 @pytest.mark.parametrize("stated", [{"ip": 0.05}, {}])
@@ -131,8 +147,7 @@ def test_a_fill_is_missing_in_a_signal_that_has_no_range(name, fill):
     assert (verdicts[9]["state"], verdicts[-1]["state"]) == ("ok", "invalid")
 
 
-@pytest.mark.parametrize("since", [0, 20])
-@pytest.mark.parametrize("name", ["ip", "p_input"])
+@pytest.mark.parametrize(("name", "since"), [("ip", 0), ("p_input", 0), ("wmhd", 20)])
 def test_a_slip_to_kilo_that_stays_in_range_is_invalid_and_raises_no_alarm(name, since):
     signals = changed(noisy(60, QUIET | {"ip": 1.2e6}), since, **{name: lambda x: x / 1000})
     verdicts = play(rigs.papers(), signals)
@@ -154,8 +169,7 @@ def test_kilo_from_the_first_frame_is_invalid_for_a_model_that_knows_no_sizes(na
 
     assert set(states(verdicts(1))) == {"ok"}
     assert set(states(verdicts(1000))) == {"invalid"}
-    assert f"{name} (implausible" in verdicts(1000)[-1]["reason"]
-    assert "is it in k" in verdicts(1000)[-1]["reason"]
+    assert f"check the units of {name}, ip" in verdicts(1000)[-1]["reason"]
     assert set(states(verdicts(1000, plausible={name: (100, 1e9)}))) == {"ok"}
 
 
@@ -170,23 +184,17 @@ def test_a_signal_that_drops_out_is_invalid_after_three_intervals_and_can_still_
 
 
 @pytest.mark.parametrize(
-    ("cold", "state"), [(6, "alarm"), (4, "alarm"), (1, "alarm"), (0.2, "invalid"), (0, "invalid")]
+    ("cold", "state"), [(6, "alarm"), (4, "alarm"), (1, "alarm"), (0.2, "alarm"), (0, "invalid")]
 )
-def test_an_edge_that_collapses_below_its_range_alarms_but_one_in_kev_does_not(cold, state):
+def test_an_edge_that_collapses_below_its_range_alarms_but_a_failed_fit_does_not(cold, state):
     verdicts = play(collisionality(), changed(noisy(45), 20, t_edge=cold))
     assert verdicts[-1]["state"] == state
     assert "ok" not in states(verdicts)[24:]
 
 
-def test_a_locked_mode_of_zero_is_ok_under_a_boundary():
-    verdicts = play(rigs.engine(limit=rigs.boundary("locked_mode", 0.5)), noisy(80))
-    assert set(states(verdicts)[2:]) == {"ok"}
-    assert scores(verdicts, "limit")[-1] == 0
-
-
 def test_a_limit_of_zero_is_no_alarm():
     rig = rigs.engine(limit=rigs.boundary("li", 1.0, locked_mode=1))
-    assert set(states(play(rig, noisy(9)))) == {"invalid"}
+    assert set(states(play(rig, [QUIET] * 9))) == {"invalid"}
 
 
 def test_the_sign_of_beta_n_does_not_matter_if_it_is_that_of_the_whole_shot():
@@ -217,19 +225,20 @@ def test_a_dip_in_the_heating_power_raises_no_alarm_but_its_loss_does(dip, sampl
         return play(rigs.engine(limit=rigs.boundary("n_edge", 1e17, p_sol=0.5)), signals[:28])
 
     assert set(states(verdicts(samples))[2:]) == {"ok"}
-    assert verdicts(8)[-1]["state"] == ("alarm" if dip > 1e4 else "invalid")
+    assert verdicts(8)[-1]["state"] == "alarm"
 
 
-def test_each_status_is_the_same_live_and_offline():
+def test_each_status_and_reason_is_the_same_live_and_offline():
     signals = changed(noisy(60), 15, li=1.0, q95=None, kappa=0.0)
     columns = {name: np.array([each[name] for each in signals], float) for name in QUIET}
     del columns["p_rad"]
     shot, rig = Shot(1, np.arange(60) / 100, np.ones(60, np.int8), columns), rigs.papers()
-    trace, seen = rig.run(shot), set()
+    trace, seen = rig.run(shot, features=True), set()
     for row, each in enumerate(shot.frames()):
         verdict, live = rig.step(each), rig.detail()["statuses"]
         assert live == {name: STATUSES[codes[row]] for name, codes in trace.statuses.items()}
         assert verdict["ready"] == (trace.reason[row] == 0)
+        assert verdict["reason"] == trace.reason_words[row]
         seen |= set(live.values())
     assert seen == set(STATUSES)
 
@@ -246,14 +255,6 @@ def test_one_bad_sample_at_30_hz_is_one_crossing_however_long_it_is_repeated(sta
     verdicts = play(rig, signals)
     assert sum((score or 0) > 1 for score in scores(verdicts, "limit")) == 1
     assert verdicts[-1]["state"] == "ok"
-
-
-def test_a_slip_to_a_larger_unit_stays_wrong_when_the_signal_falls_into_range():
-    signals = noisy(120)
-    for seq in range(20, 120):
-        signals[seq]["n_edge"] *= 1000 * 0.98 ** (seq - 20)
-    assert signals[-1]["n_edge"] < 5e21
-    assert set(states(play(collisionality(), signals))[23:]) == {"invalid"}
 
 
 def test_good_data_count_again_after_a_slip_to_a_larger_unit():

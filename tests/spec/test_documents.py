@@ -39,7 +39,7 @@ def test_a_shipped_file_is_the_same_when_saved_again_or_on_windows(load, path, t
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("greenwald", "format_version = 1", "format_version = 3", "format_version: .*upgrade"),
+        ("greenwald", "format_version = 1", "format_version = 4", "format_version: .*upgrade"),
         ("greenwald", 'kind = "boundary"', "", 'kind: a model needs kind = "perceptron"'),
         ("greenwald", "quantity =", "quantety =", "quantity: missing; add it; quantety: unknown"),
         ("greenwald", "ip = 1.0", "ip = nan", "exponents.ip: .*finite"),

@@ -44,7 +44,7 @@ def _with_level(fields: dict[str, Any], field: str, examples: Examples, aim: Aim
     A power law has too few terms to learn its shots by heart, so the same shots set that level.
     """
     conditions = learn_conditions(examples, [fields["quantity"], *fields["exponents"]])
-    fields = fields | {"format_version": 2, "conditions": conditions}
+    fields = fields | {"format_version": 3, "conditions": conditions}
     line, model = examples.timeline(), validated(Boundary, fields, "the fitted boundary")
     found = traces(model, examples, both_armings=False)
     tally = line.tally(line.levels(np.concatenate([trace.scores[NAME] for trace in found])))

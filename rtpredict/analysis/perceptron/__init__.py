@@ -234,7 +234,7 @@ class PerceptronRecipe(CheckedRecipe):
         level = self.aim.level(tally)
         constants = min(max(-log(level), 1e-6), MAX_THRESHOLD_RATIO - 1)
         fields = {
-            "format_version": 2,
+            "format_version": 3,
             "kind": "perceptron",
             "description": f"{self}.",
             "origin": examples.origin(self.seed),

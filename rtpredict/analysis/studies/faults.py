@@ -1,21 +1,22 @@
 """What each fault of each sensor costs a set-up, against its clean run on the same shots."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, tee
 from math import inf, isinf
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from rtpredict.analysis.running import Run, run_shots
+from rtpredict.analysis.running import run_shots
 from rtpredict.analysis.scoring.rule import SLACK, Rule
+from rtpredict.analysis.soundness import InvalidShots
 from rtpredict.analysis.studies.sensor_faults import FAULTS, GROUPS, Fault, Stretch
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.messages import INVALID, UNSAID
-from rtpredict.spec.setup import Setup
-from rtpredict.spec.shot import Shot
+from rtpredict.spec.setup import Setup, needed_signals
+from rtpredict.spec.shot import Shot, Trace
 
 LEAD = 1.2  # Prediction times before the disruption, at which a lasting fault begins.
 MAX_FRAMES = 60_000  # Shots beyond this are thinned evenly, since each is run hundreds of times.
@@ -25,7 +26,8 @@ class _Case(NamedTuple):
     """A shot that the clean run gets right. Its times are in seconds."""
 
     shot: Shot
-    deadline: float  # For an alarm in time. Infinite in a quiet shot.
+    event_time: float  # Infinite in a quiet shot.
+    deadline: float  # For an alarm in time.
     starts: dict[str, float]  # By `Fault.start`.
 
 
@@ -35,9 +37,10 @@ class Cost(NamedTuple):
     kind: str
     detail: str
     target: str
-    silent_misses: int  # No alarm in time, and no `invalid` in time to say so.
+    silent_misses: int  # No alarm in time, and no lasting `invalid` in time to say so.
     invalid_misses: int
-    false_alarms: int
+    false_alarms: int | None  # None for a precursor.
+    hidden_alarms: int | None  # Of a precursor: misses that are none without the learnt limits.
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class FaultStudy:
     shots: int
     armed_frames: int  # Of the clean run, up to each disruption.
     invalid_frames: int  # Of those.
+    invalid_shots: InvalidShots
+    hidden_alarms: int  # As in `Cost`, with no fault.
     caught: int  # The disruptions and the quiet shots into which the faults were put.
     quiet: int
     thinned: bool
@@ -61,7 +66,8 @@ class FaultStudy:
         return (
             f"{models} under sensor faults, on {self.shots} {kind}shots of "
             f"{self.setup.machine.name}, armed {self.arming}.\nWith no fault, "
-            f"{self.invalid_frames / self.armed_frames:.1%} of the armed frames are invalid. The "
+            f"{self.invalid_frames / self.armed_frames:.1%} of the armed frames are invalid, and "
+            f"{self.invalid_shots} The learnt limits hide {self.hidden_alarms} alarms.\nThe "
             f"faults were put into {sample}the shots that it then gets right: {self.caught} "
             f"disruptions that it catches in time, and {self.quiet} quiet shots."
         )
@@ -79,20 +85,62 @@ def _spoiled(case: _Case, fault: Fault, names: Sequence[str], prediction_time: f
     return replace(shot, signals=signals)
 
 
-def _cost(cases: Sequence[_Case], fault: Fault, runs: Iterator[Run]) -> list[int]:
-    """It takes the next run for each case."""
-    silent = announced = false_alarms = 0
-    for case, (_, trace) in zip(cases, islice(runs, len(cases)), strict=True):
-        if isinf(case.deadline):
-            false_alarms += trace.alarm_time is not None
-        elif trace.alarm_time is None or trace.alarm_time > case.deadline:
-            # Every shot is `invalid` as its signals start, so only the end of the shot counts.
-            since = max(case.starts[fault.start], case.starts["lasting"]) - SLACK
-            rows = np.flatnonzero((trace.time >= since) & (trace.time <= case.deadline))
-            # A shot that a fault keeps from arming is `idle`, but is not ready at any time.
-            said = INVALID in trace.state[rows] or bool(len(rows) and trace.reason[rows].all())
-            silent, announced = silent + (not said), announced + said
-    return [silent, announced, false_alarms]
+def without_learnt_limits(setup: Setup) -> Setup:
+    off = dict.fromkeys(needed_signals(setup.outline()), False)
+    limits = dict.fromkeys(("usual", "starting_size", "standstill"), off)
+    return setup.model_copy(update={"machine": setup.machine.model_copy(update=limits)})
+
+
+def _is_missed(trace: Trace, deadline: float) -> bool:
+    return trace.alarm_time is None or trace.alarm_time > deadline
+
+
+def _is_hidden(trace: Trace, bare: Trace, deadline: float) -> bool:
+    return _is_missed(trace, deadline) and not _is_missed(bare, deadline)
+
+
+def _is_announced(trace: Trace, case: _Case) -> bool:
+    """Whether no verdict is ready from the last one in time until the disruption.
+
+    An armed shot is then `invalid`. One that the fault has kept from arming is `idle`.
+    """
+    last_in_time, end = trace.time.searchsorted([case.deadline, case.event_time + SLACK]) - (1, 0)
+    return bool(trace.reason[max(last_in_time, 0) : end].all())
+
+
+def _misses(cases: Sequence[_Case], traces: Sequence[Trace]) -> tuple[int, int]:
+    """Those in silence, and those that were announced."""
+    missed = [
+        _is_announced(t, c)
+        for c, t in zip(cases, traces, strict=False)
+        if _is_missed(t, c.deadline)
+    ]
+    return missed.count(False), missed.count(True)
+
+
+def _costs(
+    setup: Setup, caught: list[_Case], quiet: list[_Case], targets: Mapping[str, Sequence[str]]
+) -> Iterable[Cost]:
+    trials = [(fault, target) for fault in FAULTS for target in targets]
+
+    def runs(setup: Setup, trials: list[tuple[Fault, str]]) -> Iterable[Trace]:
+        spoiled = (
+            _spoiled(case, fault, targets[target], setup.machine.prediction_time)
+            for fault, target in trials
+            for case in (caught if fault.is_precursor else caught + quiet)
+        )
+        return (trace for _, trace in run_shots(setup, spoiled))
+
+    found = runs(setup, trials)
+    bare = runs(without_learnt_limits(setup), [each for each in trials if each[0].is_precursor])
+    for fault, target in tqdm(trials, "Faults", leave=False, delay=1, disable=None):
+        traces, false_alarms, hidden = list(islice(found, len(caught))), None, None
+        if fault.is_precursor:
+            pairs = zip(caught, traces, bare, strict=False)
+            hidden = sum(_is_hidden(trace, other, case.deadline) for case, trace, other in pairs)
+        else:
+            false_alarms = sum(trace.alarm_time is not None for trace in islice(found, len(quiet)))
+        yield Cost(fault.kind, fault.detail, target, *_misses(caught, traces), false_alarms, hidden)
 
 
 def _targets(
@@ -123,24 +171,31 @@ def study_faults(
 ) -> FaultStudy:
     """`groups` names further sets of signals that fail together."""
     rule, cases = Rule.of(setup.outline()), []
-    count = scored = armed_frames = invalid_frames = 0
-    for shot, trace in run_shots(setup, shots):
+    count = armed_frames = invalid_frames = hidden_alarms = 0
+    outline, bare, invalid_shots = setup.outline(), without_learnt_limits(setup), InvalidShots()
+    shots, again = tee(shots)
+    for (shot, trace), (_, bare_trace) in zip(
+        run_shots(setup, shots), run_shots(bare, again), strict=True
+    ):
         truth, alarm, count = rule.truth(shot, trace.armed), trace.alarm_time, count + 1
         watched = trace.armed & (trace.time < truth.event_time + SLACK)
         armed_frames += int(watched.sum())
         invalid_frames += int((watched & (trace.state == INVALID)).sum())
         if truth.left_out:
             continue
-        scored += 1
+        invalid_shots.add(trace, truth.event_time, outline)
         deadline = truth.event_time - rule.mitigation_time + SLACK
+        hidden_alarms += bool(truth.event) and _is_hidden(trace, bare_trace, deadline)
         if truth.event and alarm is not None and alarm <= deadline:
             lasting, glitch = truth.event_time - LEAD * rule.prediction_time, alarm - rule.period
         elif not truth.event and alarm is None:
             lasting = glitch = float(np.median(trace.time[watched]))
         else:
             continue
-        cases.append(_Case(shot, deadline, {"lasting": lasting, "alarm": glitch, "shot": -inf}))
-    if not scored:
+        starts = {"lasting": lasting, "alarm": glitch, "shot": -inf}
+        starts["precursor"] = max(lasting, trace.time[watched][0])
+        cases.append(_Case(shot, truth.event_time, deadline, starts))
+    if not invalid_shots.shots:
         raise InputError(
             f"none of the {count} shots is both labelled and armed, so there is nothing to study; "
             f"`rtpredict label` makes a shot list for {option('labels')}"
@@ -155,13 +210,6 @@ def study_faults(
     cases = caught[::stride] + quiet[::stride]
     targets = _targets(setup, [case.shot for case in cases], groups or {})
     said = any((case.shot.armed != UNSAID).any() for case in cases)
-    trials = [(fault, target) for fault in FAULTS for target in targets]
-    spoiled = (
-        _spoiled(case, fault, targets[target], rule.prediction_time)
-        for fault, target in trials
-        for case in cases
-    )
-    runs = run_shots(setup, spoiled)
     return FaultStudy(
         setup=setup,
         simulated=any(case.shot.simulated for case in cases),
@@ -169,12 +217,11 @@ def study_faults(
         shots=count,
         armed_frames=armed_frames,
         invalid_frames=invalid_frames,
+        invalid_shots=invalid_shots,
+        hidden_alarms=hidden_alarms,
         caught=len(caught[::stride]),
         quiet=len(quiet[::stride]),
         thinned=stride > 1,
         targets=targets,
-        costs=[
-            Cost(fault.kind, fault.detail, target, *_cost(cases, fault, runs))
-            for fault, target in tqdm(trials, "Faults", leave=False, delay=1, disable=None)
-        ],
+        costs=list(_costs(setup, caught[::stride], quiet[::stride], targets)),
     )

@@ -2,7 +2,7 @@
 
 from math import exp, inf, log, log2, nan
 
-from rtpredict.engine.detectors.graph import MAX_EXPONENT, Arrays, Graph, operator
+from rtpredict.engine.detectors.graph import MAX_EXPONENT, Graph, operator
 from rtpredict.engine.program import Integers
 from rtpredict.engine.records import Record
 from rtpredict.physics.formulas import FEATURES
@@ -82,8 +82,3 @@ def build(graph: Graph, detector: Detector) -> None:
         power = sum(each * _power(name, model.density) for name, each in exponents.items())
         inputs = range(graph.inputs.start + len(exponents), terms.stop)
         graph.add(density_limit, inputs, 0, [power, _coulomb_power(detector)])
-
-
-def contributions(detector: Detector, operators: list[Arrays]) -> Floats:
-    """Each input's term in the logarithm of the score."""
-    return operators[0].outputs[:-1]

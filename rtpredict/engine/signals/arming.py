@@ -2,12 +2,11 @@
 
 from math import isnan, nan
 
-from rtpredict.engine.frames.order import is_contested
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import ARMING_METHODS, FOR_ARMING, TIME_SLACK, Program
 from rtpredict.engine.records import Record
-from rtpredict.engine.signals.health import plasma_votes
-from rtpredict.engine.signals.samples import MIN_SAMPLES, SLIP, is_fill
+from rtpredict.engine.signals import plasma
+from rtpredict.engine.signals.samples import MIN_SAMPLES, is_fill
 from rtpredict.engine.state import State
 from rtpredict.spec.messages import UNSAID
 
@@ -16,6 +15,7 @@ CURRENT, WINDOW, REFERENCE, ENERGY = range(len(ARMING_METHODS))
 LEVEL_CHANGE = 1.01  # A current that has not changed by this factor for a while has levelled off.
 REFERENCE_CHANGE = 1.0001  # The same for a programmed current, which has no noise.
 GLITCH_PERIODS = 10  # A current that is back within this many has only had a glitch.
+VANISHED = 1 / 500  # Of its last level. No quench takes the current this low within one sample.
 TINY_ENERGY = 0.02  # Of the minimum. A plasma that has its current holds more than this.
 LOW_TIME = 0.5  # s for which a current may be too low to arm, while other signals show a plasma.
 
@@ -23,8 +23,10 @@ LOW_TIME = 0.5  # s for which a current may be too low to arm, while other signa
 @kernel
 def start(memory: Record) -> None:
     memory.said, memory.low_samples, memory.low_energies = False, 0, 0
-    memory.level_current, memory.level_since, memory.low_since = 0.0, nan, nan
-    memory.tiny_energy_since = nan
+    memory.level_current = memory.last_current = 0.0
+    memory.level_since = memory.low_since = nan
+    memory.tiny_energy_since = memory.lost_since = nan
+    memory.lost_in_range = False
 
 
 @kernel
@@ -35,31 +37,30 @@ def had_current(program: Program, state: State) -> bool:
 
 
 @kernel
-def _reading(program: Program, state: State, index: int, armed: bool, time: float) -> float:
-    """The size of this frame's number, since zero is too low and not missing. NaN for none.
+def _reading(channel: Record, held: Record, time: float) -> float:
+    """The size of this frame's new number, since zero is too low and not missing. NaN for none."""
+    is_new = held.fresh or (held.rejected and held.sent_time == time)
+    if is_new and abs(held.number) <= channel.high and not is_fill(channel, held.number):
+        return float(abs(held.number))
+    return nan
 
-    A signal that vanishes from one sample to the next is lost, and must not disarm, for as long as
-    the others show a plasma. No measurement is exactly zero, so that is lost for a while anyway.
+
+@kernel
+def _is_lost(program: Program, state: State, reading: float, armed: bool, time: float) -> bool:
+    """Whether a current has vanished, while other signals show that the plasma is still there.
+
+    No measurement is exactly zero, so that is lost for a while anyway.
     """
-    channel, held = program.channels[index], state.channels[index]
-    number: float = state.frame[0].samples[channel.source]
-    repeats = not held.fresh and isnan(held.rejected)
-    if is_fill(number) or not abs(number) <= channel.high or repeats:
-        return nan
-    if not (armed or had_current(program, state)):
-        return abs(number)
-    if channel.steady:  # A programmed current. Zero is plausible, so only the plasma can tell.
-        ip = state.channels[program.settings[0].current_channel]
-        flows = ip.count >= MIN_SAMPLES and ip.confirmed >= program.settings[0].min_current
-        if number == 0 and flows and had_current(program, state):
-            state.health[0].doubted |= FOR_ARMING
-            return nan
-    elif abs(number) < SLIP * held.level:
-        seen, unseen = plasma_votes(program, state, time)
-        all_stopped = state.health[0].changed_time <= held.time + 1.5 * held.interval
-        if seen >= unseen or (number == 0 and (all_stopped or time - held.time < LOW_TIME)):
-            return nan
-    return abs(number)
+    settings, memory = program.settings[0], state.arming[0]
+    if settings.arming == REFERENCE:
+        ip = state.channels[settings.current_channel]
+        flows = ip.count >= MIN_SAMPLES and ip.confirmed >= settings.min_current
+        return bool(reading == 0 and flows and had_current(program, state))
+    if not (reading < VANISHED * memory.last_current and (armed or had_current(program, state))):
+        return False
+    seen, unseen = plasma.votes(program, state, time)
+    hung = plasma.is_hung(state.health[0].standard_changed_time, time, settings.period)
+    return seen >= unseen or (reading == 0 and (hung or not time - memory.lost_since > LOW_TIME))
 
 
 @kernel
@@ -71,6 +72,7 @@ def _by_current(settings: Record, memory: Record, held: Record, sample: float, t
     elif isnan(memory.low_since):
         memory.low_since = time
     current = held.confirmed if held.count >= MIN_SAMPLES and memory.low_samples < 2 else 0.0
+    memory.last_current = current
     if time - memory.low_since > GLITCH_PERIODS * settings.period:
         memory.level_current, memory.level_since = 0.0, time
     enough = not low and current >= settings.min_current
@@ -94,14 +96,18 @@ def _rule_says(program: Program, state: State, armed: bool, time: float) -> int:
         moment = state.frame[0].time + TIME_SLACK * settings.period
         return int(settings.window_start <= moment < settings.window_end)
     index = settings.arming_channel if settings.arming == REFERENCE else settings.current_channel
-    current, said = _reading(program, state, index, armed, time), UNSAID
-    if not isnan(current):
+    current, said = _reading(program.channels[index], state.channels[index], time), UNSAID
+    if _is_lost(program, state, current, armed, time):
+        memory.lost_since = time if isnan(memory.lost_since) else memory.lost_since
+        memory.lost_in_range = not state.channels[index].rejected
+    elif not isnan(current):
+        memory.lost_since, memory.lost_in_range = nan, False
         said = _by_current(settings, memory, state.channels[index], current, time)
     if settings.arming != ENERGY:
         return said
     held = state.channels[settings.arming_channel]
-    energy = _reading(program, state, settings.arming_channel, armed, time)
-    if not isnan(energy):
+    energy = _reading(program.channels[settings.arming_channel], held, time)
+    if energy > 0:  # A failed fit gives zero.
         memory.low_energies = memory.low_energies + 1 if energy < settings.min_energy else 0
         if not (energy < TINY_ENERGY * settings.min_energy and had_current(program, state)):
             memory.tiny_energy_since = nan
@@ -125,7 +131,7 @@ def wanted(program: Program, state: State, armed: bool, sampled: bool, time: flo
 @kernel
 def is_deciding(program: Program, state: State) -> bool:
     """Whether the rule is in charge. A site that says `armed` need not send the rule's signals."""
-    unsent = not state.channels[program.settings[0].arming_channel].sent
+    unsent = isnan(state.channels[program.settings[0].arming_channel].number)
     return bool(state.frame[0].armed == UNSAID and not (state.arming[0].said and unsent))
 
 
@@ -134,25 +140,31 @@ def shows_no_plasma(program: Program, state: State, time: float) -> bool:
     """True between shots, when signals arrive but cannot be plausible."""
     settings = program.settings[0]
     ip = state.channels[settings.current_channel]
-    seen, unseen = plasma_votes(program, state, time)
-    if had_current(program, state) or is_fill(ip.rejected) or is_contested(state.sequence[0]):
+    if had_current(program, state) or is_fill(
+        program.channels[settings.current_channel], ip.number
+    ):
         return False
-    if not ip.sent:
+    seen, unseen = plasma.votes(program, state, time)
+    if isnan(ip.number):
         return seen < unseen
-    if seen == unseen == 0 and abs(ip.rejected) > 0:
+    if seen == unseen == 0 and ip.rejected and ip.number != 0:
         return False  # Nothing tells this from a current in MA.
-    current = ip.newest if isnan(ip.rejected) else abs(ip.rejected)
-    return bool(current < settings.min_current and seen <= unseen)
+    return bool(abs(ip.number) < settings.min_current and seen <= unseen)
+
+
+@kernel
+def has_lost_signal(state: State) -> bool:
+    """Whether a signal of the rule is in doubt, or the current has vanished."""
+    return bool(state.health[0].doubted & FOR_ARMING != 0 or state.arming[0].lost_in_range)
 
 
 @kernel
 def is_blind(program: Program, state: State, time: float) -> bool:
     """Whether the rule cannot follow a plasma that is there."""
-    if state.health[0].doubted & FOR_ARMING:
+    memory = state.arming[0]
+    if has_lost_signal(state) or time - memory.tiny_energy_since > LOW_TIME:
         return True
-    if time - state.arming[0].tiny_energy_since > LOW_TIME:
-        return True
-    if not time - state.arming[0].low_since > LOW_TIME:
+    if not time - memory.low_since > LOW_TIME:
         return False
-    seen, unseen = plasma_votes(program, state, time)
+    seen, unseen = plasma.votes(program, state, time)
     return seen > unseen

@@ -6,8 +6,8 @@ from rtpredict.engine.frames import cadence
 from rtpredict.engine.frames.order import is_contested
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import FOR_ARMING, Program
-from rtpredict.engine.records import REQUESTS
-from rtpredict.engine.signals import arming, health
+from rtpredict.engine.records import ADVISES, REQUESTS
+from rtpredict.engine.signals import arming, plasma
 from rtpredict.engine.state import State
 from rtpredict.engine.transitions import has_alarm, is_armed, is_live
 from rtpredict.spec import messages
@@ -77,7 +77,7 @@ def _reason(program: Program, state: State, blind: int, no_plasma: bool) -> int:
     if not settings.tripping:
         return messages.SHADOW
     if no_plasma:
-        blind = health.not_arriving(program, state, time)
+        blind = plasma.not_arriving(program, state, time)
     if blind & settings.tripping:
         return messages.BLIND
     cannot_arm = blind & FOR_ARMING != 0 if no_plasma else arming.is_blind(program, state, time)
@@ -95,7 +95,7 @@ def _may_fail_to_arm(program: Program, state: State, reason: int, no_plasma: boo
         return False
     if reason in (messages.WRONG_RATE, messages.BEHIND):
         return True
-    lost = state.health[0].doubted & FOR_ARMING != 0 and arming.had_current(program, state)
+    lost = arming.has_lost_signal(state) and arming.had_current(program, state)
     return lost and arming.is_deciding(program, state)
 
 
@@ -110,14 +110,17 @@ def answer_frame(program: Program, state: State) -> None:
         limit = messages.WARNING_ENDS if result.warning else messages.WARNING_SCORE
         result.warning = armed and score >= limit
         detector_state = WARNING if result.warning or result.latched else OK
-        level = max(level, detector_state)
+        if not verdict.detector_flags[index] & ADVISES:
+            level = max(level, detector_state)
         if isnan(score) or state.health[0].doubted >> index & 1:
             detector_state, blind = INVALID, blind | 1 << index
         verdict.detector_state[index] = detector_state if armed else IDLE
     time = state.cadence[0].clock
+    summary, period = state.health[0], program.settings[0].period
     no_plasma = not armed and arming.shows_no_plasma(program, state, time)
-    no_plasma &= not health.frames_are_frozen(program, state, time)
-    state.health[0].awaits_plasma = no_plasma
+    summary.hung = no_plasma and plasma.is_hung(summary.changed_time, time, period)
+    no_plasma &= not (summary.hung or is_contested(state.sequence[0]))
+    summary.awaits_plasma = no_plasma
     reason = _reason(program, state, blind, no_plasma)
     if armed:
         level = INVALID if reason else level

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from rtpredict.spec.conditions import Conditions
 from rtpredict.spec.documents import Number, Spec
+from rtpredict.spec.limits import MODEL, Limits
 from rtpredict.spec.machine import Machine
-from rtpredict.spec.signals import Signal
 
 if TYPE_CHECKING:
     from rtpredict.spec.setup import Detector
@@ -40,10 +40,10 @@ class PowerLaw(NamedTuple):
 class BaseModel(Spec):
     """Each kind adds the fields `kind` and `threshold`."""
 
-    format_version: Literal[1, 2]
+    format_version: Literal[1, 2, 3]
     description: str
     origin: Origin
-    conditions: Conditions | None = None  # Only in version 2.
+    conditions: Conditions | None = None  # Not in version 1.
 
     predicts_time: ClassVar[bool] = False  # Whether its verdicts have a time to disruption.
     threshold_unit: ClassVar[str]  # Follows a threshold's number in text.
@@ -68,11 +68,10 @@ class BaseModel(Spec):
             return self.conditions.amend(machine)
         return machine
 
-    def signal(self, machine: Machine, name: str) -> Signal:
+    def limits(self, machine: Machine, name: str) -> Limits:
         """How a signal or a feature is checked and held for this model."""
-        if self.conditions and self.home == machine.name:
-            return self.conditions.signal(self.conditions.amend(machine), name)
-        return machine.signal(name)
+        own = self.conditions.limits(name) if self.conditions and self.home == machine.name else {}
+        return machine.limits(name, {MODEL: own} if own else None)
 
     @property
     def density(self) -> str | None:
