@@ -26,6 +26,7 @@ class Assembly(NamedTuple):
     program: Program
     signals: list[str]  # In the order of a frame's samples.
     slots: dict[str, int]  # Of each quantity, as the first model that needs it sees it.
+    channel_names: list[str]  # The signal or the feature of each channel.
     check_names: list[str]  # The signal of each check.
     feature_names: list[str]
 
@@ -131,9 +132,8 @@ def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = (
         integers=np.concatenate(graph.integers),
         singles=np.concatenate(graph.singles),
     )
-    check_names = [check["name"] for check in quantities.checks]
-    feature_names = [feature["name"] for feature in quantities.features]
-    return Assembly(assembled, signals, shown, check_names, feature_names)
+    parts = quantities.channels, quantities.checks, quantities.features
+    return Assembly(assembled, signals, shown, *([each["name"] for each in part] for part in parts))
 
 
 def example() -> Assembly:

@@ -110,6 +110,7 @@ def library(engine: Engine, signals: Sequence[str], cpu: str) -> str:
     unused = [each for each in every if each not in operators + formulas]
     labels = {
         "channels": assembly.channel_names,
+        "checks": assembly.check_names,
         "features": assembly.feature_names,
         "detectors": [detector.name for detector in engine.setup.detectors],
         "operators": [operator.__name__ for operator in operators],

@@ -62,7 +62,7 @@ def test_the_command_takes_signals_in_order_and_checks_a_users_shots(tmp_path):
     [
         ("weights", slice(-1, None), 1 + 1e-15, "(score|density_limit)"),
         ("channels", "max_age", 2, "(score|signal_status)"),
-        ("channels", "usual_low", 0, "(score|signal_status)"),
+        ("checks", "usual_low", 0, "(score|signal_status)"),
         ("settings", "level_time", 2, "armed"),
     ],
 )
