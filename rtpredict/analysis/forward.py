@@ -27,10 +27,6 @@ class Forward:
     steps: int = STEPS
     block: int = 20
 
-    def __post_init__(self) -> None:
-        if self.steps < 1:
-            raise InputError(f"{option('steps', self.steps)}: give at least 1")
-
     def __str__(self) -> str:
         return "each tested by a model that was fitted only to earlier shots"
 
@@ -46,7 +42,16 @@ class Forward:
                 f"all these shots are in one block of {self.block} numbers; add shots, or give a "
                 f"smaller {option('block')}"
             )
-        wanted = np.linspace(0, len(shots), min(self.steps, len(shots)) + 2)[1:-1]
+        # The first step starts when there is a disruption to learn from.
+        events = [at for at, example in enumerate(shots) if example.truth.event]
+        possible = possible[possible > min(events, default=len(shots))]
+        if not len(possible):
+            raise InputError(
+                "no shot before the last block disrupts while armed, so no step has anything to "
+                f"learn from; add later shots, or give a smaller {option('block')}"
+            )
+        steps = min(self.steps, len(shots))
+        wanted = np.linspace(max(len(shots) / (steps + 1), possible[0]), len(shots), steps + 1)[:-1]
         cuts = sorted({int(possible[np.abs(possible - each).argmin()]) for each in wanted})
         if len(cuts) < self.steps:
             log.warning(
@@ -54,12 +59,6 @@ class Forward:
                 len(cuts),
                 self.steps,
                 option("block"),
-            )
-        if not any(example.truth.event for example in shots[: cuts[0]]):
-            raise InputError(
-                f"none of the first {cuts[0]} shots disrupts while armed, so the first step has "
-                f"nothing to learn from; give fewer {option('steps')}, or start later with "
-                f"{option('shot')}"
             )
         return [
             (examples.having(shots[:start]), examples.having(shots[start:stop]))

@@ -48,6 +48,7 @@ REMARKS = {
     "may be a lost signal or a quench",
     "gap": "with no label, because the current falls in a gap between its samples",
     "borderline": "with an uncertain label, because the fall is close to the slowest quench",
+    "restrike": "labelled disruptive at the first quench, though a second plasma follows",
     "ends in ramp-down": "labelled quiet, but the record ends before the ramp-down does",
     "small quench": "labelled quiet, but the last 30% or less of the current is lost quickly",
     "ends in quench": "labelled disruptive. The record ends during the quench, so the rate is that "
@@ -69,6 +70,8 @@ def _remark(ending: Ending, samples: Samples) -> str | None:
         if ending.speed > 1:
             return "small quench"
         return None if ending.complete else "ends in ramp-down"
+    if ending.restrikes:
+        return "restrike"
     if not ending.complete:
         return "ends in quench"
     return "unresolved" if ending.current / ending.rate < 2 * ending.step else None

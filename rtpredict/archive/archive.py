@@ -110,27 +110,35 @@ class Archive:
         names = [name for name in self.signals if signals is None or name in signals]
         self._check(names)
         names = [n for n in self.signals if n in names or (n in if_sound and not self.fault(n))]
-        return self._shots(period or self.period, names, self.disagreements if check_labels else ())
+        return self._shots(period or self.period, names, check_labels)
 
     def samples(self, name: str) -> Iterator[tuple[int, Floats, Floats]]:
         """Each shot's number, with the times and values of one signal before they are binned."""
         self._check([name])
         for batch in self._batches(self.period, 1):
-            if isinstance(batch, Playing):
-                shot = self._recorded(batch, [name])
-                present = ~np.isnan(shot.signals[name])
-                yield shot.number, shot.time[present], shot.signals[name][present]
-            else:
-                for number, time, values in raw_samples(self.catalogue.blocks, batch, name):
-                    kept = slice(0 if name in self.withheld.get(number, ()) else None)
-                    yield number, time[kept], values[kept]
+            yield from self._samples(batch, name)
+
+    def _samples(self, batch: Playing | Array, name: str) -> Iterator[tuple[int, Floats, Floats]]:
+        if isinstance(batch, Playing):
+            shot = self._recorded(batch, [name])
+            present = ~np.isnan(shot.signals[name])
+            yield shot.number, shot.time[present], shot.signals[name][present]
+            return
+        for number, time, values in raw_samples(self.catalogue.blocks, batch, name):
+            kept = slice(0 if name in self.withheld.get(number, ()) else None)
+            yield number, time[kept], values[kept]
+
+    def _disagreements(self, batch: Playing | Array) -> dict[int, str]:
+        if not self.labels or "ip" not in self.signals or self.fault("ip"):
+            return {}
+        self._check(["ip"])
+        return disagreements(self._samples(batch, "ip"), self.labels)
 
     @cached_property
     def disagreements(self) -> dict[int, str]:
         """The shots whose label and current disagree, each with how."""
-        if not self.labels or "ip" not in self.signals or self.fault("ip"):
-            return {}
-        return disagreements(self.samples("ip"), self.labels)
+        batches = self._batches(self.period, 1)
+        return {shot: how for batch in batches for shot, how in self._disagreements(batch).items()}
 
     def frames(self, names: list[str]) -> Iterator[Frames]:
         """The frames of several shots at a time, with no check of units."""
@@ -142,8 +150,9 @@ class Archive:
             else:
                 yield bin_shots(self.catalogue.blocks, batch, self.period, names)
 
-    def _shots(self, period: float, names: list[str], disputed: Collection[int]) -> Iterator[Shot]:
+    def _shots(self, period: float, names: list[str], check_labels: bool) -> Iterator[Shot]:
         for batch in self._batches(period, len(names)):
+            disputed = self._disagreements(batch) if check_labels else {}
             if isinstance(batch, Playing):
                 shot = self._recorded(batch, names)
                 yield replace(shot, label_disagrees=shot.number in disputed)
@@ -174,7 +183,7 @@ class Archive:
     def _recorded(self, playing: Playing, names: list[str]) -> Shot:
         """A recording's frames, just as the service accepted them."""
         shot, count = playing.shot, len(playing.shot.time)
-        kept = playing.signals
+        kept = {name: shot.signals[name] for name in shot.signals if name in names}
         return replace(
             shot,
             armed=np.full_like(shot.armed, UNSAID) if self.arming == "profile" else shot.armed,

@@ -69,16 +69,17 @@ def _refuse_rivals(source: str, name: str, shot: Array, time: Array, values: Arr
 
 def _tables(blocks: Blocks, shots: Array, names: set[str]) -> Iterator[tuple[str, Rows]]:
     """For each table that has any of these shots, its name and their rows."""
-    kinds: dict[int, list[Block]] = {}
+    kinds: dict[int, list[tuple[str, Rows]]] = {}
     for block in {id(each): each for shot in shots.tolist() for each in blocks[shot]}.values():
-        kinds.setdefault(block.kind, []).append(block)
+        rows = block.rows(shots, names | {"time", "rho"})
+        kinds.setdefault(block.kind, []).append((block.source, rows))
     for parts in kinds.values():
-        pieces = [block.rows(shots, names | {"time", "rho"}) for block in parts]
+        pieces = [rows for _, rows in parts]
         shared = [name for name in pieces[0] if all(name in piece for piece in pieces)]
         rows = pieces[0]
         if len(pieces) > 1:
             rows = in_order({n: np.concatenate([piece[n] for piece in pieces]) for n in shared})
-        sources = list(dict.fromkeys(block.source for block in parts))
+        sources = list(dict.fromkeys(source for source, _ in parts))
         source = " and ".join(sources) if len(sources) < 3 else f"{sources[0]} and others"
         yield source, _slices(rows) if "rho" in rows else rows
 

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,12 +26,16 @@ from rtpredict.archive.formats.table import (
     naming_failures,
 )
 from rtpredict.archive.names import HEATING, LABELS, MEASURED
-from rtpredict.archive.recording import read_recording
-from rtpredict.archive.rows import Block, Rows, Spilled, Store, in_order, run_starts
+from rtpredict.archive.recording import RecordedRows, read_recording
+from rtpredict.archive.rows import MEMORY_BYTES, Block, Dropped, Rows, in_order, run_starts
 from rtpredict.archive.samples import check_one_shot, fill_from_spares, take, unpacked
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.shot import Shot
+
+SMALL_FILE = (
+    64 * 2**20
+)  # Bytes. Such a file is quick to read again, as is a part of a Parquet file.
 
 _NOT_BINNED = {"shot", "simulated", *LABELS}
 _NOT_SIGNALS = {"time", "rho", "armed"}
@@ -48,8 +54,7 @@ class Playing(NamedTuple):
     """One recording of a shot."""
 
     path: Path
-    shot: Shot  # Without its signals, which may be waiting on disk.
-    signals: Mapping[str, Array | Spilled]
+    shot: Shot
 
 
 class Kind(NamedTuple):
@@ -79,6 +84,7 @@ class Catalogue:
         machine: Machine | None,
         chosen: Callable[[int], bool],
         only: Mapping[str, str] = {},
+        room: float | None = None,
     ) -> None:
         self.period: float = machine.period if machine else Machine.model_fields["period"].default
         self.blocks: dict[int, list[Block]] = {}  # By shot.
@@ -97,12 +103,22 @@ class Catalogue:
         self.unread: dict[Unread, str] = {}  # With the first source that had it.
         self.faults: dict[str, str] = {}  # Why a signal must not be used.
         self.unit_check = plausibility.UnitCheck(machine)
-        self._column_map, self._planner, self._chosen = (
-            column_map,
-            Planner(column_map, only),
-            chosen,
-        )
-        self._store = Store()
+        self._column_map, self._chosen = column_map, chosen
+        self._planner = Planner(column_map, only)
+        self._room = MEMORY_BYTES if room is None else room  # Bytes that rows may still take.
+        self._held: dict[object, list[Mapping[str, Array]]] = {}  # By source and part.
+
+        @lru_cache(4)
+        def read_again(source: Source, part: int | None) -> list[Mapping[str, Array]]:
+            if source.format == "recording":
+                return [RecordedRows(source.data).frames().signals]
+            if not source.data.exists() or source.data.stat().st_size != source.size:
+                raise InputError(f"{source} has changed while it was being read; try again")
+            again = Catalogue(column_map, machine, chosen, only, room=inf)
+            again.read([replace(source, part=part)])
+            return [columns for held in again._held.values() for columns in held]
+
+        self._read_again = read_again
         self._refused: set[str] = set()  # Signals that turned out to be none.
 
     def read(self, sources: Sequence[Source]) -> None:
@@ -132,16 +148,29 @@ class Catalogue:
         """Yields the size of each piece that it has read."""
         with naming_failures(source):
             if source.format == "recording":
-                self._add_recording(source.data, read_recording(source.data))
+                self._add_recording(source, read_recording(source.data))
                 return
             for table in formats.read_tables(source, self._column_map):
                 yield from self._add_table(table)
 
-    def _add_recording(self, path: Path, shot: Shot) -> None:
+    def _hold(
+        self, source: Source, part: int | None, columns: Mapping[str, Array]
+    ) -> Mapping[str, Array]:
+        """These columns while they fit in memory, and then a stand-in, if their file allows one."""
+        held = self._held.setdefault((source, part), [])
+        self._room -= sum(values.nbytes for values in columns.values())
+        if self._room < 0 and source.path and (part or source.size <= SMALL_FILE):
+            index = len(held)
+            columns = Dropped(columns, lambda: self._read_again(source, part)[index])
+        held.append(columns)
+        return columns
+
+    def _add_recording(self, source: Source, shot: Shot) -> None:
         if not self._chosen(shot.number):
             return
-        kept = {name: self._store.keep(values) for name, values in shot.signals.items()}
-        playing = Playing(path, replace(shot, signals={}), kept)
+        playing = Playing(
+            source.data, replace(shot, signals=self._hold(source, None, shot.signals))
+        )
         self.recordings.setdefault(shot.number, []).append(playing)
         self._extend(shot.number, float(shot.time[0]), float(shot.time[-1]))
         self.simulated |= {shot.number} if shot.simulated else set()
@@ -223,7 +252,9 @@ class Catalogue:
                     table, base["time"], rows["time"], bounds, wanted, self.period
                 )
                 self._survey(table, base, rows, bounds)
-                self._keep(Block(kind, str(table), shots, bounds, {}), rows, chosen)
+                binned = {name: rows[name] for name in rows if name not in _NOT_BINNED}
+                columns = self._hold(table.source, piece.part, binned)
+                self._keep(Block(kind, str(table), shots, bounds, columns), rows, chosen)
         return lost
 
     def _refuse(self, table: Table, name: str, reason: str) -> None:
@@ -266,8 +297,6 @@ class Catalogue:
             self.statements.append(said)
         if "simulated" in rows:
             self.simulated.update(shots[np.fmax.reduceat(rows["simulated"], starts) == 1].tolist())
-        columns = {name: self._store.keep(rows[name]) for name in rows if name not in _NOT_BINNED}
-        block = block._replace(columns=columns)
         facts = shots, ends - starts, rows["time"][starts], rows["time"][ends - 1]
         for shot, count, start, end in zip(*(each[chosen].tolist() for each in facts), strict=True):
             self.blocks.setdefault(shot, []).append(block)

@@ -154,12 +154,15 @@ class _Draft:
         """Columns with no role, and those that lost one, are further signals."""
         losers = {at for role, columns in rivals.items() if role in MEASURED for at in columns[1:]}
         namesakes = Counter(column.name for column in self._columns)
+        twins = Counter(column.path for column in self._columns)
         found: dict[str, int] = {}
         for at, column in enumerate(self._columns):
             if (self._claims[at] and at not in losers) or at in self._clocks.values():
                 continue
+            # Where only their brackets tell columns apart, those hold no units.
+            bracket = column.unit * (twins[column.path] > 1)
             name, path = (
-                re.sub(r"[^A-Za-z0-9_]+", "_", text).strip("_")
+                re.sub(r"[^A-Za-z0-9_]+", "_", f"{text} {bracket}").strip("_")
                 for text in (column.known_as or column.name, column.path)
             )
             if _BOOKKEEPING.fullmatch(key(name)):

@@ -22,6 +22,7 @@ from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.shot import Label
 
 DENSITY_LIMIT = "density_limit"
+INTENTIONAL = "intentional"
 TOLERANCE = 0.005  # s by which two statements of one time may differ, through rounding.
 
 _TIMES = ("disruption_time", "precursor_start", "precursor_end")
@@ -31,7 +32,7 @@ _NO_CAUSE = {"clean", "stable", "no", "nodisruption", "nondisruptive", "nondisru
 # `time_until_disrupt` from which its disruption time came.
 _STATEMENT = pl.Schema(
     {"shot": pl.Int64(), "cause": pl.String()}
-    | dict.fromkeys([*_TIMES, "until", "phase", "disrupted", "timed"], pl.Float64())
+    | dict.fromkeys([*_TIMES, "until", "phase", "disrupted", "intentional", "timed"], pl.Float64())
 )
 
 
@@ -47,7 +48,7 @@ def cause_key(cause: str) -> str:
 
 def statements(rows: Rows, starts: Array) -> pl.DataFrame | None:
     """The least and the greatest that each run of rows says of its shot."""
-    said = {name: rows[name] for name in (*_TIMES, "disrupted") if name in rows}
+    said = {name: rows[name] for name in (*_TIMES, "disrupted", "intentional") if name in rows}
     if "time" in rows and "time_until_disrupt" in rows:
         said["disruption_time"] = np.round(rows["time"] + rows["time_until_disrupt"], 9)
         said["until"] = rows["time_until_disrupt"]
@@ -158,22 +159,25 @@ def settle(
         .agg(
             pl.col(*_TIMES, "phase", "cause").min(),
             pl.col(*_TIMES, "phase", "cause").max().name.suffix("_max"),
-            pl.col("disrupted", "timed", "start", "end").max(),
+            pl.col("disrupted", "intentional", "timed", "start", "end").max(),
         )
         .sort("shot")
     )
     _check(shots, source)
     labels: dict[int, Label] = {}
     untimed: dict[str | None, list[int]] = {}  # By the cause, where only that says it disrupts.
-    for number, time, first, last, why, disrupted, timed in shots.select(
+    for number, time, first, last, why, disrupted, intentional, timed in shots.select(
         "shot",
         "disruption_time",
         pl.coalesce("precursor_start", "phase"),
         pl.coalesce("precursor_end", "phase_max"),
         pl.coalesce("cause", pl.when(pl.col("phase").is_not_null()).then(pl.lit(DENSITY_LIMIT))),
         "disrupted",
+        "intentional",
         "timed",
     ).iter_rows():
+        if intentional == 1 and time is not None and INTENTIONAL not in (why or ""):
+            why = f"{why} ({INTENTIONAL})" if why else INTENTIONAL
         if time is not None or last is not None or disrupted == 0:
             labels[number] = Label(time, why, first, last)
         elif disrupted or why or first is not None:

@@ -49,6 +49,7 @@ LABELS = {
     "time_until_disrupt": Role("s", ("time_to_disruption", "time_to_disrupt")),
     "disrupted": Role("", ("disruptive", "is_disruptive", "is_disrupt", "disruption")),
     "cause": Role("", ("disruption_cause",)),
+    "intentional": Role("", ("intentional_disruption", "intentional_disrupt")),
     "precursor_start": Role("s"),
     "precursor_end": Role("s"),
     "density_limit_phase": Role(""),

@@ -1,19 +1,13 @@
-"""Rows in order of shot and time, kept in bounded memory."""
+"""Rows in order of shot and time."""
 
-import os
-import tempfile
-import weakref
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import IO, NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from rtpredict.archive.cells import Array
-from rtpredict.spec.errors import RunError
 
-MEMORY_BYTES = 256 * 2**20  # Rows beyond these wait in a temporary file.
+MEMORY_BYTES = 256 * 2**20  # Rows beyond these are dropped, and read again when they are needed.
 
 Rows = dict[str, Array]
 
@@ -41,18 +35,20 @@ def run_starts(*keys: Array) -> Array:
     return np.concatenate([[0], np.flatnonzero(changes) + 1])
 
 
-@dataclass(frozen=True)
-class Spilled:
-    """A column in the temporary file."""
+class Dropped(Mapping[str, Array]):
+    """Columns that are known by name, and are read again when one is asked for."""
 
-    file: IO[bytes]
-    offset: int
-    dtype: np.dtype[np.generic]
+    def __init__(self, names: Collection[str], read: Callable[[], Mapping[str, Array]]) -> None:
+        self._names, self._read = list(names), read
 
-    def __getitem__(self, rows: slice) -> Array:
-        start, stop, size = rows.start, rows.stop, self.dtype.itemsize
-        data = os.pread(self.file.fileno(), (stop - start) * size, self.offset + start * size)
-        return np.frombuffer(data, self.dtype)
+    def __getitem__(self, name: str) -> Array:
+        return self._read()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 class Block(NamedTuple):
@@ -62,7 +58,7 @@ class Block(NamedTuple):
     source: str
     shots: Array
     bounds: Array  # The rows of shots[i] run from bounds[i] to bounds[i + 1].
-    columns: Mapping[str, Array | Spilled]
+    columns: Mapping[str, Array]
 
     def rows(self, shots: Array, names: Collection[str]) -> Rows:
         """The named columns, for these shots, which are in order."""
@@ -70,38 +66,8 @@ class Block(NamedTuple):
         start, stop = self.bounds[first], self.bounds[last]
         own = self.shots[first:last]
         rows = {"shot": np.repeat(own, np.diff(self.bounds[first : last + 1]))}
-        for name, column in self.columns.items():
-            if name in names:
-                rows[name] = column[start:stop]
+        rows |= {name: self.columns[name][start:stop] for name in self.columns if name in names}
         if (shots[np.searchsorted(shots, own)] == own).all():
             return rows
         chosen = np.isin(rows["shot"], shots)
         return {name: values[chosen] for name, values in rows.items()}
-
-
-class Store:
-    """Holds columns in memory while they fit, and then in a file that has no name to leave."""
-
-    def __init__(self) -> None:
-        self._held = 0
-
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the store.
-        weakref.finalize(self, file.close)
-        return file
-
-    def keep(self, values: Array) -> Array | Spilled:
-        self._held += values.nbytes
-        if self._held <= MEMORY_BYTES:
-            return values
-        try:
-            spilled = Spilled(self._file, self._file.tell(), values.dtype)
-            self._file.write(np.ascontiguousarray(values).data)
-            self._file.flush()
-        except OSError as error:
-            raise RunError(
-                f"cannot keep the archive's rows in {tempfile.gettempdir()}: {error.strerror}; "
-                "set TMPDIR to a folder with more room"
-            ) from None
-        return spilled

@@ -54,7 +54,8 @@ def unpacked(table: Table, piece: Piece, base: Mapping[str, Reading]) -> Piece:
             there = present[row]
             index = pl.Series(np.where(there, np.cumsum(there) - 1, np.nan), nan_to_null=True)
             found[reading.position] = arrays[role].filter(present).explode().gather(index.cast(int))
-    return Piece(pl.DataFrame({str(at): column for at, column in found.items()}), 1)
+    spread = pl.DataFrame({str(at): column for at, column in found.items()})
+    return piece._replace(cells=spread, first_row=1)
 
 
 def _check(table: Table, piece: Piece, base: Mapping[str, Reading], rows: Rows) -> None:

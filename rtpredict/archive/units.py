@@ -1,6 +1,7 @@
 """Converting a stated unit, and guessing the one that was left out."""
 
 import re
+from contextlib import suppress
 from functools import cache
 from math import inf, log
 from typing import Any
@@ -45,13 +46,30 @@ def factor(unit: str, target: str) -> float | None:
     return parsed_factor(unit, target)
 
 
-def parsed_factor(unit: str, target: str) -> float | None:
+def _spellings(unit: str) -> tuple[str, str]:
+    """As Pint reads it, in its own letter case and in lower case."""
     text = re.sub(r"^[x×*]\s*|[${}]", "", unit).replace("−", "-")
     text = re.sub(r"(?<=m)(-?\d)\b", r"^\1", text)  # m-3, as netCDF writes it.
     text = re.sub(r"^/", "1/", text)
     text = re.sub(r"(?i)\bamps\b", "A", text)  # Pint reads it as attometres a second.
+    return text, text.lower()
+
+
+@cache
+def is_unit(text: str) -> bool:
+    if text.casefold() in UNSTATED or any(text in known for known in COMMON.values()):
+        return True
     registry = _registry()
-    for spelling in (text, text.lower()):
+    for spelling in _spellings(text):
+        with suppress(Exception):  # Pint's parser raises errors of many kinds.
+            registry.Quantity(spelling)
+            return True
+    return False
+
+
+def parsed_factor(unit: str, target: str) -> float | None:
+    registry = _registry()
+    for spelling in _spellings(unit):
         try:
             contexts = ["boltzmann"] if target == "eV" else []
             size = float(registry.Quantity(spelling).to(target, *contexts).magnitude)

@@ -85,6 +85,11 @@ class Currents:
         return self.pick(self.time, self._rise[0])
 
     @cached_property
+    def flat_top_time(self) -> Floats:
+        """When the current first reaches four fifths of the full current."""
+        return self.pick(self.time, self._rise[1])
+
+    @cached_property
     def duration(self) -> Floats:
         return np.maximum(self.pick(self.time, self.end) - self.start_time, 1e-9)
 
@@ -110,7 +115,7 @@ class Currents:
         stretch = np.minimum(self.ramp_time, elapsed) * np.linspace(0, 0.12, 5)
         now = np.median(self.at(moments - stretch), axis=1, keepdims=True)
         earlier = np.median(self.at(moments - 0.2 * elapsed - stretch), axis=1, keepdims=True)
-        reached = moments >= self.pick(self.time, self._rise[1])
+        reached = moments >= self.flat_top_time
         rising = ~reached | (now > 1.08 * earlier)
         falling = (now < 0.9 * self.full) & (now < 0.95 * earlier)
         ended = moments > self.pick(self.time, self.end + 1)

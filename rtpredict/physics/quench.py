@@ -3,7 +3,7 @@
 docs/labels.md gives the rule in words.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,13 +22,15 @@ from rtpredict.physics.currents import (
 
 Kind = Literal["quench", "ramp-down", "cut off", "gap", "no plasma"]
 
-LONGEST_QUENCH = 0.25  # s, on any machine.
+SHORT_FALL = 0.25  # s. A longer fall may be a fast ramp-down, unless a spike starts it.
+LEAST_SPIKE = 0.025  # Of the current.
 LOWEST_QUENCH = 0.3  # Of the full current. Many ramp-downs end with a small, fast fall.
 LEAST_LOSS = 0.12  # Of the current. A record that ends during a quench must show this much.
 RAMPED_DOWN = 0.4  # Of the full current. A record that ends above this is cut off.
 # A fall is timed from each of these levels to the fourth below it, which is 60% of it.
 _LEVELS = 0.95 * 0.6 ** (np.arange(15) / 4)
 _SPAN = 4
+_FINE_LEVELS = 0.97 * 0.95 ** np.arange(30)  # Four of these span a fifth of the current.
 
 
 class Ending(NamedTuple):
@@ -45,6 +47,7 @@ class Ending(NamedTuple):
     phase: Phase | None = None
     shot_length: float = np.nan  # s for which there was a plasma.
     complete: bool = False  # Whether the record goes on until the current has gone.
+    restrikes: bool = False  # Whether a second plasma follows the quench.
 
 
 class _Descent:
@@ -87,34 +90,113 @@ def _noise(table: Currents) -> Floats:
     return noise
 
 
-def _start_of_fall(table: Currents, descent: _Descent, slowest: Floats, least: Floats) -> Indices:
-    """The column of the last sample before the fastest fall that loses at least `least` A."""
+class _Fall(NamedTuple):
+    rate: Floats  # A/s
+    inside: Indices  # The column of a sample during it.
+
+    def corner(self, table: Currents) -> Indices:
+        """Where it begins: a line with 40% of its slope touches the current there."""
+        height = table.current + 0.4 * self.rate * (table.time - table.start_time)
+        return first_highest(height, table.columns <= self.inside)
+
+
+def _fall(descent: _Descent, rates: Floats, lower: Floats, chosen: Indices) -> _Fall:
+    rate, level = (np.take_along_axis(each, chosen, axis=1) for each in (rates, lower))
+    return _Fall(rate, descent.leaves(level)[1])
+
+
+def _fastest_fall(table: Currents, descent: _Descent, least: Floats) -> _Fall:
+    """Of those that lose at least `least` A."""
     # A record may end early in the fall. The last pair of levels is for what it then shows.
     cut_short = np.where(descent.floor > NO_PLASMA * table.full, descent.floor + least, np.inf)
     upper = np.hstack([table.full * _LEVELS[:-_SPAN], cut_short])
     lower = np.maximum(np.hstack([table.full * _LEVELS[_SPAN:], descent.floor]), descent.floor)
     shown = (upper >= descent.floor + least) & (upper < table.full)
     rates = descent.rate(np.where(shown, upper, lower), lower)
+    return _fall(descent, rates, lower, rates.argmax(axis=1, keepdims=True))
+
+
+def _fall_to_plateau(table: Currents, descent: _Descent, slowest: Floats, least: Floats) -> _Fall:
+    """The first fast fall that stops short, as on a runaway beam, or else a rate of 0."""
+    levels = table.full * _FINE_LEVELS
+    upper, lower = levels[:, :-_SPAN], levels[:, _SPAN:]
+    rates = descent.rate(upper, lower)
+    own, later = rates[:, :-_SPAN], rates[:, _SPAN:]
+    upper, lower = upper[:, :-_SPAN], lower[:, :-_SPAN]
+    is_fast = own > 2 * np.maximum(slowest, upper / SHORT_FALL)
+    stops = is_fast & (own > 5 * later) & (later > 0) & (upper - lower > least / 2)
+    stops &= lower > LOWEST_QUENCH * table.full
+    return _fall(descent, own * stops, lower, stops.argmax(axis=1, keepdims=True))
+
+
+def _slope(table: Currents, moments: Floats) -> Floats:
+    """In A/s, over the last twentieth of the shot's length. Medians pass over noise."""
+    stretch, gap = table.duration * np.linspace(0, 0.02, 5), 0.03 * table.duration
+    near, far = (np.median(table.at(moments - back - stretch), axis=1) for back in (0, gap))
+    slope: Floats = (near - far)[:, None] / gap
+    return slope
+
+
+def _spike(table: Currents, fall: _Fall, corner: Indices, noise: Floats) -> tuple[Indices, Floats]:
+    """The top of the spike that starts a fall, and the rate at which the current fell before it.
+
+    The rate is NaN if there is no spike.
+    """
+    time, current = table.pick(table.time, corner), table.pick(table.current, corner)
+    lasts = current / np.maximum(fall.rate, 1e-9)
+    since = time - np.clip(lasts, table.duration / 200, table.duration / 20)
+    # A rise that was already going on is no spike, and nor is the end of a dropout.
+    height = table.current - 1.5 * np.maximum(_slope(table, since), 0) * (table.time - since)
+    searched = (table.time >= since) & (table.columns <= fall.inside)
+    foot = np.minimum.accumulate(np.where(searched, height, np.inf), axis=1)
+    least = np.maximum(LEAST_SPIKE * current, 12 * noise)
+    raised = searched & (height > foot + least) & (foot > 0.75 * height)
+    top = first_highest(table.current, raised)
+    is_spike = raised.any(axis=1, keepdims=True) & (since > table.flat_top_time)
+    before = table.pick(table.time, raised.argmax(axis=1, keepdims=True))
+    return top, np.where(is_spike, -_slope(table, before), np.nan)
+
+
+def _rates_from(table: Currents, descent: _Descent, start: Indices) -> list[Floats]:
+    """In A/s, until 60% and until 20% of the current at `start` is left."""
+    time, current = table.pick(table.time, start), table.pick(table.current, start)
+    levels = np.maximum(current * np.array([0.6, 0.2]), descent.floor)
+    seconds = np.maximum(descent.leaves(levels)[0] - time, 1e-12)
+    return np.hsplit((current - levels) / seconds, 2)
+
+
+def _start_and_speed(
+    table: Currents, descent: _Descent, noise: Floats, least: Floats
+) -> tuple[Indices, Floats]:
+    """The column of the last sample before the fall, and its `Ending.speed`."""
+    slowest = _slowest_quench(table)
     # A runaway beam can hold up part of the current, and then be lost faster than the first part.
-    first_part = (rates[:, :-3] > 3 * rates[:, 2:-1]) & (rates[:, :-3] > 2 * slowest)
-    chosen = np.where(first_part.any(axis=1), first_part.argmax(axis=1), rates.argmax(axis=1))
-    rows = np.arange(len(rates))
-    _, inside = descent.leaves(lower[rows, chosen, None])
-    # The fall begins at the corner, where a line with 40% of its slope touches the current.
-    height = table.current + 0.4 * rates[rows, chosen, None] * (table.time - table.start_time)
-    return first_highest(height, table.columns <= inside)
+    first = _fall_to_plateau(table, descent, slowest, least)
+    fastest = _fastest_fall(table, descent, least)
+    fall = _Fall(*(np.where(first.rate > 0, *each) for each in zip(first, fastest, strict=True)))
+    corner = fall.corner(table)
+    current = table.pick(table.current, corner)
+    # A quench may have a long tail, so a very fast loss of the first part counts too.
+    early, whole = _rates_from(table, descent, corner)
+    rate = np.maximum(np.maximum(early, first.rate) / 2, whole)
+    speed = rate / np.maximum(slowest, current / SHORT_FALL)
+    # A longer fall that is still much faster than the ramp-up is in doubt.
+    doubt = rate / np.maximum(slowest, current / (table.ramp_time / 2))
+    speed = np.maximum(speed, np.where(doubt > 1, 1.0, 0.0))
+
+    top, ramp_down = _spike(table, fall, corner, noise)
+    ramp_up = table.full / table.ramp_time
+    # After a spike the fall need only be unlike the shot's own ramps, and short beside the shot.
+    unlike = np.maximum(np.maximum(2 * ramp_down, ramp_up / 3), 8 * current / table.duration)
+    after_spike = np.maximum(whole, _rates_from(table, descent, top)[1]) / unlike
+    return np.where(np.isnan(ramp_down), corner, top), np.fmax(speed, after_spike)
 
 
 def _endings(table: Currents) -> list[Ending]:
-    descent, slowest, noise = _Descent(table), _slowest_quench(table), _noise(table)
+    descent, noise = _Descent(table), _noise(table)
     least = np.maximum(LEAST_LOSS * descent.floor, 0.06 * table.full + 10 * noise)
-    start = _start_of_fall(table, descent, slowest, least)
+    start, speed = _start_and_speed(table, descent, noise, least)
     time, current = table.pick(table.time, start), table.pick(table.current, start)
-    # A quench may have a long tail, so a very fast loss of the first 40% counts too.
-    levels = np.maximum(current * np.array([0.6, 0.2]), descent.floor)
-    seconds = np.maximum(descent.leaves(levels)[0] - time, 1e-12)
-    early, whole = np.hsplit((current - levels) / seconds, 2)
-    speed = np.maximum(early / 2, whole) / np.maximum(slowest, current / LONGEST_QUENCH)
     largest_step = -np.diff(descent.current, axis=1).min(axis=1, keepdims=True)
     kinds = np.select(
         [
@@ -135,13 +217,29 @@ def _endings(table: Currents) -> list[Ending]:
         table.pick(table.steps, start),
         current,
         current / table.full,
-        np.where(rate > 0, rate, whole),
+        np.where(rate > 0, rate, _rates_from(table, descent, start)[1]),
         speed,
         np.array(PHASES)[table.phases(time)],
         table.duration,
         descent.floor <= np.maximum(NO_PLASMA * table.full, 0.2 * current),
     ]
-    return list(map(Ending._make, zip(*(each[:, 0].tolist() for each in columns), strict=True)))
+    return [Ending(*row) for row in zip(*(each[:, 0].tolist() for each in columns), strict=True)]
+
+
+def _first_plasmas(table: Currents) -> Iterator[tuple[int, float]]:
+    """Each row whose plasma is followed by a second one, and the time at which that starts.
+
+    A current that only dropped out comes back at once, and a new plasma has to ramp up.
+    """
+    begun = np.logical_or.accumulate(table.current > RAMPED_DOWN * table.full, axis=1)
+    gone = begun & (table.current < NO_PLASMA * table.full)
+    returns = np.logical_or.accumulate(gone, axis=1) & (table.current > 2 * NO_PLASMA * table.full)
+    for row in np.flatnonzero(returns.any(axis=1)).tolist():
+        after = slice(gone[row].argmax(), None)
+        time, share = table.time[row, after], table.current[row, after] / table.full[row]
+        start, risen = (share > NO_PLASMA).argmax(), (share > 0.8 * share.max()).argmax()
+        if risen > start + 1 and time[risen] - time[start] > 0.05 * table.ramp_time[row, 0]:
+            yield row, time[start]
 
 
 def find_endings(times: Sequence[Floats], currents: Sequence[Floats]) -> list[Ending]:
@@ -150,4 +248,10 @@ def find_endings(times: Sequence[Floats], currents: Sequence[Floats]) -> list[En
     for members, table in tables(times, currents):
         for index, ending in zip(members.tolist(), _endings(table), strict=True):
             found[index] = ending
+        for row, restrike in _first_plasmas(table):
+            index = members[row]
+            before = times[index] < restrike
+            (first,) = find_endings([times[index][before]], [currents[index][before]])
+            if first.kind == "quench":
+                found[index] = first._replace(restrikes=True)
     return found

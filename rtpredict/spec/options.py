@@ -121,6 +121,8 @@ def _in_words(fault: ErrorDetails) -> str:
     if fault["type"] == "missing":
         return f"give {option(name)}"
     fix = message.removeprefix("Value error, ").replace("Input should be", "it must be")
+    fix = fix.replace("greater than or equal to", "at least")
+    fix = fix.replace("less than or equal to", "at most")
     return f"{option(name, ' '.join(map(str, value)) if isinstance(value, list) else value)}: {fix}"
 
 

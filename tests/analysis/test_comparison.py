@@ -143,6 +143,14 @@ def test_a_forward_step_is_a_fit_to_earlier_shots_that_is_scored_on_the_next(sho
         assert rows[2]["summary"][name] == pytest.approx(by_hand[name])
 
 
+def test_the_first_step_waits_for_a_disruption(shots):
+    rows = rtpredict.read(shots).frames.drop("armed")
+    labels = rtpredict.read(shots).shots.filter((pl.col("shot") >= 40) | ~pl.col("disrupted"))
+    rows = rows.join(labels, on="shot", how="semi")
+    found = rtpredict.study(rows, "forward", machine="sim", labels=labels, steps=2)
+    assert found.table["key"].to_list() == ["60 to 79", "80 to 99", "All steps"]
+
+
 def test_another_study_can_go_forward_and_gives_the_paired_difference(shots):
     found = rtpredict.study(shots, "forest", machine="sim", steps=1)
     first, second = found.summary["rows"]

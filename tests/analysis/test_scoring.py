@@ -69,6 +69,7 @@ def lost(value, start, end=np.inf):
         (shot(None, Label(0.8), end=0.6), "truncated", None, ("truncated",)),
         (shot(0.7, Label(0.8), end=0.79), "good", 0.1, ()),
         (shot(end=0.6), "good", None, ("ends_armed",)),
+        (shot(end=0.6, ip=np.minimum(1, 4 * (0.65 - TIME)) * 1e6), "good", None, ()),
         (
             shot(None, Label(0.8), ip=np.minimum(1, 2.5 * (1 - TIME)) * 1e6),
             "late",

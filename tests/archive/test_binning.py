@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rtpredict.archive import archive as archive_module
-from rtpredict.archive import open_archive, rows
+from rtpredict.archive import catalogue, open_archive
 from rtpredict.archive.formats import dataframes
 from rtpredict.archive.heating import input_power
 from rtpredict.spec.errors import InputError
@@ -63,7 +63,7 @@ def test_no_frame_depends_on_what_else_is_read_or_how(seed, tmp_path, monkeypatc
         np.testing.assert_array_equal(alone.signals["p_input"], shot.signals["p_input"])
     assert_same(read(path, shots=[1, 3]), whole[::2], rtol=0)
     monkeypatch.setattr(dataframes, "PIECE_CELLS", 300)
-    monkeypatch.setattr(rows, "MEMORY_BYTES", 2000)
+    monkeypatch.setattr(catalogue, "MEMORY_BYTES", 2000)
     monkeypatch.setattr(archive_module, "BATCH_CELLS", 900)
     assert_same(read(path), whole, rtol=0)
 
@@ -158,3 +158,14 @@ def test_auxiliary_power_alone_is_not_the_input_power(tmp_path):
 def test_a_total_of_auxiliary_power_is_not_counted_twice(tmp_path):
     path = saved(tmp_path, table().with_columns(p_oh=1e5, p_nbi=1e6, p_aux=3e6))
     assert set(read(path)[0].signals["p_input"]) == {3.1e6}
+
+
+def test_files_that_do_not_fit_in_memory_are_read_again(tmp_path, monkeypatch):
+    paths = [saved(tmp_path, table([number]), f"{number}.csv") for number in range(1, 9)]
+    whole = read(tmp_path)
+    monkeypatch.setattr(catalogue, "MEMORY_BYTES", 2000)
+    assert_same(read(tmp_path), whole, rtol=0)
+    archive = open_archive(tmp_path)
+    paths[-1].write_text("time,ip\n0,1e6\n")
+    with pytest.raises(InputError, match=r"8\.csv has changed while it was being read"):
+        list(archive.shots())

@@ -169,3 +169,24 @@ def test_arming_comes_from_a_column(column, cells, tmp_path):
 def test_no_label_or_feature_passes_as_a_signal(tmp_path):
     rows = table().with_columns(label=1, t_disrupt=0.31, disruption_time=0.31, Greenwald_fraction=1)
     assert set(open_archive(saved(tmp_path, rows)).signals) == {"ip", "n_e", "a_minor"}
+
+
+@pytest.mark.parametrize(
+    ("columns", "signals"),
+    [
+        (["density(core)", "density (inner)"], ["density_core", "density_inner"]),
+        (["chord density(core)"], ["chord_density_core"]),
+        (["sxr(1)", "sxr(12)"], ["sxr_1", "sxr_12"]),
+        (["coil [L]", "coil [R]"], ["coil_L", "coil_R"]),
+        (["vloop(volt)", "gas (arb)", "q95(efit)"], ["q95", "vloop", "gas"]),
+    ],
+)
+def test_a_bracket_that_is_no_unit_is_part_of_the_name(columns, signals):
+    rows = pl.DataFrame({"shot": 1, "time": [0.0, 0.01]} | dict.fromkeys(columns, 3.0))
+    assert open_archive(rows).signals == signals
+
+
+def test_the_column_map_takes_a_name_with_its_bracket():
+    rows = pl.DataFrame({"shot": 1, "time": [0.0], "chord(core)": 5e19, "chord(inner)": 3e19})
+    (shot,) = open_archive(rows, columns="n_e=chord(inner)").shots()
+    assert shot.signals["n_e"].tolist() == [3e19]

@@ -1,6 +1,7 @@
 import polars as pl
 import pytest
 
+import rtpredict
 from rtpredict.archive import open_archive
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.shot import Label
@@ -120,3 +121,19 @@ def test_a_countdown_of_the_wrong_sign_is_refused(tmp_path):
     assert read(countdown(tmp_path, lambda time: 1.5 - time))[0].label == Label(1.5)
     with pytest.raises(InputError, match="sign"):
         read(countdown(tmp_path, lambda time: time - 1.5))
+
+
+def test_an_intentional_disruption_says_so_and_is_named_in_the_score():
+    listed = pl.DataFrame(
+        {
+            "shot": [11, 12, 13, 14],
+            "disruption_time": [0.29, 0.29, None, 0.29],
+            "cause": [None, "VDE", None, "unintentional"],
+            "Intentional_Disrupt": [True, True, True, False],
+        }
+    )
+    rows = table([11, 12, 13, 14]).with_columns(armed=True)
+    scores = rtpredict.evaluate(rows, "cmod", "greenwald", labels=listed)
+    causes = ["intentional", "VDE (intentional)", None, "unintentional"]
+    assert scores.shots["cause"].to_list() == causes
+    assert scores.evaluation.remarks["intentional"] == [11, 12]

@@ -141,3 +141,59 @@ def test_a_flat_top_below_an_overshoot_is_a_flat_top():
     time = np.arange(0, 2, 0.01)
     current = np.interp(time, [0, 0.1, 0.3, 0.5, 1.5, 2], [1e3, 6e5, 6e5, 4.5e5, 4.5e5, 1e3])
     assert phases_at([time], [current], [1.2]) == ["flat-top"]
+
+
+def slow_quench(moment, lasts, spike, delay=0.0, noise=0.001, step=0.001):
+    """A large machine's shot, which ramps down from 12 to 20 s."""
+    time = np.arange(-0.5, 21, step)
+    knots = [0, 1, 4, 12, 20], [0, 1e6, 2.5e6, 2.5e6, 0]
+    before, since = np.interp(moment, *knots), time - moment
+    fall = np.clip(1 - np.maximum(since - delay, 0) / lasts, 0, 1)
+    bump = spike * np.interp(since, [-0.002, 0, 0.03], [0, 1, 0])
+    current = np.where(since > -0.002, before * (fall + bump), np.interp(time, *knots))
+    return time, current + 2.5e6 * noise * np.random.default_rng(0).standard_normal(len(time))
+
+
+@pytest.mark.parametrize("lasts", [0.2, 0.4, 0.8])
+@pytest.mark.parametrize("moment", [8.0, 13.0, 16.5])
+@pytest.mark.parametrize("step", [0.001, 0.005])
+def test_a_slow_quench_is_known_by_its_spike(moment, lasts, step):
+    found = ending(*slow_quench(moment, lasts, 0.07, step=step))
+    assert found.kind == "quench"
+    assert found.time == pytest.approx(moment, abs=0.0051)
+
+
+def test_a_long_fall_without_a_spike_is_in_doubt():
+    found = ending(*slow_quench(13.0, 0.5, 0.0))
+    assert (found.kind, found.speed) == ("ramp-down", 1)
+
+
+@pytest.mark.parametrize("delay", [0.02, 0.04])
+def test_a_quench_that_starts_slowly_is_timed_at_its_spike(delay):
+    assert ending(*slow_quench(13.0, 0.03, 0.05, delay)).time == pytest.approx(13.0, abs=0.002)
+
+
+@pytest.mark.parametrize("moment", [11.9, 12.0, 15.0])
+def test_a_spike_that_the_plasma_survives_is_no_quench(moment):
+    time, current = slow_quench(20.9, 1, 0)
+    current *= 1 + np.interp(time - moment, [-0.002, 0, 0.03], [0, 0.07, 0])
+    assert ending(time, current).kind == "ramp-down"
+
+
+@pytest.mark.parametrize("plateau", [0.35, 0.5, 0.65, 0.75])
+@pytest.mark.parametrize("end", [[1.0, 1.004], [0.9, 1.4]], ids=["lost", "ramped down"])
+def test_a_beam_of_any_size_does_not_hide_the_first_fall(plateau, end):
+    time = np.arange(0, 1.7, 0.002)
+    shape = np.interp(time, [0, 0.25, 0.8, 0.804, *end], [0, 1, 1, plateau, 0.9 * plateau, 0])
+    found = ending(time, 1e6 * shape + 1e3 * np.random.default_rng(0).standard_normal(len(time)))
+    assert (found.kind, found.phase) == ("quench", "flat-top")
+    assert found.time == pytest.approx(0.8, abs=0.0021)
+
+
+@pytest.mark.parametrize("second", [0.3, 0.7, 1.0])
+def test_a_second_plasma_does_not_hide_a_quench(second):
+    time = np.arange(0, 2, 0.002)
+    knots = [0, 0.25, 0.8, 0.806, 0.95, 1.1, 1.3, 1.7]
+    found = ending(time, 1e3 + 1e6 * np.interp(time, knots, [0, 1, 1, 0, 0, second, second, 0]))
+    assert (found.kind, found.restrikes) == ("quench", True)
+    assert found.time == pytest.approx(0.8, abs=0.0021)

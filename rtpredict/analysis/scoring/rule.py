@@ -1,5 +1,6 @@
 """Which shots are scored, against which moment, and what an alarm in one is worth."""
 
+import re
 from dataclasses import dataclass
 from math import inf
 from typing import Final, Literal, NamedTuple, Self
@@ -7,6 +8,7 @@ from typing import Final, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rtpredict.physics.quench import RAMPED_DOWN
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.setup import Outline
 from rtpredict.spec.shot import Floats, Label, Shot
@@ -20,6 +22,7 @@ EXCLUSIONS: Final[tuple[Exclusion, ...]] = ("unarmed", "truncated", "mistimed", 
 
 MARIS_MARGIN = 0.03  # s. An alarm is true if it comes more than this before the event.
 SLACK = 1e-5  # s. Times that were stored as float32 must not fall on the wrong side of a limit.
+_INTENDED = re.compile(r"(?i)(^|\()intentional\b")  # Matches a cause.
 
 # What must be said of a shot, since it changes what its outcome is worth.
 REMARKS: Final = {
@@ -29,9 +32,10 @@ REMARKS: Final = {
     "unlabelled": "left out: no label",
     "blind": "with a detector that was blind for most of the shot or of its warning window",
     "partly_blind": "with a detector that lost its inputs for a while",
-    "ends_armed": "scored as quiet, but the record ends while armed",
+    "ends_armed": "scored as quiet, but the record ends while armed and at a high current",
     "disrupts_later": "scored as quiet, but disrupts well after it was disarmed",
     "ramp_down": "scored as disruptive, but the current was already being ramped down",
+    "intentional": "scored as disruptive, but disrupted on purpose, and so may have no precursor",
     "label_disagrees": "whose label and current disagree (`rtpredict inspect` says how)",
     "in_training": "in a model's training set, so its score flatters that model",
 }
@@ -45,6 +49,13 @@ class ShotTruth(NamedTuple):
     left_out: Exclusion | None = None
     remark: str | None = None
     note: str | None = None  # The particulars of why it is left out.
+
+
+def _ends_high(shot: Shot) -> bool:
+    """Whether the record ends at a current that could still do harm, or has no current."""
+    current = np.abs(shot.signals.get("ip", ()))
+    current = current[current > 0]
+    return not len(current) or bool(current[-1] > RAMPED_DOWN * np.quantile(current, 0.9))
 
 
 @dataclass(frozen=True)
@@ -93,7 +104,7 @@ class Rule:
             return ShotTruth(left_out="unarmed", note=note)
         ends_armed = before[-1] == len(armed) - 1
         if due.event is None:
-            return ShotTruth(remark="ends_armed" if ends_armed else None)
+            return ShotTruth(remark="ends_armed" if ends_armed and _ends_high(shot) else None)
         unwatched = due.event_time - shot.time[before[-1]] - SLACK
         if ends_armed:
             if unwatched > self.mitigation_time + self.period:
@@ -103,7 +114,8 @@ class Rule:
         elif shot.time[before[-1] + 1] < due.event_time - SLACK:
             note = f"it disrupts {(unwatched + SLACK) * 1e3:.3g} ms after its last armed frame"
             return ShotTruth(left_out="unarmed", note=note)
-        return due
+        cause = shot.label.cause
+        return due._replace(remark="intentional") if cause and _INTENDED.search(cause) else due
 
     def outcomes(self, event_times: Floats, alarm_times: Floats) -> NDArray[np.str_]:
         """Of scored shots. An event time is infinite, and an alarm time NaN, if there is none.

@@ -66,7 +66,8 @@ def read(source: Source, column_map: ColumnMap) -> Iterator[Table]:
     size = source.size * step // max(count, step)
     rows = rows.with_columns(pl.col(pl.Float32, pl.Float64).fill_null(np.nan))
     pieces = (
-        Piece(rows.slice(at, step).collect().rechunk(), at + 1, size)
-        for at in range(0, count, step)
+        Piece(rows.slice(at, step).collect(), at + 1, size, part)
+        for part, at in enumerate(range(0, count, step), 1)
+        if source.part in (None, part)
     )
     yield Table(source, tuple(headings), read_ahead(pieces) if count > step else pieces)

@@ -107,6 +107,7 @@ def _jddb(variables: list[Variable]) -> Selection:
     kept.append(flag := meta.pop("IsDisrupt"))
     if "DownTime" in meta and flag.scalar():  # In a quiet shot it is only the end of the plasma.
         kept.append(_known_as(meta.pop("DownTime"), "disruption_time"))
+    kept += [meta.pop(name) for name in list(meta) if names.role_of(name) == "intentional"]
     reason = "`meta` gives only the label"
     return kept, [Unread(variable.heading.path, reason) for variable in meta.values()]
 

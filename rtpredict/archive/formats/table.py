@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from rtpredict.archive import names, units
 from rtpredict.spec.errors import InputError, RunError
 
 MAX_BYTES = 100 * 10**9  # Of an archive's files.
@@ -28,6 +29,7 @@ class Source:
     size: int = 0  # Bytes on disk.
     folder: Path | None = None  # The folder that the user gave, if it was found in one.
     is_shot_list: bool = False
+    part: int | None = None  # The one `Piece.part` that is wanted.
 
     @property
     def path(self) -> Path | None:
@@ -66,6 +68,7 @@ class Piece(NamedTuple):
     cells: pl.DataFrame  # A column for each heading, in their order.
     first_row: int  # In a text file, its line.
     size: int = 0  # Roughly the bytes of the file that it came from, for the progress bar.
+    part: int | None = None  # From 1, if the reader can give this piece alone.
 
 
 @dataclass(frozen=True)
@@ -90,11 +93,24 @@ class Table:
         return f"{self.source}, group {self.group}" if self.group else str(self.source)
 
 
+def _names_a_channel(name: str, bracket: str, attached: bool) -> bool:
+    """Whether a round bracket is part of the name, as in `density(core)` and `sxr(12)`."""
+    role = names.role_of(name)
+    if role and not (role in names.MEASURED and names.MEASURED[role].unit):
+        return False  # Its unit is never converted, so any word may stand for one.
+    if bracket.isdigit():
+        return attached and len(bracket) < 4
+    is_word = re.fullmatch(r"[A-Za-z][A-Za-z0-9_ ]{2,}", bracket)
+    return bool(is_word and (attached or role)) and not units.is_unit(bracket)
+
+
 def heading(text: str) -> Heading:
     """`Ip [MA]`, `Ip (MA)` and `Ip / MA` are each a name and a unit."""
     text = text.strip().strip('"').strip()
-    match = re.fullmatch(r"(.*?)\s*(?:\[(.*)\]|\((.*)\)|\s/\s(.*))", text)
-    return Heading(match[1], match[match.lastindex or 0].strip()) if match else Heading(text)
+    match = re.fullmatch(r"(.*?)(\s*)(?:\[(.*)\]|\((.*)\)|\s/\s(.*))", text)
+    if not match or (match[4] and match[1] and _names_a_channel(match[1], match[4], not match[2])):
+        return Heading(text)
+    return Heading(match[1], match[match.lastindex or 0].strip())
 
 
 @contextmanager
