@@ -1,11 +1,40 @@
 """`rtpredict layout`."""
 
-from typing import Annotated, Literal
+from ipaddress import IPv4Address
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from rtpredict.cli import options
 from rtpredict.cli.app import app
+from rtpredict.spec.errors import InputError
+
+if TYPE_CHECKING:
+    from rtpredict.spec.settings import Role, Settings
+
+USUAL_PORTS = {"frames": 25555, "alarms": 25556}  # On loopback, if no endpoint is given.
+
+
+def _endpoint(settings: "Settings", role: "Role") -> tuple[str, int]:
+    from rtpredict.wire.endpoints import address, is_udp
+
+    if getattr(settings, role) is None:
+        return "127.0.0.1", USUAL_PORTS[role]
+    host, _, port = address(settings, role).removeprefix("udp://").rpartition(":")
+    if not is_udp(getattr(settings, role)) or "[" in host:
+        raise InputError(f"{role}: MARTe2 needs udp:// over IPv4; or give --library")
+    return host, int(port)
+
+
+def _service(settings: "Settings") -> tuple[str, int]:
+    host, port = _endpoint(settings, "frames")
+    try:
+        found = IPv4Address(settings.service_address or host.replace("localhost", "127.0.0.1"))
+    except ValueError:
+        found = IPv4Address(0)
+    if found.is_unspecified:
+        raise InputError(f"frames: MARTe2 cannot send to {host}; give --service-address")
+    return str(found), port
 
 
 @app.command()
@@ -13,12 +42,42 @@ def layout(
     context: typer.Context,
     signals: options.Signals = None,
     config: options.Config = None,
+    machine: options.Machine = None,
+    model: options.Model = None,
+    request: options.Request = None,
+    advise: options.Advise = None,
+    frames: options.Frames = None,
+    alarms: options.Alarms = None,
+    service_address: options.ServiceAddress = None,
     language: Annotated[
-        Literal["c", "marte2"], typer.Option("--format", help="A C header, or MARTe2's signals.")
+        Literal["c", "marte2"],
+        typer.Option("--format", help="A C header, or a whole application for MARTe2."),
     ] = "c",
+    library: Annotated[
+        bool, typer.Option("--library", help="MARTe2 runs the exported library, and needs no UDP.")
+    ] = False,
 ) -> None:
-    """Print the two UDP datagrams, for a control system to declare."""
-    from rtpredict.wire.udp.layout import c_header, marte2_signals
+    """Print the two UDP datagrams for a control system to declare, or a MARTe2 application."""
+    from rtpredict.spec.machine import Machine, load_machine
+    from rtpredict.spec.setup import needed_signals
+    from rtpredict.wire.udp import marte2
+    from rtpredict.wire.udp.layout import c_header, check_carried
 
-    text_of = c_header if language == "c" else marte2_signals
-    print(text_of(options.settings_from(context).signals), end="")
+    settings = options.settings_from(context)
+    if library and language != "marte2":
+        raise InputError("--library is for --format marte2; `export` writes the library's header")
+    setup, names = settings.setup() if settings.names_models else None, settings.signals
+    if setup:
+        names = names or (needed_signals(setup.outline()) if library else [])
+        check_carried(setup, names)
+    if language == "c":
+        print(c_header(names, setup), end="")
+        return
+    usual = Machine.model_fields["period"].default
+    period = load_machine(settings.machine).period if settings.machine else usual
+    requests = [each.name for each in (setup.detectors if setup else ()) if each.role == "request"]
+    if library:
+        print(marte2.with_library(names, requests, period), end="")
+    else:
+        port = _endpoint(settings, "alarms")[1]
+        print(marte2.over_udp(names, requests, period, _service(settings), port), end="")

@@ -20,7 +20,7 @@ from rtpredict.export.streams import STAGES, stage_frames
 from rtpredict.export.translator import Translator
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.setup import Detector, Setup
-from rtpredict.wire.udp.layout import c_declarations
+from rtpredict.wire.udp.layout import c_declarations, c_string
 
 MARK = "Written by rtpredict export"
 DATA_MARK = f"{MARK}, v1\n"  # It opens the self-test's data, with the version of that format.
@@ -44,13 +44,6 @@ def is_unedited(path: Path) -> bool:
     """An example that someone has changed is their work, and no longer carries a true mark."""
     with path.open("rb") as file:
         return file.readline() == _mark_for(file.read())
-
-
-def _c_string(text: str) -> str:
-    def escaped(byte: int) -> str:
-        return chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}"
-
-    return f'"{"".join(map(escaped, text.encode()))}"'
 
 
 def _comment(paragraphs: Sequence[str]) -> str:
@@ -94,9 +87,7 @@ def header(engine: Engine, signals: Sequence[str], cpu: str) -> str:
         state_bytes=sum(
             -(-max(a.nbytes, a.itemsize) // ALIGNMENT) * ALIGNMENT for a in engine.state
         ),
-        detectors=len(setup.detectors),
-        detector_names=", ".join(_c_string(detector.name) for detector in setup.detectors),
-        declarations=c_declarations(signals),
+        declarations=c_declarations(signals, setup),
     )
 
 
@@ -123,7 +114,7 @@ def library(engine: Engine, signals: Sequence[str], cpu: str) -> str:
     return _filled(
         "rtpredict.c",
         description=_comment([description(engine, cpu)]).removeprefix(" * "),
-        description_string=_c_string(description(engine, cpu)),
+        description_string=c_string(description(engine, cpu)),
         kernels=unit.text(f"FIRST_STATE {step} {silence}"),
         mark=MARK,
         step=step,
@@ -146,4 +137,4 @@ def example(setup: Setup, signals: Sequence[str], plasmas: Plasmas) -> str:
 def self_test() -> str:
     reals = {name: VERDICT[name].base.kind == "f" for name in VERDICT.names or ()}
     fields = "\n".join(f"    FIELD({name}, {real:d})," for name, real in reals.items())
-    return _filled("selftest.c", mark=_c_string(DATA_MARK), fields=fields)
+    return _filled("selftest.c", mark=c_string(DATA_MARK), fields=fields)

@@ -1,16 +1,15 @@
-"""The declarations for C and MARTe2, against the offsets that the protocol promises."""
+"""The declarations for C, against the offsets that the protocol promises."""
 
-import re
 import shutil
 import subprocess
 import zlib
 
-import numpy as np
 import pytest
 
 from rtpredict import InputError
 from rtpredict.engine.records import VERDICT
-from rtpredict.wire.udp.layout import c_header, marte2_signals
+from rtpredict.wire.udp.layout import c_header
+from tests.support import rtpredict
 
 SIGNALS = ["ip", "bt", "zero", "int"]  # A signal may be named as a field, or as a word of C.
 SHARED = {"layout": 0, "shot": 8, "seq": 16, "time": 24}
@@ -36,16 +35,13 @@ def test_a_compiler_puts_each_field_where_the_kernel_has_it(compiler):
     assert done.returncode == 0, done.stderr
 
 
-def packed(block):
-    rows = re.findall(r"(\w+) = \{ Type = (\w+)(?:.*NumberOfElements = (\d+))? \}", block)
-    return np.dtype([(name, kind, (int(count),) if count else ()) for name, kind, count in rows])
-
-
-def test_marte2s_signals_packed_one_after_another_are_the_datagrams():
-    _, frame, verdict = map(packed, marte2_signals(SIGNALS).split("Signals = {"))
-    assert {name: frame.fields[name][1] for name in FRAME_OFFSETS} == FRAME_OFFSETS
-    assert (frame.names[-4:], frame.itemsize) == (("ip", "bt", "signal_zero", "int"), 64)
-    assert (verdict.fields, verdict.itemsize) == (VERDICT.fields, VERDICT.itemsize)
+def test_it_gives_the_order_of_the_detectors_with_advisers_last():
+    models = "--advise", "greenwald", "--request", "collisionality-2025"
+    models += "--model", "collisionality"
+    signals = "ip,bt,a_minor,r_major,kappa,n_edge,t_edge,n_e"
+    said = rtpredict("layout", "--machine", "diii-d", *models, "--signals", signals).stdout
+    assert 'RTP_DETECTOR_NAMES {"collisionality", "collisionality-2025", "greenwald"}' in said
+    assert 'RTP_DETECTOR_ROLES {"alarm", "request", "advise"}' in said
 
 
 @pytest.mark.parametrize(

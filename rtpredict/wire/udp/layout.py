@@ -1,4 +1,4 @@
-"""The two datagrams as C and MARTe2 declare them, made from the records that the kernel uses."""
+"""The two datagrams as C declares them, made from the records that the kernel uses."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -75,10 +75,33 @@ def frame_fields(signals: Sequence[str]) -> list[Field]:
     return [*header, samples._replace(elements=len(signals))]
 
 
+def verdict_fields() -> list[Field]:
+    return list(_fields(VERDICT))
+
+
 def frame_dtype(signals: Sequence[str]) -> np.dtype[Any]:
     """The kernel's frame, cut off after the sample of the last of these signals."""
     fields = frame_fields(signals)
     return np.dtype([(f.name, f.type, (f.elements,) if f.elements else ()) for f in fields])
+
+
+def c_string(text: str) -> str:
+    def escaped(byte: int) -> str:
+        return chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}"
+
+    return f'"{"".join(map(escaped, text.encode()))}"'
+
+
+def _c_detectors(setup: Setup) -> list[str]:
+    names = ", ".join(c_string(detector.name) for detector in setup.detectors)
+    roles = ", ".join(c_string(detector.role) for detector in setup.detectors)
+    return [
+        "/* The detectors, in the order of a verdict's arrays and of the bits of `requests`. */",
+        f"#define RTP_DETECTORS {len(setup.detectors)}",
+        f"#define RTP_DETECTOR_NAMES {{{names}}}",
+        f"#define RTP_DETECTOR_ROLES {{{roles}}}",
+        "",
+    ]
 
 
 def _c_struct(name: str, fields: list[Field], size: int) -> list[str]:
@@ -100,10 +123,10 @@ def _numbered(names: Sequence[str]) -> dict[str, int]:
     return {name.upper(): index for index, name in enumerate(names)}
 
 
-def c_declarations(signals: Sequence[str]) -> str:
+def c_declarations(signals: Sequence[str], setup: Setup | None) -> str:
     """`rtp_frame`, `rtp_verdict` and their constants, for C99 and C++. They need <stdint.h>."""
     check_signals(signals)
-    reasons = ", ".join(f'"{reason or ""}"'.replace("?", r"\?") for reason in REASONS)
+    reasons = ", ".join(c_string(reason or "") for reason in REASONS)
     samples = {name: index for index, name in enumerate(signals)}  # Their case may tell them apart.
     lines = [
         f"#define RTP_LAYOUT 0x{layout_id(signals):08x}u /* Put this in each frame's `layout`. */",
@@ -113,43 +136,21 @@ def c_declarations(signals: Sequence[str]) -> str:
         f"#define RTP_NAME_BYTES {records.NAME_BYTES} /* Of each name in `detector_name`. */",
         f"#define RTP_REASONS {{{reasons}}}",
         "",
+        *(_c_detectors(setup) if setup else []),
         *_c_enum("Indices into `samples` and `signal_status`.", "RTP_SAMPLE_", samples),
         *_c_enum("Values of `state` and `detector_state`.", "RTP_", _numbered(STATES)),
         *_c_enum("Values of `signal_status`.", "RTP_STATUS_", _numbered(STATUSES)),
         *_c_enum("Bits of `detector_flags`.", "RTP_", {n: getattr(records, n) for n in _FLAGS}),
         "/* Both are little-endian. A sample of NaN is no new sample. */",
         *_c_struct("rtp_frame", frame_fields(signals), frame_bytes(signals)),
-        *_c_struct("rtp_verdict", list(_fields(VERDICT)), VERDICT.itemsize),
+        *_c_struct("rtp_verdict", verdict_fields(), VERDICT.itemsize),
     ]
     return "\n".join(lines)
 
 
-def c_header(signals: Sequence[str]) -> str:
+def c_header(signals: Sequence[str], setup: Setup | None = None) -> str:
     return (
         "/* The datagrams of rtpredict, from `rtpredict layout`. */\n"
         "#ifndef RTPREDICT_LAYOUT_H\n#define RTPREDICT_LAYOUT_H\n\n#include <stdint.h>\n\n"
-        f"{c_declarations(signals)}\n#endif\n"
+        f"{c_declarations(signals, setup)}\n#endif\n"
     )
-
-
-def _marte2_block(comment: str, fields: list[Field]) -> list[str]:
-    lines = [f"// {comment}", "Signals = {"]
-    for field in fields:
-        shape = f" NumberOfDimensions = 1 NumberOfElements = {field.elements}"
-        lines.append(f"    {field.name} = {{ Type = {field.type}{shape * bool(field.elements)} }}")
-    return [*lines, "}", ""]
-
-
-def marte2_signals(signals: Sequence[str]) -> str:
-    """The `Signals` blocks of a UDPSender for frames, and of a UDPReceiver for verdicts."""
-    check_signals(signals)
-    *header, samples = frame_fields(signals)
-    taken = {field.name for field in header}
-    named = [
-        Field(f"signal_{name}" if name in taken else name, samples.type, None, 0)
-        for name in signals
-    ]
-    frames = f"For the UDPSender: {frame_bytes(signals)} bytes. Set layout to {layout_id(signals)}."
-    verdicts = f"For the UDPReceiver: {VERDICT.itemsize} bytes."
-    lines = _marte2_block(frames, [*header, *named]) + _marte2_block(verdicts, [*_fields(VERDICT)])
-    return "\n".join(lines)
