@@ -96,7 +96,8 @@ def checks(at: dict[str, str], status: int) -> list[float]:
     for _ in range(TRIALS):
         began = time.monotonic()
         done = subprocess.run(
-            [*RTPREDICT, "check", "--monitor", at["monitor"]], capture_output=True
+            [*RTPREDICT, "check", "--allow-test-frames", "--monitor", at["monitor"]],
+            capture_output=True,
         )
         times.append(time.monotonic() - began)
         if done.returncode != status:

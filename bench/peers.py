@@ -14,7 +14,7 @@ import numpy as np
 from bench.common import PAPERS, RESULTS, RTPREDICT, compiled, free_endpoints, link_flags
 from bench.models import forest
 from rtpredict.service.udp.compiled import WARMUP_INTERVAL as UDP_WARMUP
-from rtpredict.service.zmq.compiled import WARMUP_INTERVAL as ZMQ_WARMUP
+from rtpredict.service.zeromq import WARMUP_INTERVAL as ZMQ_WARMUP
 from rtpredict.spec.model import load_model, save_model
 from rtpredict.spec.model.perceptron import Layer
 from rtpredict.wire.zmq.keys import make_key_pair

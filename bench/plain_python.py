@@ -21,7 +21,7 @@ from scipy import constants, signal, special
 
 from bench.common import SIGNALS
 from rtpredict.service.udp.compiled import WARMUP_INTERVAL as UDP_WARMUP
-from rtpredict.service.zmq.compiled import WARMUP_INTERVAL as ZMQ_WARMUP
+from rtpredict.service.zeromq import WARMUP_INTERVAL as ZMQ_WARMUP
 from rtpredict.spec.messages import STATES
 from rtpredict.spec.setup import load_setup
 

@@ -4,17 +4,13 @@ One process compiles every entry point in little more time than it needs for the
 """
 
 import gc
-
-import numpy as np
+from contextlib import ExitStack
 
 from rtpredict.engine import Engine
-from rtpredict.service.udp.compiled import compile_loop
-from rtpredict.service.udp.memory import CONTROL
-from rtpredict.service.udp.stage import Stage
-from rtpredict.service.zmq.responder import Responder
+from rtpredict.service.udp.transport import UdpTransport
 from rtpredict.simulator import simulate
 from rtpredict.spec.settings import load_settings
-from tests.support import QUIET
+from tests.support import QUIET, free_udp_endpoints
 
 
 def compile_for_shots():
@@ -22,9 +18,10 @@ def compile_for_shots():
 
 
 def compile_for_services():
-    settings = load_settings(machine="sim", model=["greenwald"], signals=list(QUIET))
-    compile_loop(*Stage(settings, np.zeros(1, CONTROL), settings.setup()).arguments)
-    Responder(settings.setup())
+    given = {"machine": "sim", "model": ["greenwald"], "signals": list(QUIET)}
+    settings = load_settings(**given | free_udp_endpoints())
+    with ExitStack() as stack:
+        UdpTransport(settings, settings.setup(), stack)
 
 
 if __name__ == "__main__":

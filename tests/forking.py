@@ -22,7 +22,7 @@ from importlib import import_module
 from pathlib import Path
 
 MAX_REQUEST = 2**17  # Bytes.
-SERVICE = ["rtpredict.service.start", "rtpredict.service.zmq.loop", "rtpredict.service.udp.loop"]
+SERVICE = ["rtpredict.service.start", "rtpredict.service.udp.transport"]
 ANALYSIS = [
     *(f"rtpredict.api.{verb}" for verb in ("calibrate", "compare", "evaluate", "study", "train")),
     "rtpredict.monitor.run",

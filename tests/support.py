@@ -79,7 +79,7 @@ def frame(seq, signals=QUIET, **fields):
 
 def steady(seq, signals=QUIET):
     """The signals with a little noise, so that they never count as frozen."""
-    return {name: value * (1 + 1e-6 * (seq % 7)) for name, value in signals.items()}
+    return {name: value + (value or 1e-3) * 1e-6 * (seq % 7) for name, value in signals.items()}
 
 
 class Process:

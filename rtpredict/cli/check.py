@@ -1,30 +1,29 @@
 """`rtpredict check`."""
 
-from typing import Annotated
-
-import typer
-
-from rtpredict.cli import options
-from rtpredict.cli.app import app
+from rtpredict.cli.app import command
+from rtpredict.spec.options import setting, switch
+from rtpredict.spec.settings import WATCHER_FLAGS, SettingsFlags
 
 
-@app.command()
-def check(
-    context: typer.Context,
-    setup_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="The set-up that must be in force.")
-    ] = None,
-    monitor: options.Monitor = None,
-    config: options.Config = None,
-    key: options.Key = None,
-    service_key: options.ServiceKey = None,
-    plain: options.Plain = None,
-) -> None:
+class CheckFlags(SettingsFlags):
+    setup_id: str | None = setting(None, "ID", "The set-up that must be in force.")
+    allow_test_frames: bool = switch("Pass although the frames are marked as test frames.")
+    allow_unknown_receiver: bool = switch("Pass although a receiver over UDP never replies.")
+
+
+@command(only=f"setup_id allow_test_frames allow_unknown_receiver {WATCHER_FLAGS}")
+def check(flags: CheckFlags) -> None:
     """Check the running service before a shot.
 
-    It exits with 0 only if the service is ready, and a receiver is listening.
+    It exits with 0 only if the service is ready on real frames, and a receiver is listening.
     """
     from rtpredict.service import readiness
 
-    wanted = setup_id and setup_id.lower().removeprefix("0x")  # A C header spells it with 0x.
-    print(readiness.check(options.settings_from(context), wanted))
+    print(
+        readiness.check(
+            flags.loaded(),
+            flags.setup_id and flags.setup_id.lower().removeprefix("0x"),  # As in a C header.
+            allow_test_frames=flags.allow_test_frames,
+            allow_unknown_receiver=flags.allow_unknown_receiver,
+        )
+    )

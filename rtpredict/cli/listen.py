@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rtpredict.cli import options
-from rtpredict.cli.app import app
+from rtpredict.cli.app import command
+from rtpredict.spec.settings import SettingsFlags
 
 if TYPE_CHECKING:
     from rtpredict.spec.messages import Alarm, Verdict
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 def _alarm_in_words(alarm: "Alarm") -> str:
     words = f"ALARM from {alarm['detector']}, asserted at {alarm['time']:.4f} s"
+    if delay := alarm.get("delay"):
+        words += f", and sent up to {delay * 1e3:.0f} ms late"
     if alarm["time_to_disruption"] is None:
         return words
     in_time = "in time" if alarm["in_time"] else "TOO LATE"
@@ -39,15 +41,9 @@ def _in_words(verdict: "Verdict | None", alarm: "Alarm | None") -> str:
     return "; ".join(parts) + " (test frames)" * verdict["test"]
 
 
-@app.command()
+@command(only="alarms config key service_key plain service_address")
 def listen(
-    context: typer.Context,
-    alarms: options.Alarms = None,
-    config: options.Config = None,
-    key: options.Key = None,
-    service_key: options.ServiceKey = None,
-    plain: options.Plain = None,
-    service_address: options.ServiceAddress = None,
+    flags: SettingsFlags,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each change as a verdict on a line of JSON.")
     ] = False,
@@ -56,8 +52,7 @@ def listen(
     from rtpredict.playback.changes import changes
     from rtpredict.wire import VerdictReceiver
 
-    settings = options.settings_from(context)
-    receiver = VerdictReceiver.from_settings(settings, every_verdict=True)
+    receiver = VerdictReceiver.from_settings(flags.loaded(), every_verdict=True)
     with suppress(KeyboardInterrupt), receiver:
         for verdict in changes(receiver):
             if as_json:

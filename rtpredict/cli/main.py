@@ -8,12 +8,12 @@ import pkgutil
 import signal
 import sys
 
-import rtpredict.cli
-from rtpredict.cli.app import app
-from rtpredict.spec.errors import InputError, RunError
-
 
 def main() -> None:
+    # A reload that comes while the libraries load must not end the service, and has nothing to do:
+    # the settings are read only afterwards.
+    if sys.argv[1:2] == ["serve"]:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     # The libraries load a great many objects that last, which the collector would keep visiting.
     gc.set_threshold(100_000)
     # Like Ctrl-C, so that drafts, folders and child processes are cleared away.
@@ -22,7 +22,11 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="rtpredict: %(message)s")
     logging.getLogger("rtpredict").setLevel(logging.INFO)
-    for module in pkgutil.iter_modules(rtpredict.cli.__path__, "rtpredict.cli."):
+    from rtpredict import cli
+    from rtpredict.cli.app import app
+    from rtpredict.spec.errors import InputError, RunError
+
+    for module in pkgutil.iter_modules(cli.__path__, "rtpredict.cli."):
         importlib.import_module(module.name)
     try:
         app(prog_name="rtpredict")

@@ -1,34 +1,20 @@
 """`rtpredict monitor`"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Option
-
-from rtpredict.cli import options
-from rtpredict.cli.app import app
+from rtpredict.cli.app import Parent, command
+from rtpredict.spec.options import setting
+from rtpredict.spec.settings import WATCHER_FLAGS, SettingsFlags
 
 
-@app.command("monitor")
-def watch(
-    context: typer.Context,
-    record: Annotated[
-        Path | None, Option(metavar="DIR", help="Record each shot to a file in this folder.")
-    ] = None,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="Where to serve the page, which has no password.")
-    ] = "127.0.0.1",
-    port: Annotated[
-        int, Option(metavar="N", min=0, max=65535, help="The page's port. 0 picks a free one.")
-    ] = 8642,
-    monitor: options.Monitor = None,
-    config: options.Config = None,
-    key: options.Key = None,
-    service_key: options.ServiceKey = None,
-    plain: options.Plain = None,
-    parent: options.Parent = None,
-) -> None:
+class MonitorFlags(SettingsFlags):
+    record: Path | None = setting(None, "DIR", "Record each shot to a file in this folder.")
+    host: str = setting("127.0.0.1", "ADDRESS", "Where to serve the page, which has no password.")
+    port: int = setting(8642, "N", "The page's port. 0 picks a free one.", ge=0, le=65535)
+
+
+@command("monitor", only=f"record host port {WATCHER_FLAGS}")
+def watch(flags: MonitorFlags, parent: Parent = None) -> None:
     """Serve the operator's page, and record shots.
 
     It also serves Prometheus metrics.
@@ -38,4 +24,4 @@ def watch(
     give_way()
     from rtpredict.monitor import run
 
-    run.monitor(options.settings_from(context), host, port, record, parent)
+    run.monitor(flags.loaded(), flags.host, flags.port, flags.record, parent)

@@ -9,6 +9,10 @@ ANSWER_TIMEOUT = 0.3  # s. With Python's own start, the command ends within a se
 MAX_DELAY = 0.5  # s. Over UDP, the monitor's messages can fall behind the verdicts.
 
 
+def _receivers(message: MonitorMessage, reading: bool | None) -> str:
+    return ", ".join(at for at, each in message.get("receivers", {}).items() if each is reading)
+
+
 def _faults(message: MonitorMessage, setup_id: str | None) -> list[str]:
     faults = []
     if (delay := message.get("delay", 0.0)) > MAX_DELAY:
@@ -19,12 +23,20 @@ def _faults(message: MonitorMessage, setup_id: str | None) -> list[str]:
         faults.append("an alarm or a request is still latched, until a new shot or for 5 s")
     if message["listeners"] == 0:
         faults.append("no receiver is listening to its alarms")
+    elif gone := _receivers(message, reading=False):
+        faults.append(f"no receiver is listening on {gone}")
     if setup_id is not None and message["setup_id"] != setup_id:
         faults.append(f"its setup_id is {message['setup_id']}, and not {setup_id!r}")
     return faults
 
 
-def check(settings: Settings, setup_id: str | None = None) -> str:
+def check(
+    settings: Settings,
+    setup_id: str | None = None,
+    *,
+    allow_test_frames: bool = False,
+    allow_unknown_receiver: bool = False,
+) -> str:
     """A line that describes the service if all is well. Otherwise `RunError` names each fault.
 
     It reads the monitor endpoint, so that it does not count as a receiver itself.
@@ -34,13 +46,18 @@ def check(settings: Settings, setup_id: str | None = None) -> str:
         if message is None:
             cause = monitor.refusal or "is `rtpredict serve` running, with the same --monitor?"
             raise RunError(f"no service answers on {monitor.endpoint}: {cause}")
-    if "ready" not in message:
-        raise RunError("the service is too old to say whether it is ready; upgrade it")
-    if faults := _faults(message, setup_id):
-        raise RunError("; ".join(faults))
-    count = message["listeners"]
+    faults = _faults(message, setup_id)
     parts = [f"ready: setup_id {message['setup_id']}", f"state {message['state']}"]
-    parts.append(
-        "whether a receiver listens is not known" if count is None else f"{count} listening"
-    )
-    return "; ".join(parts + ["the frames are test frames"] * message["test"])
+    if message["listeners"]:
+        parts.append(f"{message['listeners']} listening")
+    if (unknown := _receivers(message, reading=None)) or message["listeners"] is None:
+        parts.append(f"whether a receiver listens on {unknown or 'UDP'} is not known")
+        if not allow_unknown_receiver:
+            faults.append(f"{parts[-1]}: make it reply, or give --allow-unknown-receiver")
+    if message["test"] and message["ready"]:
+        parts.append("the frames are test frames")
+        if not allow_test_frames:
+            faults.append(f"{parts[-1]}: send real ones, or give --allow-test-frames")
+    if faults:
+        raise RunError("; ".join(faults))
+    return "; ".join(parts)

@@ -1,20 +1,27 @@
-"""What follows a verdict: the counters, the log and the monitor endpoint."""
+"""What follows a verdict: the counters, the log and the monitor endpoint. It reads the ring."""
 
 import logging
-from collections.abc import Callable
+from collections import deque
+from itertools import pairwise
 from time import monotonic
 from typing import Any
 
 import msgpack
+import numpy as np
+from numpy.typing import NDArray
 
-from rtpredict.engine import Engine
-from rtpredict.service.deadlines import Deadlines
-from rtpredict.service.reloading import Loaded
-from rtpredict.spec.messages import Counters, Following, Verdict
+from rtpredict.engine.records import Records
+from rtpredict.service import blocks
+from rtpredict.service.stage import Stage
+from rtpredict.spec.messages import Counters, Verdict
+from rtpredict.wire.udp.datagrams import as_frame
 from rtpredict.wire.zmq.subscribers import Subscribers
 
 log = logging.getLogger(__name__)
 
+MAX_WAITING = 2000  # Entries, beyond which even a subscriber that did not ask for blocks gets them.
+
+_TOTALS = ["accepted", "ignored", "lost", "shots"]
 _RISING = {
     "lost": "frames: %d lost in all",
     "ignored": "frames: %d out of place in all, as after a gap; if it goes on, is `time` in s?",
@@ -23,110 +30,116 @@ _RISING = {
 }
 
 
+def _are_late(entries: Records, stage: Stage) -> NDArray[np.bool_]:
+    """Which verdicts went out over a period late, by the engine's measure of a frame's delay."""
+    delay = entries["cadence"]["delay"][:, 0] + entries["sent_at"] - entries["received_at"]
+    is_frame = entries["verdict"]["heartbeat"][:, 0] == 0
+    late: NDArray[np.bool_] = is_frame & (delay > stage.setup.machine.period)
+    return late
+
+
 class Reporter:
-    def __init__(self, monitors: Subscribers) -> None:
-        # The transport keeps these counts.
-        self.counts = {"malformed": 0, "oversized": 0, "foreign": 0, "overruns": 0}
+    def __init__(self, monitors: Subscribers, stage: Stage) -> None:
+        self.counts = dict.fromkeys(Counters.__annotations__, 0)  # The transport sets some.
+        self.receivers: dict[str, bool | None] = {}  # And this: see `MonitorMessage`.
         self._monitors = monitors
-        self._packer = msgpack.Packer()
-        self._deadlines = Deadlines()
-        self._loaded: Loaded | None = None
-        self._messages = self._shots = 0
-        self._held: dict[str, Any] | None = None  # A message that frames may still be added to.
+        self._pack = msgpack.Packer().pack
+        self._stages = deque([stage])  # The last is in force. The others' rings are not empty yet.
+        self._messages = 0
         self._logged_state = "idle"
         self._logged_requests: object = {}
-        self._logged_counters: Any = dict.fromkeys(_RISING, 0)
+        self._logged_counts = dict(self.counts)
         self._listeners: int | None = 0
         self._publishers: int | None = 0
+        self._introduce(stage)
 
-    def follow(self, loaded: Loaded, engine: Engine) -> None:
-        """From now on, report on this set-up. `engine` is the one whose verdicts are reported."""
-        for caution in loaded.cautions:
+    def follow(self, stage: Stage) -> None:
+        """Report on this set-up, after all that was sent before. The loop's thread calls this."""
+        self._stages.append(stage)
+
+    def _introduce(self, stage: Stage) -> None:
+        stage.view.instance = stage.engine.instance
+        for caution in stage.cautions:
             log.warning(f"caution: {caution}")  # The log limits each template, so each is its own.
-        if self._loaded:
-            # The same goes for this line, which must never be held back.
-            log.info(f"reloaded: now on {loaded.summary}; setup_id {loaded.setup_id} is in force")
-        self._loaded, self._engine = loaded, engine
-        self._deadlines.period = loaded.setup.machine.period
         self._monitors.has_new_subscriber = True  # So that each is sent the set-up.
 
-    @property
-    def is_watched(self) -> bool:
-        return self._monitors.count > 0
+    def poll(self, now: float) -> bool:
+        """Notice monitors, and report a batch of verdicts. Returns True if more are waiting."""
+        self._monitors.poll(now)
+        stage, has_ended = self._stages[0], len(self._stages) > 1
+        is_behind = stage.ring.waiting > 0 and self._report(stage)
+        for name, words in _RISING.items():
+            if self.counts[name] != self._logged_counts[name]:
+                self._logged_counts[name] = self.counts[name]
+                log.warning(words, self.counts[name])
+        if has_ended and not stage.ring.waiting:
+            self._stages.popleft()
+            stage = self._stages[0]
+            self._introduce(stage)
+            # This line too is its own template, since it must never be held back.
+            log.info(f"reloaded: now on {stage.summary}; setup_id {stage.setup_id} is in force")
+        return has_ended or is_behind
 
     @property
     def may_send_blocks(self) -> bool:
         return self._monitors.all_take_blocks
 
-    def counters(self) -> Counters:
-        accepted, ignored, lost, shots = self._engine.totals()
-        counters: Any = {"accepted": accepted, "ignored": ignored, "lost": lost, **self.counts}
-        counters["missed_deadlines"], counters["shots"] = self._deadlines.missed, shots
-        return counters  # type: ignore[no-any-return]
+    def _report(self, stage: Stage) -> bool:
+        ring, waiting, is_watched = stage.ring, stage.ring.waiting, self._monitors.count > 0
+        is_far_behind = waiting > min(MAX_WAITING, ring.length // 2)
+        in_blocks = not is_watched or (stage.signals and (self.may_send_blocks or is_far_behind))
+        entries, messages, skipped = ring.read()
+        self.counts["overruns"] += skipped
+        self._messages += skipped
+        missed = self.counts["missed_deadlines"] + np.cumsum(_are_late(entries, stage))
+        starts = blocks.starts(entries) if in_blocks else range(len(entries))
+        for start, end in pairwise([*starts, len(entries)]):
+            ring.show(entries[start])
+            self._log_verdict(verdict := stage.view.verdict)
+            if is_watched:
+                self._count(entries[start], missed[start])
+                self._send(stage, verdict, entries[start:end], messages[start])
+        self._count(entries[-1], missed[-1])
+        return skipped + len(entries) < waiting
 
-    def log_dropped(self, cause: object) -> None:
-        log.warning("frames: dropped a message: %s", cause)
+    def _count(self, entry: Any, missed: int) -> None:
+        totals = entry["totals"][0]
+        self.counts |= {name: int(totals[name]) for name in _TOTALS}
+        self.counts["missed_deadlines"] = int(missed)
 
-    def overran(self, events: int) -> None:
-        """So many verdicts and heartbeats went out that will never be reported."""
-        self.counts["overruns"] += events
-        self._messages += events
-
-    def answered(self, frame: Callable[[], bytes], received_at: float, answered_at: float) -> None:
-        """Report the engine's latest frame. The monitor's message waits for `release`.
-
-        `frame` gives the frame as msgpack. It is called only if a monitor wants that.
-        """
-        verdict: Any = self._engine.verdict
-        self._shots = self._engine.totals()[3]
-        self._deadlines.note(self._shots, verdict["time"], answered_at)
-        self._take(verdict, answered_at, frame, answered_at - received_at)
-
-    def followed(self, times: list[float], answered_at: list[float]) -> None:
-        """Frames of the same shot came after the one that was reported last."""
-        for each in zip(times, answered_at, strict=True):
-            self._deadlines.note(self._shots, *each)
-
-    def report_heartbeat(self, heartbeat: Verdict, sent_at: float) -> None:
-        self._take(heartbeat, sent_at)
-        self.release()
-
-    def _take(
-        self,
-        verdict: Verdict,
-        sent_at: float,
-        frame: Callable[[], bytes] | None = None,
-        latency: float | None = None,
-    ) -> None:
-        self._log_verdict(verdict)
-        if not self.is_watched:
-            return
-        self._messages += 1
-        self._held = {
+    def _send(self, stage: Stage, verdict: Verdict, entries: Records, frame: bytes | None) -> None:
+        """The message of the first of these entries, with the others as its block."""
+        first = entries[0]
+        sent_at, self._messages = float(first["sent_at"]), self._messages + 1
+        message = {
             **verdict,
-            **self._engine.detail(),
-            "frame": frame and frame(),
-            "counters": self.counters(),
-            "latency": latency,
+            **stage.view.detail(),
+            "frame": None,
+            "counters": self.counts,
+            "latency": None,
             "delay": monotonic() - sent_at,
             "listeners": self._listeners,
             "message": self._messages,
         }
-
-    def release(self, following: Following | None = None) -> None:
-        """Send the message that is held, if there is one."""
-        message, self._held = self._held, None
-        if message is None:
-            return
-        if following:
-            message["following"] = following
-        if self._monitors.has_new_subscriber and self._loaded:
+        if verdict["heartbeat"]:
+            message["service"] = stage.outline
+        else:
+            message["frame"] = frame or self._pack(as_frame(first["frame"].item(), stage.signals))
+            message["latency"] = sent_at - float(first["received_at"])
+        if self.receivers:
+            message["receivers"] = self.receivers
+        if len(entries) > 1:
+            message["following"] = blocks.following(entries[1:], stage)
+        if self._monitors.has_new_subscriber:
             self._monitors.has_new_subscriber = False
             # The set-up may be megabytes, so it was packed beforehand. It replaces the final nil.
-            packed = self._packer.pack(message | {"setup": None})[:-1] + self._loaded.packed_setup
+            packed = self._pack(message | {"setup": None})[:-1] + stage.packed_setup
             self._monitors.link.socket.send(packed, copy=False)
         else:
-            self._monitors.link.socket.send(self._packer.pack(message))
+            self._monitors.link.socket.send(self._pack(message))
+
+    def log_dropped(self, cause: object) -> None:
+        log.warning("frames: dropped a message: %s", cause)
 
     def _log_verdict(self, verdict: Verdict) -> None:
         shot, time, state = verdict["shot"], verdict["time"], verdict["state"]
@@ -160,12 +173,3 @@ class Reporter:
         elif (publishers or 0) > (self._publishers or 0):
             log.info("frames: a publisher is connected")
         self._listeners, self._publishers = listeners, publishers
-
-    def poll(self, now: float) -> None:
-        """Notice monitors, and log frames that were lost or late."""
-        self._monitors.poll(now)
-        counters: Any = self.counters()
-        for name, words in _RISING.items():
-            if counters[name] != self._logged_counters[name]:
-                log.warning(words, counters[name])
-        self._logged_counters = counters

@@ -2,18 +2,20 @@
 
 import gc
 import logging
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from typing import Any, Protocol
 
 import zmq
 
 from rtpredict.service import realtime
 from rtpredict.service.logs import detached_log
-from rtpredict.service.reloading import Loaded, Reloader
+from rtpredict.service.reloading import Reloader
 from rtpredict.service.reporter import Reporter
 from rtpredict.service.systemd import Notifier
+from rtpredict.service.transport import Transport
 from rtpredict.service.upkeep import Hangups, Upkeep
+from rtpredict.service.zeromq import ZmqTransport
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.settings import ROLES, Settings
 from rtpredict.spec.setup import Setup
@@ -27,28 +29,18 @@ log = logging.getLogger(__name__)
 MONITOR_QUEUE = 1500  # Messages: under 4 MB for a subscriber that has stopped reading.
 
 
-class Loop(Protocol):
-    """The real-time loop of one transport. It opens the frames and alarms endpoints."""
-
-    @property
-    def loaded(self) -> Loaded:
-        """The set-up in force."""
-
-    @property
-    def load(self) -> Callable[[Setup], Loaded]:
-        """Makes another set-up ready to take over. Any thread may call it."""
-
-    def start(self, reporter: Reporter, reloader: Reloader[Any], upkeep: Upkeep) -> None: ...
-
-    def run(self) -> None:
-        """Until the service is told to stop. An unexpected exception is published, and ends it."""
-
-
 def _uses_udp(settings: Settings) -> bool:
     frames, alarms, _ = addresses = [endpoints.address(settings, role) for role in ROLES]
-    if len(set(addresses)) < len(ROLES):
+    udp, further = endpoints.is_udp(frames), settings.further_alarms
+    if len({alarms, *further}) <= len(further):
+        raise InputError("alarms: an endpoint is given twice")
+    if len(set(addresses)) < len(ROLES) or frames in further:
         raise InputError("frames, alarms and monitor must be three different endpoints")
-    udp = endpoints.is_udp(frames)
+    if further and not all(map(endpoints.is_udp, [alarms, *further])):
+        raise InputError(
+            "alarms: only udp:// may be given more than once; over ZeroMQ, any number of "
+            "receivers connect to one endpoint"
+        )
     if udp != endpoints.is_udp(alarms):
         raise InputError("frames and alarms must both use udp://, or neither")
     if settings.feed_addresses and not udp:
@@ -56,14 +48,14 @@ def _uses_udp(settings: Settings) -> bool:
     return udp
 
 
-def _open_loop(settings: Settings, setup: Setup, context: Context, stack: ExitStack) -> Loop:
-    if _uses_udp(settings):
-        from rtpredict.service.udp.loop import Loop as UdpLoop
+def _open(settings: Settings, setup: Setup, context: Context, stack: ExitStack) -> Transport:
+    if not _uses_udp(settings):
+        return ZmqTransport(settings, setup, context, stack)
+    if sys.platform != "linux":
+        raise InputError("frames: serving over UDP needs Linux; use ipc:// or tcp://")
+    from rtpredict.service.udp.transport import UdpTransport
 
-        return UdpLoop(settings, setup, stack)
-    from rtpredict.service.zmq.loop import Loop as ZmqLoop
-
-    return ZmqLoop(settings, setup, context, stack)
+    return UdpTransport(settings, setup, stack)
 
 
 def serve(read_settings: Callable[[], Settings], parent: int | None = None) -> bool:
@@ -84,25 +76,29 @@ def serve(read_settings: Callable[[], Settings], parent: int | None = None) -> b
             authenticator = stack.enter_context(closing(KeyAuthenticator(context, settings)))
         if settings.lock_memory:
             realtime.lock_memory()
-        loop = _open_loop(settings, setup, context, stack)
+        transport = _open(settings, setup, context, stack)
+        stage = transport.stage
         monitor = Link(context, settings, "monitor", serving=True, queue=MONITOR_QUEUE)
-        reporter = Reporter(Subscribers(stack.enter_context(closing(monitor))))
-        reloader = Reloader(read_settings, loop.load, settings, loop.loaded)
+        reporter = Reporter(Subscribers(stack.enter_context(closing(monitor))), stage)
+        reloader = Reloader(read_settings, transport.load, settings, stage)
         notifier = stack.enter_context(closing(Notifier()))
-        upkeep = Upkeep(authenticator, reporter, reloader, notifier, hangups, parent)
+        duties = authenticator, reporter, reloader, notifier, hangups, parent
         gc.freeze()  # A collection then has next to nothing to look through.
-        loop.start(reporter, reloader, upkeep)
+        transport.start(Upkeep(transport.control, transport.poll, *duties))
         log.info(
             "ready on %s; setup_id %s; frames from %s, alarms on %s, monitor on %s",
-            loop.loaded.summary,
-            loop.loaded.setup_id,
-            *(endpoints.address(settings, role) for role in ROLES),
+            stage.summary,
+            stage.setup_id,
+            endpoints.address(settings, "frames"),
+            " and ".join([endpoints.address(settings, "alarms"), *settings.further_alarms]),
+            endpoints.address(settings, "monitor"),
         )
+        del stage, setup  # So that a reload frees them.
         notifier.say(b"READY=1")
         try:
-            loop.run()
+            transport.run()
         except Exception:
             log.exception("failed")
             return False
-        log.info("stopped: %s", ", ".join(f"{n} {name}" for name, n in reporter.counters().items()))
+        log.info("stopped: %s", ", ".join(f"{n} {name}" for name, n in reporter.counts.items()))
         return True

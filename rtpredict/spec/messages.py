@@ -31,7 +31,7 @@ REASONS: Final = (
     "frames come at the wrong rate",
     "the service has failed",
     "no frames are arriving",
-    "frames are falling behind the clock",
+    "frames are behind the clock; this clears when they catch up, or with the next shot",
     "two sources are sending frames",
     "a signal that decides the arming is missing or in doubt",
     "no model can raise the alarm: these only advise or request",
@@ -49,6 +49,7 @@ STALE_TIME = 0.06  # s without a frame before an armed service is `invalid`.
 HEARTBEAT_INTERVAL = 0.03  # s. Longer than the longest period, so none falls between two frames.
 IDLE_HEARTBEAT_INTERVAL = 0.04  # s, once frames have stopped. Each waking costs a cold start.
 SILENCE_TIME = 0.08  # s without a word before a peer counts as gone.
+MAX_STALL = 10.0  # s for which a publisher keeps the frames of a service that does not read them.
 
 
 class Frame(TypedDict):
@@ -82,6 +83,7 @@ class Alarm(TypedDict):
     mitigation_time: float
     time_to_disruption: float | None
     disruption_time: float | None
+    delay: float  # s by which its frame was late. `in_time` allows for it.
     in_time: bool | None
     test: bool
     setup_id: str
@@ -145,6 +147,7 @@ class MonitorMessage(Verdict, Detail):
     latency: float | None  # s from receiving the frame to sending its verdict.
     delay: NotRequired[float]  # s from sending the verdict to making this message.
     listeners: int | None  # Receivers that are reading. None over UDP, if that is not known.
+    receivers: NotRequired[dict[str, bool | None]]  # Over UDP: whether each `alarms` is reading.
     message: int  # Counts these messages, so that a gap shows.
     following: NotRequired[Following]  # Only from a service on UDP.
     setup: NotRequired[dict[str, Any]]  # A `Setup`, in the first message to a new subscriber.

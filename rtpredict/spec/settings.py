@@ -1,61 +1,58 @@
 """The settings that flags and `--config FILE` share."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, IPvAnyAddress
+from pydantic import Field, IPvAnyAddress
 
-from rtpredict.spec.documents import (
-    SHIPPED,
-    Positive,
-    Spec,
-    read_toml,
-    shipped_names,
-    validated,
-)
+from rtpredict.spec.documents import SHIPPED, read_toml, shipped_names, validated
 from rtpredict.spec.errors import InputError, option
-from rtpredict.spec.machine import MACHINES
-from rtpredict.spec.setup import Setup, load_setup
+from rtpredict.spec.options import ConfigOptions, Many, Names, SetupOptions, setting, switch
+
+if TYPE_CHECKING:  # Every command loads this module, and few need the models' types.
+    from rtpredict.spec.setup import Setup
 
 Role = Literal["frames", "alarms", "monitor"]
 ROLES: tuple[Role, ...] = ("frames", "alarms", "monitor")
 SETUP_FIELDS = ("machine", "model", "advise", "request", "threshold", "mitigation_time")
+WATCHER_FLAGS = "monitor config key service_key plain"  # Of a command that reads that endpoint.
 LINK_FIELDS = (
     *(*ROLES, "plain", "key", "service_key", "feed_keys", "watch_keys"),
-    *("feed_addresses", "service_address"),
-)
-
-_one_or_many = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-_comma_separated = BeforeValidator(
-    lambda value: [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+    *("further_alarms", "feed_addresses", "service_address"),
 )
 
 
-class Settings(Spec):
-    """Each field is also a flag. A command ignores those that it has no use for."""
+class Settings(SetupOptions):
+    """A command ignores those that it has no use for."""
 
-    machine: str | None = None
-    model: Annotated[list[str], _one_or_many] = []
-    advise: Annotated[list[str], _one_or_many] = []
-    request: Annotated[list[str], _one_or_many] = []
-    threshold: dict[str, Positive] = {}
-    mitigation_time: Positive | None = None  # s
+    frames: str | None = setting(None, "ENDPOINT", "Where frames go: ipc, tcp or udp.")
+    alarms: str | None = setting(None, "ENDPOINT", "Where verdicts are published.")
+    further_alarms: list[str] = []  # If `alarms` was given several endpoints, all but the first.
+    monitor: str | None = setting(None, "ENDPOINT", "Where their detail is published.")
+    key: Path | None = setting(None, "FILE", "This process's secret key, for CURVE.")
+    service_key: Path | None = setting(None, "FILE", "The service's public key.")
+    feed_keys: Many[Path] = setting(
+        [], "PATH", "A public key, or a folder of them, that may send frames."
+    )
+    watch_keys: Many[Path] = setting(
+        [], "PATH", "A public key, or a folder of them, that may subscribe."
+    )
+    plain: Many[Role] = setting([], "frames|alarms|monitor", "Use no keys on this endpoint.")
+    signals: Names = setting([], "A,B", "The samples of a fixed-layout frame, in their order.")
+    feed_addresses: Many[IPvAnyAddress] = setting(
+        [], "ADDRESS", "A host that may send frames over UDP."
+    )
+    service_address: IPvAnyAddress | None = setting(
+        None, "ADDRESS", "The host from which UDP verdicts are taken."
+    )
 
-    frames: str | None = None
-    alarms: str | None = None
-    monitor: str | None = None
-    key: Path | None = None  # This process's own secret key.
-    service_key: Path | None = None  # For a client: the service's public key.
-    feed_keys: Annotated[list[Path], _one_or_many] = []  # Public keys that may send frames.
-    watch_keys: Annotated[list[Path], _one_or_many] = []  # Public keys that may subscribe.
-    plain: Annotated[list[Role], _one_or_many] = []  # Endpoints that go without keys.
-    signals: Annotated[list[str], _comma_separated] = []  # The samples of a UDP frame, in order.
-    feed_addresses: Annotated[list[IPvAnyAddress], _one_or_many] = []  # May send UDP frames.
-    service_address: IPvAnyAddress | None = None  # For a client: whose UDP verdicts it takes.
-
-    cpus: Annotated[list[Annotated[int, Field(ge=0, le=4095, strict=True)]], _one_or_many] = []
-    realtime_priority: Annotated[int, Field(ge=1, le=98, strict=True)] | None = None
-    lock_memory: bool = False
+    cpus: Many[Annotated[int, Field(ge=0, le=4095, strict=True)]] = setting(
+        [], "N", "Run on this core. Two are best."
+    )
+    realtime_priority: Annotated[int, Field(ge=1, le=98, strict=True)] | None = setting(
+        None, "1..98", "Run under SCHED_FIFO at this priority."
+    )
+    lock_memory: bool = switch("Keep all memory resident.", negatable=True)
 
     @property
     def names_models(self) -> bool:
@@ -65,7 +62,9 @@ class Settings(Spec):
         """These settings, with the endpoints and keys of `other`."""
         return self.model_copy(update={name: getattr(other, name) for name in LINK_FIELDS})
 
-    def required_machine(self) -> str:
+    def required_machine(self) -> Any:
+        from rtpredict.spec.machine import MACHINES
+
         if self.machine is None:
             raise InputError(
                 f"no machine: give {option('machine')} with a profile's path, or one of "
@@ -73,7 +72,9 @@ class Settings(Spec):
             )
         return self.machine
 
-    def setup(self) -> Setup:
+    def setup(self) -> "Setup":
+        from rtpredict.spec.setup import load_setup
+
         return load_setup(
             self.required_machine(),
             self.model,
@@ -84,14 +85,34 @@ class Settings(Spec):
         )
 
 
-def _beside(settings: Settings, folder: Path) -> dict[str, Any]:
-    """The fields of a settings file, with its relative paths taken from its own folder."""
+class SettingsFlags(Settings, ConfigOptions):
+    """The flags of a command that also reads a settings file. A subclass adds its own."""
 
-    def named(name: str, shipped: Path) -> str:
+    def loaded(self) -> Settings:
+        """The file is read at each call."""
+        return load_settings(**self.given(SettingsFlags))
+
+
+def _with_alarms_split(fields: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(alarms := fields.get("alarms"), list | tuple) and alarms:
+        return fields | {"alarms": alarms[0], "further_alarms": alarms[1:]}
+    return fields
+
+
+def _from_file(config: Path) -> dict[str, Any]:
+    """The fields of a settings file, with its relative paths taken from its own folder."""
+    from rtpredict.spec.machine import MACHINES
+
+    settings = validated(Settings, _with_alarms_split(read_toml(config)), config)
+    folder = config.parent
+
+    def named(name: object, shipped: Path) -> str:
+        if not isinstance(name, str):
+            raise InputError(f"{config}: write a machine's or a model's name or path, not {name}")
         return name if name in shipped_names(shipped) else str(folder / name)
 
     return dict(settings) | {
-        "machine": settings.machine and named(settings.machine, MACHINES),
+        "machine": None if settings.machine is None else named(settings.machine, MACHINES),
         "model": [named(name, SHIPPED) for name in settings.model],
         "advise": [named(name, SHIPPED) for name in settings.advise],
         "request": [named(name, SHIPPED) for name in settings.request],
@@ -104,9 +125,7 @@ def _beside(settings: Settings, folder: Path) -> dict[str, Any]:
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """The file's settings, under the flags. A flag of None was not given."""
-    fields = {}
-    if config is not None:
-        fields = _beside(validated(Settings, read_toml(config), config), config.parent)
-    given = {name: value for name, value in flags.items() if value is not None}
+    fields = _from_file(config) if config is not None else {}
+    given = _with_alarms_split({name: value for name, value in flags.items() if value is not None})
     given["threshold"] = fields.get("threshold", {}) | given.get("threshold", {})
     return validated(Settings, fields | given, "flags")

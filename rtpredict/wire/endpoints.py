@@ -46,7 +46,28 @@ def address(settings: Settings, role: Role) -> str:
         raise InputError(f"{role}: write {forms}, not {given!r}")
     if role == "monitor" and is_udp(given):
         raise InputError("monitor: this endpoint is always ZeroMQ; write ipc:// or tcp://")
+    if transport != "ipc" and (host := _ip_address(given)):
+        if host.is_multicast:
+            raise InputError(
+                f"{role}: {host} is a multicast address, which is not supported; give a host's own "
+                "address, and over UDP one --alarms for each receiver"
+            )
+        if host.version == 6 and host.is_link_local and "%" not in given:
+            raise InputError(
+                f"{role}: {host} is link-local; add its interface, as in [{host}%eth0]"
+            )
     return given
+
+
+def host_of(endpoint: str) -> str:
+    return endpoint.partition("://")[2].rpartition(":")[0].strip("[]")
+
+
+def _ip_address(endpoint: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host_of(endpoint))
+    except ValueError:
+        return None
 
 
 def is_udp(endpoint: str | None) -> bool:
@@ -54,11 +75,10 @@ def is_udp(endpoint: str | None) -> bool:
 
 
 def is_local(endpoint: str) -> bool:
-    host = endpoint.partition("://")[2].rpartition(":")[0].strip("[]")
-    try:
-        return endpoint.startswith("ipc://") or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host in ("localhost", "lo")
+    if endpoint.startswith("ipc://"):
+        return True
+    host = _ip_address(endpoint)
+    return host.is_loopback if host else host_of(endpoint) in ("localhost", "lo")
 
 
 def uses_keys(settings: Settings, role: Role) -> bool:

@@ -63,7 +63,7 @@ class Walk:
 
     def outcome_of_check(self):
         try:
-            return check(self.control, self.setup_id)
+            return check(self.control, self.setup_id, allow_test_frames=True)
         except RunError as error:
             return str(error)
 
@@ -109,6 +109,7 @@ class Walk:
         self.service.wait_for(f"setup_id {self.setup_id} is in force")
         self.receiver = self.start("listen", "--config=mitigation.toml").wait_for("idle")
         command = [*RTPREDICT, "check", "--config=control.toml", f"--setup-id=0x{self.setup_id}"]
+        command.append("--allow-test-frames")
         with FramePublisher.from_settings(self.control) as publisher, streaming(publisher, shot=7):
             wait_until(lambda: subprocess.run(command, cwd=self.folder).returncode == 0)
             self.receiver.popen.send_signal(signal.SIGSTOP)

@@ -135,5 +135,7 @@ def test_the_settings_file_shows_every_setting_of_the_service_and_chooses_no_mac
     text, shown = re.subn(r"(?m)^#(?=\w)", "", (DEPLOY / "rtpredict.toml").read_text())
     (tmp_path / "all.toml").write_text(text)
     settings = load_settings(tmp_path / "all.toml")
-    assert shown == len(set(Settings.model_fields) - {"service_key", "service_address"})
+    assert shown == len(
+        set(Settings.model_fields) - {"service_key", "service_address", "further_alarms"}
+    )
     assert {each.role for each in settings.setup().detectors} == {"alarm", "request", "advise"}

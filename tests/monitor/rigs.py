@@ -18,7 +18,7 @@ from rtpredict.monitor.recorder import Recorder
 from rtpredict.monitor.watch import Watch
 from rtpredict.wire import FramePublisher
 from tests.compiling import compile_for_shots
-from tests.support import QUIET, RTPREDICT, Process, frame, serve, wait_until
+from tests.support import QUIET, RTPREDICT, Process, frame, serve, steady, wait_until
 
 MARKUP = "<img src=x onerror=window.hacked=1>$$x$$&amp;"
 LOCKED = QUIET | {"locked_mode": 0.9}
@@ -87,8 +87,7 @@ def watched(stream, folder=None):
 
 def alive(seq, signals=QUIET, **fields):
     """A test frame whose signals waver a little, as measured ones do, so that none is frozen."""
-    waver = 1 + 1e-6 * (seq % 7)
-    samples = {name: value and value * waver for name, value in signals.items()}
+    samples = signals | steady(seq, {k: v for k, v in signals.items() if v is not None})
     return frame(seq, samples, **{"test": True} | fields)
 
 

@@ -141,9 +141,9 @@ def test_a_shadow_service_is_never_ready_or_ok_and_says_why(start):
 
 
 def test_check_names_each_thing_that_is_wrong(start):
-    def outcome(setup_id=None):
+    def outcome(setup_id=None, allow_test_frames=True):
         try:
-            return check(load_settings(), setup_id)
+            return check(load_settings(), setup_id, allow_test_frames=allow_test_frames)
         except RunError as error:
             return f"failed: {error}"
 
@@ -152,6 +152,7 @@ def test_check_names_each_thing_that_is_wrong(start):
     with streaming(site.publisher, site.receiver):
         wait_until(lambda: outcome(site.setup_id).startswith(f"ready: setup_id {site.setup_id}"))
         wait_until(lambda: outcome("0") == f"failed: its setup_id is {site.setup_id}, and not '0'")
+        wait_until(lambda: outcome(None, False).startswith("failed: the frames are test frames"))
     with streaming(site.publisher, shot=2):
         wait_until(lambda: outcome() == "failed: no receiver is listening to its alarms")
     for seq in range(6):

@@ -214,8 +214,8 @@ def test_a_log_that_cannot_be_written_stalls_nothing(start, runtime, stack, trou
 
 FAILS_AT_FRAME_50 = """
 from rtpredict.cli.main import main
-from rtpredict.service.deadlines import Deadlines
-Deadlines.note = lambda self, shots, plasma_time, answered_at: 1 / (plasma_time != 0.5)
+from rtpredict.service.reporter import Reporter
+Reporter._log_verdict = lambda self, verdict: 1 / (verdict["time"] != 0.5)
 main()
 """
 

@@ -11,7 +11,6 @@ import psutil
 import pytest
 
 import rtpredict as package
-from rtpredict.service.deadlines import Deadlines
 from tests.support import DOOMED, RTPREDICT, Process, frame, rtpredict, serve
 
 MODELS = ("--machine", "diii-d", "--model", "collisionality")
@@ -112,21 +111,7 @@ def test_nothing_compiles_on_a_second_start_or_after_ready(start, runtime):
     assert "[cache]" not in after
 
 
-HIDES_LIBZMQ = """
-from rtpredict.cli.main import main
-from rtpredict.service.zmq import compiled
-compiled.can_call_libzmq, compiled.compile_answering = lambda: False, None
-main()
-"""
-
-
-def test_it_serves_where_compiled_code_cannot_call_libzmq(start, runtime):
-    rig = start(service=Process(runtime, [sys.executable, "-c", HIDES_LIBZMQ, "serve", *MODELS]))
-    assert rig.exchange([frame(seq, DOOMED) for seq in range(4)])[-1]["alarm"]
-    assert rig.counted(accepted=4)["malformed"] == 0
-
-
-def test_a_frame_that_is_not_plain_goes_on_with_the_same_shot(rig):
+def test_the_verdicts_are_the_engines_whatever_else_a_frame_holds(rig):
     frames = [
         frame(seq, DOOMED, test=True) | ({"notes": [1, {}]} if seq % 2 else {}) for seq in range(6)
     ]
@@ -176,18 +161,6 @@ def test_an_alarm_is_raised_without_compiling():
 
 def test_the_engine_runs_without_compiling():
     assert score(NUMBA_DISABLE_JIT="1") == pytest.approx(0.2319, abs=5e-5)
-
-
-def test_deadlines_count_a_backlog_but_not_drift_or_a_fast_replay():
-    def missed(arrivals):
-        deadlines = Deadlines(0.01)
-        for seq, arrival in enumerate(arrivals):
-            deadlines.note(1, seq / 100, arrival)
-        return deadlines.missed
-
-    assert missed(seq * 0.0101 for seq in range(1000)) == 0
-    assert missed(seq * 1e-5 for seq in range(1000)) == 0
-    assert missed(0.405 if 10 <= seq <= 40 else seq / 100 for seq in range(100)) == 30
 
 
 @pytest.mark.parametrize(

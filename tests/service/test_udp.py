@@ -166,7 +166,9 @@ def test_it_runs_with_no_receiver_and_knows_of_one_where_it_can(runtime, stack, 
         wait_for_listeners(1, lambda: receiver.receive(0))
         next_verdict(receiver, lambda verdict: "service" in verdict)
         publisher.send(frame(4, {"ip": 1e6}, test=True))
-        assert "n_edge (absent)" in next_verdict(receiver, lambda v: v["seq"] == 4)["reason"]
+        assert (
+            "n_edge, t_edge (absent)" in next_verdict(receiver, lambda v: v["seq"] == 4)["reason"]
+        )
         wait_for_listeners(0)  # It has stopped reading.
 
     with FramePublisher(at["frames"], signals="ip,bt") as other, pytest.raises(RunError) as error:
@@ -182,15 +184,19 @@ STALLS = """
 import sys
 from rtpredict.cli.main import main
 from rtpredict.service.reporter import Reporter
-from rtpredict.service.udp import stage
-stage.RING_BYTES = 50 * 176
-answered = Reporter.answered
-def stalling(*arguments):
-    Reporter.answered = answered
-    print("stalled", flush=True)
-    sys.stdin.readline()
-    answered(*arguments)
-Reporter.answered = stalling
+from rtpredict.service.stage import Stage
+from rtpredict.service.udp import transport
+transport.Stage = lambda setup, signals, _: Stage(
+    setup, signals, 50 * Stage(setup, signals).ring.rows.shape[1]
+)
+log_verdict = Reporter._log_verdict
+def stalling(self, verdict):
+    if not verdict["heartbeat"]:
+        Reporter._log_verdict = log_verdict
+        print("stalled", flush=True)
+        sys.stdin.readline()
+    log_verdict(self, verdict)
+Reporter._log_verdict = stalling
 main()
 """
 
@@ -240,7 +246,7 @@ def test_a_subscriber_that_wants_each_frame_gets_blocks_before_any_is_lost(runti
 FAILS = """
 from rtpredict.cli.main import main
 from rtpredict.service.reporter import Reporter
-Reporter.answered = lambda *_: 1 / 0
+Reporter._log_verdict = lambda self, verdict: 1 / verdict["heartbeat"]
 main()
 """
 

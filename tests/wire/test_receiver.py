@@ -10,7 +10,7 @@ import zmq
 
 from rtpredict import Engine, VerdictReceiver
 from rtpredict.spec.messages import SILENCE_TIME
-from tests.support import DOOMED, QUIET, frame
+from tests.support import DOOMED, QUIET, frame, steady
 
 
 class Script:
@@ -21,7 +21,8 @@ class Script:
 
     def play(self, signals, seqs, **fields):
         for seq in seqs:
-            self.socket.send(msgpack.packb(self.engine.step(frame(seq, signals, **fields))))
+            verdict = self.engine.step(frame(seq, steady(seq, signals), **fields))
+            self.socket.send(msgpack.packb(verdict))
 
     @contextmanager
     def beating(self, silence=0.035):

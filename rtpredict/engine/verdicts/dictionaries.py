@@ -1,76 +1,46 @@
 """Reads the verdict record as the protocol's dictionary."""
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from math import isnan
 from typing import Any
 
 import numpy as np
 
-from rtpredict.engine.records import NAME_BYTES, Records
-from rtpredict.engine.verdicts import shape
-from rtpredict.engine.verdicts.shape import Field
-from rtpredict.spec.messages import Verdict
+from rtpredict.engine.records import (
+    LIMITS_DENSITY,
+    NAME_BYTES,
+    PREDICTS_TIME,
+    VERDICT,
+    Records,
+)
+from rtpredict.spec.messages import PROTOCOL_VERSION, STATES, Alarm, Request, Verdict
 
 _CODES = {"u1": "B", "i1": "b", "u2": "H", "u4": "I", "i8": "q", "u8": "Q", "f8": "d"}
-_compiled = lru_cache(32)(compile)
+_IN_TIME = {-1: None, 0: False, 1: True}
 
 
-def _unpacker(fields: Iterable[Field]) -> Callable[[memoryview], tuple[Any, ...]]:
-    """Reads these fields in one call. They must be in the record's order."""
+def _unpacker(names: str, index: int = 0) -> Callable[[memoryview], tuple[Any, ...]]:
+    """Reads these fields, which must be in the record's order, many times faster than NumPy does.
+
+    Of a field that has an entry for each detector, it reads the one at `index`.
+    """
+    assert VERDICT.fields is not None
     layout = "<"
-    for offset, kind in fields:
-        layout += f"{offset - struct.calcsize(layout)}x{_CODES[kind]}"
+    for name in names.split():
+        dtype, offset = VERDICT.fields[name][:2]
+        skipped = offset + index * dtype.base.itemsize - struct.calcsize(layout)
+        layout += f"{skipped}x{_CODES[dtype.base.str[1:]]}"
     return struct.Struct(layout).unpack_from
 
 
-class _Source:
-    """Writes a shape as one Python expression. Walking the tree for each verdict is far slower.
-
-    The text holds no model's name or other constant, but only variables that stand for them.
-    """
-
-    def __init__(self) -> None:
-        self.fields: set[Field] = set()
-        self.constants: dict[str, Any] = {}
-
-    def _constant(self, value: object) -> str:
-        self.constants[name := f"c{len(self.constants)}"] = value
-        return name
-
-    def of(self, part: Any) -> str:
-        of = self.of
-        match part:
-            case Field(offset, _):
-                self.fields.add(part)
-                return f"f{offset}"
-            case shape.Number(terms):
-                return f"(x if (x := {' + '.join(map(of, terms))}) == x else None)"
-            case shape.Choice(field, options) if dict not in map(type, options.values()):
-                return f"{self._constant(options)}[{of(field)}]"
-            case shape.Choice(field, options):
-                cases = (f"{of(each)} if {of(field)} == {n} else " for n, each in options.items())
-                return f"({''.join(cases)}()[0])"  # Any other value raises `IndexError`.
-            case shape.If(field, then, if_zero):
-                return f"({of(then)} if {of(field)} else {of(if_zero)})"
-            case shape.Flagged(field, entries):
-                maps = (
-                    f"**({of({name: entry})} if {of(field)} >> {bit} & 1 else {{}})"
-                    for bit, (name, entry) in enumerate(entries.items())
-                )
-                return f"({{{', '.join(maps)}}} if {of(field)} else {{}})"
-            case shape.OfFrame(inner):
-                time = of(shape.field("time"))
-                return f"({of(inner)} if {time} == {time} else None)"
-            case shape.Hexadecimal(field):
-                return f"format({of(field)}, '016x')"
-            case shape.Instance(number):
-                return f"instance + '-' + str({of(number)})" if number else "instance"
-            case shape.Words(field):
-                return f"reason({of(field)})"
-            case dict():
-                return f"{{{', '.join(f'{of(key)}: {of(each)}' for key, each in part.items())}}}"
-        return self._constant(part)
+_head = _unpacker(
+    "state heartbeat armed test shot seq time frame_age live reason requests alarm_number"
+)
+_alarm = _unpacker(
+    "mitigation_time alarm_detector alarm_in_time alarm_test alarm_model "
+    "alarm_time_to_disruption reason_time"
+)
 
 
 def verdict_reader(
@@ -81,19 +51,77 @@ def verdict_reader(
     `reason` puts a code in words. Without `names`, the record's own are used. A record that is no
     verdict raises `LookupError`.
     """
+    fixed, data = record[0], record.view(np.uint8).data
     names = names or [
         bytes(name).rstrip(b"\0").decode(errors="ignore")
-        for name in record[0].detector_name.reshape(-1, NAME_BYTES)[: record[0].detectors]
+        for name in fixed.detector_name.reshape(-1, NAME_BYTES)[: fixed.detectors]
     ]
-    source = _Source()
-    verdict, fields = source.of(shape.verdict_shape(record[0], names)), sorted(source.fields)
-    lines = [
-        "def read(instance):",
-        f"    {', '.join(map(source.of, fields))} = unpack(record)",
-        f"    return {verdict}",
+    setup_id, flags = f"{fixed.setup_id:016x}", fixed.detector_flags.tolist()
+    detectors = [
+        (name, flags[n], _unpacker("score time_to_disruption density_limit detector_state", n))
+        for n, name in enumerate(names)
     ]
-    scope: dict[str, Any] = source.constants | {"reason": reason, "unpack": _unpacker(fields)}
-    scope["record"] = record.view(np.uint8).data
-    exec(_compiled("\n".join(lines), "<verdict>", "exec"), scope)
-    read: Callable[[str], Verdict] = scope["read"]
+    crossings = [_unpacker("first_crossing second_crossing", n) for n in range(len(names))]
+
+    def latched(index: int) -> Request:
+        first, second = crossings[index](data)
+        return {"first_crossing": first, "time": second}
+
+    def alarm(instance: str, number: int) -> Alarm:
+        mitigation_time, index, in_time, test, model, remaining, delay = _alarm(data)
+        first, second = crossings[index](data)
+        return {
+            "id": f"{instance}-{number}",
+            "detector": names[index],
+            "model": f"{model:016x}",
+            "first_crossing": first,
+            "time": second,
+            "mitigation_time": mitigation_time,
+            "time_to_disruption": None if isnan(remaining) else remaining,
+            "disruption_time": None if isnan(remaining) else second + remaining,
+            "delay": delay,
+            "in_time": _IN_TIME[in_time],
+            "test": test != 0,
+            "setup_id": setup_id,
+        }
+
+    def read(instance: str) -> Verdict:
+        state, beat, armed, test, shot, seq, time, age, live, code, requests, number = _head(data)
+        entries: dict[str, Any] = {}
+        for name, outputs, results in detectors:
+            score, remaining, limit, own = results(data)
+            entry = entries[name] = {"state": STATES[own], "score": None if isnan(score) else score}
+            if outputs & PREDICTS_TIME:
+                entry["time_to_disruption"] = None if isnan(remaining) else remaining
+            if outputs & LIMITS_DENSITY:
+                entry["density_limit"] = None if isnan(limit) else limit
+        if isnan(time):  # There has been no frame yet.
+            shot = seq = time = age = None
+        verdict: Verdict = {
+            "v": PROTOCOL_VERSION,
+            "instance": instance,
+            "setup_id": setup_id,
+            "shot": shot,
+            "seq": seq,
+            "time": time,
+            "heartbeat": beat != 0,
+            "frame_age": age,
+            "test": test != 0,
+            "armed": armed != 0,
+            "state": STATES[state],
+            "ready": not code,
+            "reason": reason(code) if code else None,
+            "reason_code": code,
+            "detectors": entries,
+            "alarm": alarm(instance, number) if number else None,
+            "requests": {},
+        }
+        if requests:
+            verdict["requests"] = {
+                name: latched(bit) for bit, name in enumerate(names) if requests >> bit & 1
+            }
+        if beat:
+            verdict["live"] = live != 0
+        return verdict
+
     return read

@@ -1,217 +1,210 @@
-"""The real-time loop over UDP: receive, step and send, compiled as one function without the GIL.
+"""The loop's `Steps` over UDP, which are compiled with it into one function without the GIL.
 
-It allocates nothing, takes no lock and never waits for another thread.
+They allocate nothing, take no lock and never wait for another thread.
 """
 
-from collections.abc import Callable
 from select import POLLIN
-from socket import MSG_DONTWAIT, MSG_PEEK, MSG_TRUNC
-from typing import Any
+from socket import MSG_DONTWAIT, MSG_TRUNC
+from time import CLOCK_MONOTONIC, CLOCK_REALTIME
+from typing import NamedTuple
 
-from rtpredict.engine import kernel as engine
-from rtpredict.engine.engine import ON_FRAME
+import numpy as np
+from numpy.typing import NDArray
+
+from rtpredict.engine.engine import ON_FRAME, ON_SILENCE
 from rtpredict.engine.frames.order import is_well_formed
-from rtpredict.engine.jit import entry_point, kernel
+from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import Program
-from rtpredict.engine.records import VERDICT
+from rtpredict.engine.records import VERDICT, Record, Records, record
 from rtpredict.engine.state import State
-from rtpredict.service import system
-from rtpredict.service.contention import NAP, SLEEP, SPIN
-from rtpredict.service.reloading import starts_next_shot
-from rtpredict.service.udp.memory import ACCEPTED, HEARTBEAT, IGNORED, MALFORMED, Shared
-from rtpredict.spec.messages import HEARTBEAT_INTERVAL, IDLE_HEARTBEAT_INTERVAL, STALE_TIME
+from rtpredict.service.contention import NAP, SPIN
+from rtpredict.service.loop import NOTHING
+from rtpredict.service.udp import system
 from rtpredict.wire.udp.datagrams import QUESTION
 
-WARMUP_INTERVAL = 0.00017  # s. It divides no usual period, so the two never stay in step.
+WARMUP_INTERVAL = 0.00017
 YIELD_TIME = 0.00002  # s
 NAP_TIME = 0.0005  # s, which a frame cuts short.
+SHORT_WAIT = 0.0001  # s, which is not worth a system call to know it better.
 
 # Numba takes plain numbers as constants, but not the members of an enum.
-_NO_WAIT, _PEEK, _TRUE_SIZE = int(MSG_DONTWAIT), int(MSG_PEEK), int(MSG_TRUNC)
+_NO_WAIT, _TRUE_SIZE = int(MSG_DONTWAIT), int(MSG_TRUNC)
 _VERDICT_BYTES = VERDICT.itemsize
 _QUESTION, _QUESTION_BYTES = int.from_bytes(QUESTION, "little"), len(QUESTION)
+_SOCKADDR = "(128,)u1"
+
+Bytes = NDArray[np.uint8]
+Spans = NDArray[np.intp]  # A row for each piece of memory: its address and its size.
+
+# One of these lasts as long as the service.
+LINK = record(
+    # These are fixed at the start.
+    frames_socket="i4",
+    address_offset="i4",  # Of the host's address within a `sockaddr`.
+    frame_bytes="i8",
+    answer="i8",  # The address of the engine's code.
+    # The loop writes these.
+    core="i4",
+    foreign="i8",  # Datagrams from hosts that are not allowed.
+    foreign_source=_SOCKADDR,  # Of the latest of them.
+    malformed="i8",
+    malformed_size="i8",  # This and the next are of the latest of those.
+    malformed_layout="u4",
+    made_up="i8",  # Which frame is next.
+    # The arguments of system calls.
+    source=_SOCKADDR,
+    source_size="(1,)u4",
+    time="(2,)i8",
+    polled="(2,)i4",
+)
+OUTLET = record(socket="i4", refused_at="f8")  # s, when a verdict last could not be sent.
+
+
+class Port(NamedTuple):
+    """The first three last as long as the service, and the rest belong to one set-up."""
+
+    link: Records
+    inbox: Records  # One FRAME.
+    allowed: Bytes  # A row for each host that may send frames. With none, any may.
+    description: Bytes
+    made_up: Bytes  # A row for each frame.
+    hot: Spans
+    times: NDArray[np.float64]  # This and the next three are the ring's.
+    parts: Spans
+    rows: Bytes
+    counts: NDArray[np.int64]
+
+
+class Side(NamedTuple):
+    program: Program
+    state: State
+    inlet: NDArray[np.int32]  # One socket.
+    outlets: Records
 
 
 @kernel
-def _clock(shared: Shared) -> float:
-    return system.clock(shared.time)
+def clock(port: Port) -> float:
+    return system.clock(CLOCK_MONOTONIC, port.link[0].time)
 
 
 @kernel
-def _receive(shared: Shared, socket: int, state: State, flags: int) -> int:
-    """Read a datagram straight into the engine's frame. Returns its size, or −1 if none waits."""
-    shared.source_size[0] = len(shared.source)
+def receive(port: Port, side: Side) -> int:
+    link = port.link[0]
+    link.source_size[0] = len(link.source)
     size: int = system.recvfrom(
-        socket,
-        state.frame.ctypes.data,
-        shared.control[0].frame_bytes,
-        _NO_WAIT | _TRUE_SIZE | flags,
-        shared.source.ctypes.data,
-        shared.source_size.ctypes.data,
+        side.inlet[0],
+        port.inbox.ctypes.data,
+        link.frame_bytes,
+        _NO_WAIT | _TRUE_SIZE,
+        link.source.ctypes.data,
+        link.source_size.ctypes.data,
     )
     return size
 
 
 @kernel
-def _source_is_allowed(shared: Shared) -> bool:
-    source = shared.source.ctypes.data + shared.control[0].address_offset
-    for allowed in shared.allowed:
+def receive_made_up(port: Port, side: Side, send_one: bool) -> int:
+    """The private socket is connected to itself."""
+    if not send_one:
+        return NOTHING
+    system.keep_cached(port.hot)
+    receive(port, side)  # The verdict of the frame before.
+    link = port.link[0]
+    frame, link.made_up = port.made_up[link.made_up], (link.made_up + 1) % len(port.made_up)
+    system.sendto(side.inlet[0], frame.ctypes.data, len(frame), _NO_WAIT, 0, 0)
+    return receive(port, side)
+
+
+@kernel
+def _source_is_allowed(port: Port) -> bool:
+    source = port.link[0].source.ctypes.data + port.link[0].address_offset
+    for allowed in port.allowed:
         if system.memcmp(source, allowed.ctypes.data, len(allowed)) == 0:
             return True
-    return len(shared.allowed) == 0
+    return len(port.allowed) == 0
 
 
 @kernel
-def _send_verdict(shared: Shared, socket: int, state: State) -> None:
-    if system.sendto(socket, state.verdict.ctypes.data, _VERDICT_BYTES, _NO_WAIT, 0, 0) < 0:
-        # The error is usually that of an earlier datagram, which found no receiver.
-        system.sendto(socket, state.verdict.ctypes.data, _VERDICT_BYTES, _NO_WAIT, 0, 0)
-        shared.control[0].refused_at = _clock(shared)
-
-
-@kernel
-def _begin_event(shared: Shared) -> None:
-    shared.progress[0].begun += 1
-    system.fence()
-
-
-@kernel
-def _finish_event(shared: Shared, state: State, kind: int, size: int, clock: float) -> None:
-    control, progress, now = shared.control[0], shared.progress[0], _clock(shared)
-    row = progress.finished % len(shared.events)
-    event = shared.events[row]
-    event.kind, event.size, event.clock, event.answered_at = kind, size, clock, now
-    system.memcpy(shared.frames[row].ctypes.data, state.frame.ctypes.data, control.frame_bytes)
-    if kind in (ACCEPTED, HEARTBEAT):
-        control.published_at = now
-    if kind == ACCEPTED:
-        control.accepted_at = now
-    control.malformed += kind == MALFORMED
-    control.core = system.sched_getcpu()
-    system.fence()
-    progress.finished += 1
-
-
-@kernel
-def _is_for_engine(shared: Shared, state: State, size: int) -> bool:
-    """Deal with a datagram from another host, or with a client's question."""
-    control, source = shared.control[0], shared.source
-    if not _source_is_allowed(shared):
-        system.memcpy(control.foreign_source.ctypes.data, source.ctypes.data, len(source))
-        control.foreign += 1
+def load(port: Port, side: Side, size: int) -> bool:
+    """This also deals with a datagram from another host, and with a client's question."""
+    link, frame, source = port.link[0], side.state.frame[0], port.link[0].source
+    if not _source_is_allowed(port) and side.inlet[0] == link.frames_socket:
+        system.memcpy(link.foreign_source.ctypes.data, source.ctypes.data, len(source))
+        link.foreign += 1
         return False
-    if size == _QUESTION_BYTES and state.frame[0].layout == _QUESTION:
-        answer, length = shared.description.ctypes.data, len(shared.description)
+    if size == _QUESTION_BYTES and port.inbox[0].layout == _QUESTION:
+        text, length = port.description.ctypes.data, len(port.description)
         system.sendto(
-            control.frames_socket,
-            answer,
-            length,
-            _NO_WAIT,
-            source.ctypes.data,
-            shared.source_size[0],
+            side.inlet[0], text, length, _NO_WAIT, source.ctypes.data, link.source_size[0]
         )
         return False
+    system.memcpy(side.state.frame.ctypes.data, port.inbox.ctypes.data, link.frame_bytes)
+    layout = side.program.settings[0].layout
+    if size != link.frame_bytes or not is_well_formed(frame, layout):
+        link.malformed_size, link.malformed_layout = size, frame.layout
+        link.malformed += 1
+        frame.layout = layout ^ 1  # So that the engine refuses it, and can say why.
     return True
 
 
 @kernel
-def _next_heartbeat(shared: Shared) -> float:
-    control = shared.control[0]
-    in_shot = control.published_at - control.accepted_at < STALE_TIME
-    return float(
-        control.published_at + (HEARTBEAT_INTERVAL if in_shot else IDLE_HEARTBEAT_INTERVAL)
-    )
+def waited(port: Port, at_most: float) -> float:
+    """Linux stamps each datagram by the wall clock. If that was stepped, the bound stands."""
+    link = port.link[0]
+    if at_most < SHORT_WAIT:
+        return at_most
+    if system.ioctl(link.frames_socket, system.SIOCGSTAMPNS, link.time.ctypes.data):
+        return at_most
+    came_at = link.time[0] + 1e-9 * link.time[1]
+    stamped = system.clock(CLOCK_REALTIME, link.time) - came_at
+    return float(stamped) if 0 <= stamped < at_most else at_most
 
 
 @kernel
-def _send_heartbeat(shared: Shared, state: State, now: float) -> None:
-    silence = now - shared.control[0].accepted_at
-    _begin_event(shared)
-    engine.silence(state, silence, False)
-    _send_verdict(shared, shared.control[0].alarms_socket, state)
-    _finish_event(shared, state, HEARTBEAT, 0, silence)
+def _send_verdict(port: Port, side: Side) -> None:
+    verdict = side.state.verdict.ctypes.data
+    for outlet in side.outlets:
+        if system.sendto(outlet.socket, verdict, _VERDICT_BYTES, _NO_WAIT, 0, 0) < 0:
+            # The error is usually that of an earlier datagram, which found no receiver.
+            system.sendto(outlet.socket, verdict, _VERDICT_BYTES, _NO_WAIT, 0, 0)
+            outlet.refused_at = clock(port)
 
 
 @kernel
-def _sleep(shared: Shared, seconds: float) -> None:
-    """For under a second, or until a datagram comes."""
-    shared.polled[0], shared.polled[1] = shared.control[0].frames_socket, POLLIN
-    shared.time[0], shared.time[1] = 0, int(max(seconds, 0.0) * 1e9)
-    system.ppoll(shared.polled.ctypes.data, 1, shared.time.ctypes.data, 0)
+def answer(port: Port, side: Side, now: float, waited: float) -> bool:
+    if not system.answer(port.link[0].answer, side.program, side.state, ON_FRAME, now, waited):
+        return False
+    _send_verdict(port, side)
+    return True
 
 
 @kernel
-def _fetch_warmup_frame(shared: Shared, state: State, count: int) -> int:
-    """Pass a made-up frame through the kernel's socket code, and keep the live memory cached."""
-    system.keep_cached(shared.hot)
-    socket, frame = shared.control[0].private_socket, shared.warmup_frames[count]
-    _receive(shared, socket, state, 0)  # The verdict of the warm-up frame before.
-    system.sendto(socket, frame.ctypes.data, len(frame), _NO_WAIT, 0, 0)
-    return _receive(shared, socket, state, 0)
+def beat(port: Port, side: Side, silence: float) -> None:
+    system.answer(port.link[0].answer, side.program, side.state, ON_SILENCE, silence, 0.0)
+    _send_verdict(port, side)
 
 
 @kernel
-def _may_switch(shared: Shared, program: Program, state: State, size: int) -> bool:
-    """`size` is that of the datagram which is next, and has been copied to the engine's frame."""
-    frame = state.frame[0]
-    is_frame = size == shared.control[0].frame_bytes and _source_is_allowed(shared)
-    is_frame = is_frame and is_well_formed(frame, program.settings[0].layout)
-    return engine.between_shots(program, state) or (
-        is_frame and starts_next_shot(state, frame.shot)
-    )
+def keep(port: Port, side: Side, received_at: float, sent_at: float) -> None:
+    port.times[0], port.times[1] = received_at, sent_at
+    address = np.intp(port.rows[port.counts[0] % len(port.rows)].ctypes.data)
+    for part in port.parts:
+        address = system.memcpy(address, part[0], part[1]) + part[1]
+    system.fence()
+    port.counts[0] += 1
+    system.fence()
+    port.link[0].core = system.sched_getcpu()
 
 
-def compile_loop(*examples: object) -> Callable[..., Any]:
-    """The loop, which returns when it is told to stop, or when another set-up may take over."""
-    digest = system.source_digest()
-
-    def run(shared: Shared, live: tuple[Program, State], warmup: tuple[Program, State]) -> None:
-        _ = digest
-        control, warmups, warmed_at = shared.control[0], 0, 0.0
-        while not control.stop:
-            program, state = live
-            outlet = control.alarms_socket
-            if control.switch:
-                size = _receive(shared, control.frames_socket, state, _PEEK)
-                if _may_switch(shared, program, state, size):
-                    return
-                if size >= 0:
-                    size = _receive(shared, control.frames_socket, state, 0)
-            else:
-                size = _receive(shared, control.frames_socket, state, 0)
-            now = _clock(shared)
-            is_live = size >= 0 and _is_for_engine(shared, state, size)
-            is_warmup = False
-            if is_live:
-                _begin_event(shared)
-            elif size < 0:
-                way = control.way if now - control.accepted_at < STALE_TIME else SLEEP
-                if way != SLEEP and now >= warmed_at + WARMUP_INTERVAL:
-                    (program, state), outlet, is_warmup = warmup, control.private_socket, True
-                    warmups = (warmups + 1) % len(shared.warmup_frames)
-                    size = _fetch_warmup_frame(shared, state, warmups)
-                elif way == SPIN:
-                    # With no core idle, Linux may wake a peer on this one. A turn that yields is
-                    # slower, so between slow frames only the first turns after each answer do.
-                    if now < control.accepted_at + WARMUP_INTERVAL or now < warmed_at + YIELD_TIME:
-                        system.sched_yield()
-                else:
-                    _sleep(shared, NAP_TIME if way == NAP else _next_heartbeat(shared) - now)
-                    if shared.polled[1] != POLLIN:  # The upper half says that a datagram has come.
-                        continue
-
-            # Both kinds of frame share these lines, or the warming would miss the live copy.
-            if is_live or is_warmup:
-                frame, layout, warmed_at = state.frame[0], program.settings[0].layout, now
-                if size != control.frame_bytes:
-                    frame.layout = layout ^ 1  # So that the engine refuses it, and can say why.
-                accepted = system.answer(control.answer, program, state, ON_FRAME, now, 0.0)
-                if accepted:
-                    _send_verdict(shared, outlet, state)
-                if is_live:
-                    dropped = IGNORED if is_well_formed(frame, layout) else MALFORMED
-                    _finish_event(shared, state, ACCEPTED if accepted else dropped, size, now)
-            if now >= _next_heartbeat(shared):
-                _send_heartbeat(shared, live[1], now)
-
-    return entry_point(run, *examples)
+@kernel
+def pause(port: Port, control: Record, way: int, now: float, until: float) -> None:
+    link = port.link[0]
+    if way != SPIN:
+        seconds = NAP_TIME if way == NAP else max(until - now, 0.0)  # It is under a second.
+        link.polled[0], link.polled[1] = link.frames_socket, POLLIN
+        link.time[0], link.time[1] = 0, int(seconds * 1e9)
+        system.ppoll(link.polled.ctypes.data, 1, link.time.ctypes.data, 0)
+    elif now < control.accepted_at + WARMUP_INTERVAL or now < control.warmed_at + YIELD_TIME:
+        # With no core idle, Linux may wake a peer on this one. A turn that yields is slower, so
+        # between slow frames only the first turns after each answer do.
+        system.sched_yield()

@@ -1,4 +1,4 @@
-"""What the service can know of the receiver of its datagrams.
+"""What the service can know of a receiver of its datagrams.
 
 Nobody subscribes over UDP. But a receiver may send any datagram back to show that it is reading,
 and a host on which nothing is bound to the port usually says so.
@@ -19,13 +19,13 @@ LOCAL_REFUSAL_TIME, REMOTE_REFUSAL_TIME = 0.1, 2.0
 
 class Receiver:
     def __init__(self, alarms: socket.socket) -> None:
-        self._socket = alarms
+        self.socket = alarms
         local = ip_address(alarms.getpeername()[0].partition("%")[0]).is_loopback
         self._refusal_time = LOCAL_REFUSAL_TIME if local else REMOTE_REFUSAL_TIME
         self._heard_at = self._refused_at = -inf
 
-    def count(self, now: float, refused_at: float, description: bytes) -> int | None:
-        """1 if a receiver is reading, 0 if none is, and None if that cannot be known.
+    def is_reading(self, now: float, refused_at: float, description: bytes) -> bool | None:
+        """None if that cannot be known.
 
         `refused_at` is when the loop last failed to send. A question gets the `description`.
         """
@@ -33,7 +33,7 @@ class Receiver:
         asked = False
         for _ in range(MAX_AT_ONCE):
             try:
-                asked |= self._socket.recv(len(QUESTION) + 1) == QUESTION
+                asked |= self.socket.recv(len(QUESTION) + 1) == QUESTION
                 self._heard_at = now
             except BlockingIOError:
                 break
@@ -41,7 +41,7 @@ class Receiver:
                 self._refused_at = now
         if asked:
             with suppress(OSError):
-                self._socket.send(description)
+                self.socket.send(description)
         if self._heard_at > self._refused_at:
-            return int(now - self._heard_at <= SILENCE_TIME)
-        return 0 if now - self._refused_at <= self._refusal_time else None
+            return now - self._heard_at <= SILENCE_TIME
+        return False if now - self._refused_at <= self._refusal_time else None

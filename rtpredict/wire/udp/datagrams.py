@@ -79,7 +79,7 @@ class DatagramReader:
     def __init__(self) -> None:
         self._record = np.zeros(1, VERDICT)
         self._bytes = self._record.view(np.uint8).data
-        self._header = self._record[["instance", "setup_id", "layout", "message", "live"]]
+        self._header = self._record[["instance", "setup_id", "layout", "message"]]
         self._description: Description | None = None
         self._reader_for: object = None
         self.is_described = False  # Whether the description is that of the last datagram.
@@ -91,39 +91,27 @@ class DatagramReader:
     def read(self, datagram: bytes) -> Verdict:
         """Raises `ValueError` or `LookupError` for a datagram that is no verdict."""
         self._bytes[:] = datagram
-        instance, setup_id, layout, self.message, live = self._header.item()
+        instance, setup_id, layout, self.message = self._header.item()
         if self._reader_for != (instance, setup_id):
             self._make_reader(f"{setup_id:016x}", layout)
             self._reader_for = instance, setup_id
         verdict = self._read(f"{instance:012x}")
-        if verdict["heartbeat"]:
-            verdict["live"] = bool(live)
-            if self._description and self.is_described:
-                verdict["service"] = self._description["service"]
+        if verdict["heartbeat"] and self._description and self.is_described:
+            verdict["service"] = self._description["service"]
         return verdict
 
     def _make_reader(self, setup_id: str, layout: int) -> None:
-        known, names = self._description, []
-        self.is_described = False
-        if known and (known["service"]["setup_id"], layout_id(known["signals"])) == (
-            setup_id,
-            layout,
-        ):
-            self.is_described, names = True, list(known["service"]["detectors"])
-        if self._record[0].detectors > messages.MAX_DETECTORS:
+        known, names, needed = self._description, [], {}
+        described = known and (known["service"]["setup_id"], layout_id(known["signals"]))
+        self.is_described = described == (setup_id, layout)
+        if known and self.is_described:
+            outline = known["service"]
+            names = list(outline["detectors"])
+            used = {name for each in outline["detectors"].values() for name in each["signals"]}
+            used.update(outline["arming_signals"])
+            needed = {name: place for place, name in enumerate(known["signals"]) if name in used}
+        if (record := self._record[0]).detectors > messages.MAX_DETECTORS:
             raise ValueError("too many detectors")
-        self._read = verdict_reader(self._record, self._reason, names)
-
-    def _reason(self, code: int) -> str:
-        words = reason_in_words(self._record[0])
-        if not (self._description and self.is_described and code == messages.BLIND):
-            return words
-        detectors = self._description["service"]["detectors"].values()
-        needed = {name for detector in detectors for name in detector["signals"]}
-        statuses = zip(self._description["signals"], self._record[0].signal_status, strict=False)
-        faults = [
-            f"{name} ({messages.STATUSES[status]})"
-            for name, status in statuses
-            if name in needed and status != messages.GOOD
-        ]
-        return f"{words}: {', '.join(faults)}" if faults else words
+        self._read = verdict_reader(
+            self._record, lambda _: reason_in_words(record, signals=needed), names
+        )

@@ -94,7 +94,8 @@ class DatagramReceiver(_End):
     """Drops datagrams that are doubled, late, no verdicts, or from another host."""
 
     def __init__(self, settings: Settings) -> None:
-        allowed = [settings.service_address] if settings.service_address else []
+        named = settings.service_address
+        allowed = [ip_address(named.packed)] if named else []  # Without its interface.
         opened = sockets.bound(settings, "alarms", allowed, "--service-address")
         super().__init__(endpoints.address(settings, "alarms"), opened)
         self._allowed, self._has_warned = allowed, False

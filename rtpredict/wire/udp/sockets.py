@@ -26,12 +26,14 @@ def _open(settings: Settings, role: Role, *, binds: bool) -> socket.socket:
             f"{role}: {endpoint} {why}, and UDP has none; on an isolated control network, give "
             f"--plain {role}"
         )
-    host, _, port = endpoint.removeprefix("udp://").rpartition(":")
+    host, port = endpoints.host_of(endpoint), int(endpoint.rpartition(":")[2])
     if host == "*" and not binds:
         raise InputError(f"{role}: {endpoint} names no host to send to; give its address")
-    opened = socket.socket(socket.AF_INET6 if "[" in host else socket.AF_INET, socket.SOCK_DGRAM)
-    where = "" if host == "*" else host.strip("[]"), int(port)
+    family = socket.AF_INET6 if "[" in endpoint else socket.AF_INET
+    opened = socket.socket(family, socket.SOCK_DGRAM)
     try:
+        # Unlike a plain host and port, this keeps the interface of a link-local address.
+        where = socket.getaddrinfo("0.0.0.0" if host == "*" else host, port, family)[0][4]
         opened.setblocking(False)
         if opened.family == socket.AF_INET6:
             opened.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)

@@ -9,7 +9,7 @@ from typing import Any
 import zmq
 
 from rtpredict.spec.errors import InputError
-from rtpredict.spec.messages import MAX_DETECTORS
+from rtpredict.spec.messages import MAX_DETECTORS, MAX_STALL
 from rtpredict.spec.settings import Role, Settings
 from rtpredict.wire import endpoints
 from rtpredict.wire.zmq import keys
@@ -97,7 +97,13 @@ class Link:
         self.refusal: str | None = None  # Why the last handshake failed.
         self._binds = serving != (role == "frames")
         self._reconnect_at = inf
+        # A peer may hang up before its key has been judged. If libzmq then reconnects by itself,
+        # it takes that judgement for the next peer's. So the connection is made anew before that.
+        self._judges_keys = serving and not self._binds and endpoints.uses_keys(settings, role)
+        self._is_spoilt = False
         options = (_PUBLISHING if self._binds else _SUBSCRIBING) | {zmq.HANDSHAKE_IVL: 2000}
+        if self._binds and role == "frames":  # Hanging up on a frozen service loses its backlog.
+            options[zmq.HEARTBEAT_TIMEOUT] = round(1000 * MAX_STALL)
         options |= _curve_options(settings, role, serving)
         options[zmq.IPV6] = "[" in self.address
         options[zmq.SNDHWM if self._binds else zmq.RCVHWM] = queue
@@ -106,6 +112,10 @@ class Link:
             options[zmq.RECONNECT_IVL_MAX] = 100  # ms. It may wait for a publisher all day.
         else:
             options[zmq.MAXMSGSIZE] = MAX_SETUP_BYTES
+        if self._judges_keys:
+            options[zmq.RECONNECT_IVL] = (
+                100  # ms, which is longer than from one `poll` to the next.
+            )
         with ExitStack() as stack:
             self.socket = stack.enter_context(context.socket(zmq.XPUB if self._binds else zmq.SUB))
             for option, value in options.items():
@@ -141,11 +151,11 @@ class Link:
         else:
             return
         # Disconnecting discards what is queued, so that is read first.
-        if now >= self._reconnect_at and not readable(self.socket):
-            if self.refusal is None:
+        if (self._is_spoilt or now >= self._reconnect_at) and not readable(self.socket):
+            if self.refusal is None and not self._is_spoilt:
                 self.cut_off += 1
                 log.warning("%s: a message was too large to receive; reconnecting", self.role)
-            self._reconnect_at = inf
+            self._reconnect_at, self._is_spoilt = inf, False
             with suppress(zmq.ZMQError):
                 self.socket.disconnect(self.address)
             self.socket.connect(self.address)
@@ -159,6 +169,7 @@ class Link:
         elif event in _REFUSALS:
             # A hang-up gives no cause. On a bound socket it is often just a peer that has exited.
             vague = event == _HUNG_UP
+            self._is_spoilt |= vague and self._judges_keys
             if self.refusal != _REFUSALS[event] and not (vague and self.refusal):
                 self.refusal = _REFUSALS[event]
                 if not (vague and self._binds):

@@ -1,11 +1,10 @@
-"""What the compiled loops use of Linux's C library, of the processor, and of the engine.
+"""What the compiled loop uses of Linux's C library, of the processor, and of the engine.
 
 Only compiled code can call these. Each pointer is passed as its address.
 """
 
 import hashlib
 from pathlib import Path
-from time import CLOCK_MONOTONIC
 from typing import Any
 
 import numpy as np
@@ -17,12 +16,14 @@ from numpy.typing import NDArray
 from rtpredict.engine.jit import SOURCE_DIGEST, kernel
 
 CACHE_LINE = 64  # Bytes.
+SIOCGSTAMPNS = 0x8907  # Asks a socket when its last datagram came, by the wall clock.
 
 _int, _size = types.intc, types.intp
 
 recvfrom = types.ExternalFunction("recvfrom", _size(_int, _size, _size, _int, _size, _size))
 sendto = types.ExternalFunction("sendto", _size(_int, _size, _size, _int, _size, _int))
 ppoll = types.ExternalFunction("ppoll", _int(_size, _size, _size, _size))
+ioctl = types.ExternalFunction("ioctl", _int(_int, _size, _size))
 clock_gettime = types.ExternalFunction("clock_gettime", _int(_int, _size))
 sched_yield = types.ExternalFunction("sched_yield", _int())
 sched_getcpu = types.ExternalFunction("sched_getcpu", _int())
@@ -70,21 +71,20 @@ def answer(
 
 @kernel
 def keep_cached(spans: NDArray[np.intp]) -> None:
-    """Each row is the start and the end of a piece of memory."""
+    """Each row is the address and the size of a piece of memory."""
     for span in spans:
-        for address in range(span[0], span[1], CACHE_LINE):
+        for address in range(span[0], span[0] + span[1], CACHE_LINE):
             read_byte(address)
 
 
 @kernel
-def clock(timespec: NDArray[np.int64]) -> float:
-    """Seconds on the monotonic clock."""
-    clock_gettime(CLOCK_MONOTONIC, timespec.ctypes.data)
+def clock(which: int, timespec: NDArray[np.int64]) -> float:
+    clock_gettime(which, timespec.ctypes.data)
     return float(timespec[0] + 1e-9 * timespec[1])
 
 
 def source_digest() -> str:
-    """Of every file from which a loop may take code or a constant."""
-    package = Path(__file__).parents[1]
+    """Of every file from which the loop may take code or a constant."""
+    package = Path(__file__).parents[2]
     files = sorted([*package.glob("service/**/*.py"), *package.glob("wire/**/*.py")])
     return SOURCE_DIGEST + hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

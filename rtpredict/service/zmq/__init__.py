@@ -1,1 +1,0 @@
-"""The service on ZeroMQ. `loop.py` is the path of one frame."""
