@@ -1,5 +1,6 @@
 """Builds the steps of a classifier, from another library's network or trees."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,9 +9,20 @@ import numpy as np
 from rtpredict.spec.documents import validated
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.model.classifier import Classifier, Weights
-from rtpredict.spec.model.steps import LEAF, MAX_NODES, Array, Step, check, check_size
+from rtpredict.spec.model.steps import (
+    LEAF,
+    MAX_NODES,
+    MAX_STEPS,
+    MAX_UNITS,
+    MAX_WEIGHTS,
+    Array,
+    Step,
+    check,
+    check_size,
+)
 
 MAX_DEPTH = 1_000  # Of a tree. It also ends the walk through nodes that form a ring.
+SLACK = 4  # Times the limits. A list may hold steps that the probability will not depend on.
 
 
 class Nodes(NamedTuple):
@@ -44,26 +56,44 @@ def _compact(numbers: Array) -> Array:
 
 
 class StepList:
-    """Each method that adds a step returns the numbers of its new units."""
+    """Each method that adds a step returns the numbers of its units. No step is added twice."""
 
     def __init__(self, inputs: int) -> None:
         self.inputs = np.arange(inputs)
         self.steps: list[Step] = []
         self.starts = [inputs]  # The first unit of each step, and then the count of all units.
+        self._known: dict[object, Array] = {}  # The units of each step.
+        self._numbers: dict[object, Array] = {}  # Of the dense steps, which share equal ones.
+        self._weights = 0
 
-    def _add(self, step: Step) -> Array:
+    def _add(self, step: Step, key: object = None) -> Array:
+        if key in self._known:
+            return self._known[key]
         self.steps.append(step)
         self.starts.append(self.starts[-1] + step.width)
-        return np.arange(*self.starts[-2:])
+        if len(self.steps) > SLACK * MAX_STEPS or self.starts[-1] > SLACK * MAX_UNITS:
+            check_size(len(self.steps), MAX_STEPS, "steps or more")
+            check_size(self.starts[-1], MAX_UNITS, "units or more")
+        units = np.arange(*self.starts[-2:])
+        return units if key is None else self._known.setdefault(key, units)
 
     def apply(self, kind: str, *reads: Array) -> Array:
         """A function of each unit, or of each pair of units."""
-        return self._add(Step(kind, np.array(reads[0] if len(reads) == 1 else reads)))
+        units = np.array(reads[0] if len(reads) == 1 else reads)
+        return self._add(Step(kind, units), (kind, units.tobytes()))
 
-    def dense(self, reads: Array, weights: Array, biases: Array | float = 0.0) -> Array:
-        """`weights` has a row for each unit that is read."""
-        numbers = np.vstack([np.broadcast_to(biases, weights.shape[1:]), weights])
-        return self._add(Step("dense", reads, _compact(numbers)))
+    def dense(
+        self, reads: Array, weights: Array, biases: Array | float = 0.0, single: bool = False
+    ) -> Array:
+        """`weights` has a row for each unit that is read. If `single`, it may run in float32."""
+        numbers = np.vstack([np.broadcast_to(biases, weights.shape[1:]), weights], dtype=float)
+        numbers = np.ascontiguousarray(_compact(numbers) if single else numbers)
+        key = numbers.shape, hashlib.sha256(numbers.tobytes()).digest()
+        if self._numbers.setdefault(key, numbers) is numbers:
+            self._weights += numbers.size
+        if self._weights > SLACK * MAX_WEIGHTS:
+            check_size(self._weights, MAX_WEIGHTS, "weights or more")
+        return self._add(Step("dense", reads, self._numbers[key]), (key, reads.tobytes()))
 
     def constants(self, values: Array) -> Array:
         return self.dense(np.zeros(0, int), np.zeros((0, len(values))), values)
@@ -77,20 +107,25 @@ class StepList:
         """Units that start at zero. `remember` says what they hold in the next frame."""
         return self._add(Step("memory", np.zeros(width, int)))
 
+    def counting(self, kind: str, reads: Array, frames: int) -> Array:
+        """A memory of these units, or a window, of so many frames."""
+        return self._add(Step(kind, reads, np.array([frames])))
+
     def remember(self, memory: Array, units: Array) -> None:
         self.steps[self.starts.index(memory[0])].reads[:] = units
 
     def leading_to(self, probability: int) -> list[Step]:
         """The steps that this unit depends on, with units numbered anew so that it is last."""
-        last = self._needed(probability)[-1:]
+        last = self.needed(probability)[-1:]
         if not last or self.starts[last[0] + 1] != probability + 1:
             probability = self.dense(np.array([probability]), np.ones((1, 1)))[0]
-        kept = self._needed(probability)
+        kept = self.needed(probability)
         units = np.concatenate([self.inputs, *(np.arange(*self.starts[n : n + 2]) for n in kept)])
         steps = [self.steps[number] for number in kept]
         return [s._replace(reads=units.searchsorted(s.reads).astype(np.int32)) for s in steps]
 
-    def _needed(self, unit: int) -> list[int]:
+    def needed(self, unit: int) -> list[int]:
+        """The numbers of the steps that this unit depends on."""
         found: set[int] = set()
         waiting = [np.array([unit])]
         while waiting:

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,17 +12,19 @@ from rtpredict.analysis.conditions import learn_conditions
 from rtpredict.analysis.examples import Examples, read_examples
 from rtpredict.analysis.scoring.rule import Rule
 from rtpredict.api.display import Block, Result
-from rtpredict.api.keywords import Names, names_in
-from rtpredict.api.read import Choice, Source, open_source
+from rtpredict.api.keywords import verb
+from rtpredict.api.read import read_source
 from rtpredict.api.setups import log_cautions
 from rtpredict.api.train import call_in_words, model_file
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.errors import InputError, RunError, option
-from rtpredict.spec.machine import Machine, Profile, profile_of
+from rtpredict.spec.machine import Machine, profile_of
 from rtpredict.spec.model import MAX_INPUTS, Model, Origin, save_model
+from rtpredict.spec.options import ShotOptions
 from rtpredict.spec.quantities import checked_name, trend
 from rtpredict.spec.setup import Setup, place
 from rtpredict.spec.signals import SIGNALS
+from rtpredict.spec.verbs import ImportOptions
 
 if TYPE_CHECKING:
     from rtpredict.analysis.importing import Proof
@@ -72,9 +74,9 @@ class Imported(Result):
         ]
 
 
-def _checked_inputs(inputs: Names) -> list[str]:
+def _checked_inputs(inputs: list[str]) -> list[str]:
     try:
-        names = list(map(checked_name, names_in(inputs)))
+        names = list(map(checked_name, inputs))
     except ValueError as error:
         raise InputError(f"{option('inputs')}: {error}") from None
     if not 0 < len(set(names)) == len(names) <= MAX_INPUTS:
@@ -86,28 +88,11 @@ def _no_examples(machine: Machine) -> Examples:
     return Examples(machine, Rule.of(Setup(machine=machine).outline(), "disruption"), (), [])
 
 
-def import_model(
-    file: str | Path,
-    *,
-    machine: Profile,
-    inputs: Names,
-    threshold: float,
-    output: str | Path | None = None,
-    archive: Source | None = None,
-    probability: str | None = None,
-    disruptive_class: str | int | None = None,
-    logits: bool = False,
-    source: str | None = None,
-    terms: str | None = None,
-    force: bool = False,
-    command: str | None = None,
-    **choice: Unpack[Choice],
-) -> Imported:
+@verb()
+def import_model(file: str | Path, options: ImportOptions) -> Imported:
     """Freeze an ONNX file as a model, once it is shown to agree with ONNX Runtime.
 
-    `inputs` names its columns in order, and `threshold` is the probability at which it alarms. An
-    `archive` gives it each signal's calm value and plausible range. Without `output` nothing is
-    written. The other keywords are the flags of `rtpredict import`.
+    Without `output` nothing is written.
     """
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         raise RunError("importing a model needs the extra `onnx`: run pip install '.[onnx]'")
@@ -118,31 +103,34 @@ def import_model(
             f"give the path of an ONNX file, and not a {type(file).__name__}: export the model to "
             "ONNX, and write it with onnx.save"
         )
-    file, profile, names = Path(file), profile_of(machine), _checked_inputs(inputs)
+    file, profile, names = Path(file), profile_of(options.machine), _checked_inputs(options.inputs)
+    threshold, archive, path = options.threshold, options.archive, options.output
     if not 0 < threshold < 1:
         raise InputError(f"threshold: give a probability between 0 and 1, not {threshold:g}")
-    if archive is None and any(name != "arming" for name in choice):
+    if archive is None and options.given(ShotOptions).keys() - {"arming"}:
         raise InputError(f"there are no shots to choose or to read without {option('archive')}")
-    reading = Reading(probability, disruptive_class, logits)
+    reading = Reading(options.probability, options.disruptive_class, options.logits, options.window)
     given = {"inputs": names, "threshold": threshold, "archive": archive} | reading._asdict()
-    command = command or call_in_words("import_model", [repr(file.name)], profile.name, given)
-    opened = None if archive is None else open_source(archive, profile, **choice)
-    path, read = None if output is None else Path(output), [file, *(opened.paths if opened else ())]
-    with model_file(path, command, force, read) if path else nullcontext() as draft:
+    call = call_in_words("import_model", [repr(file.name)], profile.name, given)
+    command = options.command or call
+    opened = None if archive is None else read_source(archive, profile, options).archive
+    read = [file, *(opened.paths if opened else ())]
+    with model_file(path, command, options.force, read) if path else nullcontext() as draft:
         onnx_file = OnnxFile(file, names, reading)
         examples, measured = _no_examples(profile), None
         if opened:
             examples = read_examples(opened, profile, names)
             measured = examples.columns(names)
             measured = measured[np.isfinite(measured).all(axis=1)]
-        credit = f"Imported from {file.name}" + (f". {source}" if source else "")
+        credit = f"Imported from {file.name}" + (f". {options.source}" if options.source else "")
         model, proof = onnx_file.frozen(
+            profile,
             measured,
             origin=Origin(
-                source=credit, simulated=examples.simulated, terms=terms, command=command
+                source=credit, simulated=examples.simulated, terms=options.terms, command=command
             ),
             conditions=learn_conditions(examples, names),
-            threshold=float(threshold),
+            threshold=threshold,
         )
         name = (path or file).stem
         detector = place(name, model, profile)

@@ -227,3 +227,23 @@ class FitStudyOptions(MachineOptions, PerceptronOptions, FeatureOptions, FoldOpt
 
 class StudyOptions(FitStudyOptions, FaultOptions):
     jobs: int | None = setting(None, "N", "Processes.  [default: one a core]", ge=-1024, le=1024)
+
+
+class ImportOptions(ModelFileOptions, ShotOptions):
+    inputs: Names = setting(
+        ..., "A,B,...", "The signal, feature or trend of each column, in order."
+    )
+    threshold: float = setting(..., "P", "The probability at which it alarms.")
+    window: int | None = setting(
+        None,
+        "N",
+        "Run the graph on the last N frames. With 0, its state runs through the whole shot.  "
+        "[default: the length of its time axis, if that is fixed]",
+        ge=0,
+    )
+    archive: Any = setting(None, ARCHIVES, "Shots, for calm values and usual ranges.")
+    probability: str | None = setting(None, "NAME", "Which output to read, if there are several.")
+    disruptive_class: Any = setting(
+        None, "LABEL", "Which class is a disruption.  [default: 1, of 0 and 1]"
+    )
+    logits: bool = switch("The output lacks its last sigmoid or softmax.")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from rtpredict.analysis.freezing import Nodes, StepList
 from rtpredict.spec.errors import InputError
@@ -81,6 +82,40 @@ def test_a_failed_computation_never_gives_a_score(kind):
         made = steps.apply(kind, *([one, failed] if kind in PAIR_FUNCTIONS else [failed]))
     verdict = play(engine(model=classifier(steps, made, ["x"])), [QUIET | {"x": -1.0}] * 3)[-1]
     assert verdict["state"] == "invalid" and verdict["detectors"]["model"]["score"] is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "function"), [("sigmoid", expit), ("tanh", np.tanh), ("exp", np.exp)]
+)
+def test_the_exponential_is_good_over_its_whole_range(kind, function):
+    steps, x = StepList(1), np.geomspace(1e-9, 700, 500)
+    x, lift = np.concatenate([-x[::-1], x]), 1.0 * (kind == "tanh")  # A score is never negative.
+    made = steps.dense(steps.apply(kind, steps.inputs), np.ones((1, 1)), lift)
+    found = chances(classifier(steps, made, ["x"]), x=x)[2:]
+    tolerance = {"rel": 1e-7, "abs": 0} if kind == "exp" else {"abs": 2e-12}
+    assert found == pytest.approx(function(x[2:]) + lift, **tolerance)
+
+
+@pytest.mark.parametrize(("inputs", "units"), [(1, 8), (5, 9), (14, 40)])
+def test_a_layer_in_float32_gives_the_product_whichever_inputs_are_zero(inputs, units):
+    random, steps = np.random.default_rng(0), StepList(inputs)
+    numbers = random.random((inputs + 1, units), np.float32)
+    hidden = steps.dense(steps.apply("relu", steps.inputs), numbers[1:], numbers[0], single=True)
+    names, last = [f"x{n}" for n in range(inputs)], random.random((units, 1))
+    rows = random.normal(size=(200, inputs))
+    model = classifier(steps, steps.dense(hidden, last), names)
+    expected = (rows.clip(0) @ numbers[1:] + numbers[0]) @ last[:, 0]
+    found = chances(model, **dict(zip(names, rows.T, strict=True)))
+    assert found[2:] == pytest.approx(expected[2:], rel=1e-6)
+
+
+def test_memories_that_read_each_other_and_one_of_several_frames():
+    steps, x = StepList(1), np.linspace(0.1, 1, 20)
+    first, second = steps.memory(1), steps.memory(2)
+    steps.remember(first, second[1:])
+    steps.remember(second, np.append(first, steps.inputs))  # So `second[0]` is from 3 frames ago.
+    model = classifier(steps, steps.counting("memory", second[:1], 4), ["x"])
+    assert chances(model, x=x)[2:].tolist() == [0] * 7 + x[2:-7].tolist()
 
 
 def leaky_sum(values, gain=4.0):

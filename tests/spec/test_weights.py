@@ -90,6 +90,15 @@ def test_weights_that_the_engine_could_not_safely_run_are_refused(
         load_model(with_content(tmp_path, model, file.getvalue()))
 
 
+def test_weights_of_version_1_open_and_are_still_summed_in_float64(tmp_path):
+    model, file = network(), io.BytesIO()
+    arrays = dict(np.load(io.BytesIO(model.weights.content)))
+    single = arrays["0.numbers"].astype(np.float32)
+    np.savez(file, **arrays | {"format_version": 1, "0.numbers": single})
+    numbers = load_model(with_content(tmp_path, model, file.getvalue())).steps[0].numbers
+    assert numbers.dtype == np.float64 and (numbers == single).all()
+
+
 def test_a_pickle_and_a_file_that_unpacks_too_far_are_refused(tmp_path):
     with pytest.raises(InputError, match="not a file of weights"):
         load_model(with_content(tmp_path, forest(), pickle.dumps([1])))

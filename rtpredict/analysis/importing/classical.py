@@ -1,6 +1,7 @@
 """The operators of ai.onnx.ml, which scikit-learn, XGBoost and LightGBM are exported to."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -167,10 +168,63 @@ def _linear_classifier(x: Tensor, post_transform: str = "NONE", **given: Any) ->
     return None, transform(scores, post_transform)
 
 
+def _margin(
+    x: Tensor,
+    coefficients: Array,
+    rho: Array,
+    support_vectors: Array,
+    kernel_type: str = "LINEAR",
+    kernel_params: Any = (0.0, 0.0, 0.0),
+    **_: Any,
+) -> Tensor:
+    """A support-vector machine's sum. It is in float64, since its terms nearly cancel."""
+    x, (gamma, offset, degree) = replace(x, single=False, rounds=False), kernel_params
+    vectors = support_vectors.reshape(-1, x.shape[-1]).T
+    if kernel_type == "RBF":  # The square of a distance, multiplied out.
+        weights = np.vstack([2 * vectors, -np.ones(vectors.shape[1])]) * gamma
+        exponents = x.joined((x * x).total()).dense(weights, -gamma * (vectors**2).sum(axis=0))
+        kernels = exponents.apply("exp")
+    elif kernel_type == "LINEAR":
+        kernels = x.dense(vectors)
+    else:
+        kernels = x.dense(gamma * vectors, offset)
+        kernels = kernels.apply("power", degree) if kernel_type == "POLY" else kernels.apply("tanh")
+    return kernels.dense(coefficients[:, None], rho)
+
+
+def _coupled(aim: Tensor) -> Tensor:
+    """libsvm moves a probability from 0.5 towards Platt's, and stops once it is near.
+
+    With two classes that takes at most two rounds, and leaves it up to 0.005 away.
+    """
+    aim = aim.apply("maximum", 1e-7).apply("minimum", 1 - 1e-7)
+    rest, chance = 1 - aim, aim * 0 + 0.5
+    for _ in range(2):
+        gap = chance - aim
+        error = abs(gap * (rest - gap)).apply("maximum", abs(gap * (aim + gap)))
+        step = gap * (gap - rest) / (rest * rest)
+        moved = (chance + step) / (step + 1)
+        moved = moved / ((moved - aim) * moved / (aim * aim) + 1)
+        chance = error.apply("above", 0.0025).choose(moved, chance)
+    return chance
+
+
+def _svm_classifier(x: Tensor, post_transform: str = "NONE", **given: Any) -> tuple[Any, Tensor]:
+    if len(class_labels(given) or ()) != 2:
+        raise Unsupported("it has more than two classes; fit it to disruptions against the rest")
+    margin = _margin(x, **given)
+    if len(given.get("prob_a", ())):
+        first = _coupled((margin * -given["prob_a"] - given["prob_b"]).apply("sigmoid"))
+        scores = first.joined(1 - first)
+    else:
+        scores = (margin * -1).joined(margin)
+    return None, _transformed(replace(scores, single=x.single), post_transform)
+
+
 def _normalizer(x: Tensor, norm: str = "MAX") -> Tensor:
     if norm == "L2":
         return x / (x * x).total().apply("sqrt")
-    return x / (abs(x).total() if norm == "L1" else x.greatest())
+    return x / (abs(x).total() if norm == "L1" else x.reduced("maximum"))
 
 
 def _imputer(x: Tensor, replaced_value_float: float = 0.0, **_: Any) -> Tensor:
@@ -188,6 +242,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "LinearRegressor": lambda x, post_transform="NONE", **given: _transformed(
         _linear(x, **given), post_transform
     ),
+    "SVMClassifier": _svm_classifier,
     "Scaler": lambda x, offset=0.0, scale=1.0: (x - offset) * scale,
     "Normalizer": _normalizer,
     "Imputer": _imputer,

@@ -1,47 +1,33 @@
-"""Finds what an ONNX graph's inputs and outputs mean, and converts it to a classifier's steps."""
+"""Finds what an ONNX graph's outputs mean, and converts it to a classifier's steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
+from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from onnx import TensorProto, ValueInfoProto
 
-from rtpredict.analysis.freezing import StepList
 from rtpredict.analysis.importing.classical import class_labels
+from rtpredict.analysis.importing.ports import FLOATS, Layout, Port, layouts_of, ports_of
 from rtpredict.analysis.importing.recurrent import STATES, WrongTimeAxis
-from rtpredict.analysis.importing.tensors import FRAME, Tensor, Unsupported
-from rtpredict.analysis.importing.tracing import Tracer, attributes, leading_to
+from rtpredict.analysis.importing.tensors import FRAME, NeedsWindow, Tensor, Trace, Unsupported
+from rtpredict.analysis.importing.tracing import MOVING, Tracer, attributes, leading_to
 from rtpredict.spec.errors import option
-from rtpredict.spec.model.steps import MAX_UNITS, Array, Step, check_size
+from rtpredict.spec.model.steps import Array, Step
 
-TRACED_FRAMES = 3  # Of a graph that takes any number. They show a first, a middle and a last.
-_FLOATS: dict[int, Any] = {TensorProto.FLOAT: np.float32, TensorProto.DOUBLE: np.float64}
+# A graph that takes any number of frames is traced on twice this more than its kernels span. One
+# that still reads the first of them in its last frame reads the whole sequence.
+SPARE_FRAMES = 8
 
 
 class Reading(NamedTuple):
-    """How the user asks for a graph's output to be read."""
+    """How the user asks for a graph to be run and read."""
 
     probability: str | None = None  # The output's name.
     disruptive_class: str | int | None = None
     logits: bool = False  # True if the output has yet to go through a sigmoid or a softmax.
-
-
-class Port(NamedTuple):
-    """One input of the graph."""
-
-    name: str
-    dtype: Any
-    shape: tuple[int, ...]  # With 0 for an axis of any length.
-    columns: list[int]  # Which of the model's inputs lie along its last axis. A state has none.
-
-
-class Layout(NamedTuple):
-    time_axis: int | None  # None for a graph that takes one row.
-    frames: int  # As it was traced.
-    any_length: bool
+    window: int | None = None  # Frames. With 0, a recurrent state runs through the whole shot.
 
 
 @dataclass(frozen=True)
@@ -51,93 +37,41 @@ class Conversion:
     steps: list[Step]
     ports: list[Port]
     layout: Layout
+    reading: Reading
     output: str
-    frames: Array  # For each element of the output as it was traced, its frame, counted from 1.
-    labels: list[Any]  # Of the classes, which lie along the output's last axis.
-    column: int  # Which of them is a disruption.
-    logits: bool
+    last_operator: onnx.NodeProto | None  # That computes the output, and does not just move it.
+    class_axis: int | None  # Of the output.
+    frames: Array  # For each row of classes in the output as it was traced, its frame, from 1.
+    labels: list[Any]  # Of the classes.
+    column: int  # Which of them is a disruption. With one class, −1 is for the opposite of it.
     carried: dict[str, str]  # For a state that the graph takes, the output that gives it back.
+    windowed: bool  # True if the graph is run anew on the last frames, in every frame.
+    slides: bool  # True if a convolution or a recurrent layer runs along its time axis.
 
 
-def _shape(value: ValueInfoProto) -> tuple[int, ...]:
-    return tuple(max(axis.dim_value, 0) for axis in value.type.tensor_type.shape.dim)
-
-
-def _ports(graph: onnx.GraphProto, names: Sequence[str], recurrent: bool) -> list[Port]:
-    weights = {each.name for each in graph.initializer}
-    given = [each for each in graph.input if each.name not in weights]
-    for each in given:
-        if (kind := each.type.tensor_type.elem_type) not in _FLOATS:
-            raise Unsupported(
-                f"its input {each.name!r} is {TensorProto.DataType.Name(kind)}; export it to take "
-                "float32 or float64"
-            )
-    shapes = [_shape(each) or (0, 0) for each in given]
-    # A recurrent graph may take its state too. Another may take each column as an input of its own.
-    widths = [shape[-1] or len(names) for shape in (shapes[:1] if recurrent else shapes)]
-    if sum(widths) != len(names):
-        raise Unsupported(
-            f"it takes {sum(widths)} inputs, and {option('inputs')} names {len(names)}; name each, "
-            "in the order of its columns"
-        )
-    check_size(max(prod(filter(None, each)) for each in shapes), 10 * MAX_UNITS, "input values")
-    columns = [each.tolist() for each in np.split(np.arange(len(names)), np.cumsum(widths))]
-    if sorted(each.name for each in given) == sorted(names):
-        columns = [[names.index(each.name)] for each in given]
-    columns += [[]] * len(given)
-    return [
-        Port(each.name, _FLOATS[each.type.tensor_type.elem_type], shape, own)
-        for each, shape, own in zip(given, shapes, columns, strict=False)
-    ]
-
-
-def _layouts(ports: Sequence[Port], recurrent: bool) -> Iterator[Layout]:
-    """The ways in which frames may lie in the input, with the likeliest first.
-
-    The rows of a batch count as frames, so that a graph that mixes them is found out.
-    """
-    lengths = ports[0].shape[:-1]
-    if not recurrent and set(lengths) <= {1}:
-        yield Layout(None, 1, False)
-        return
-    axes = range(len(lengths))[::-1]
-    yield from (
-        Layout(n, lengths[n] or TRACED_FRAMES, not lengths[n]) for n in axes if lengths[n] != 1
-    )
-    # A graph that was exported on one frame often takes more, which lets its memory be proved.
-    yield from (Layout(axis, TRACED_FRAMES, True) for axis in axes if lengths[axis] == 1)
-    if len(ports) > 1:
-        yield from (Layout(axis, 1, False) for axis in axes if lengths[axis] == 1)
-
-
-def port_shape(port: Port, layout: Layout, frames: int) -> tuple[int, ...]:
-    shape = [length or 1 for length in port.shape]
-    if port.columns:
-        shape[-1] = len(port.columns)
-        if layout.time_axis is not None:
-            shape[layout.time_axis] = frames
-    return tuple(shape)
-
-
-def _inputs(steps: StepList, ports: Sequence[Port], layout: Layout) -> dict[str, Tensor]:
-    tensors, states = {}, 0
+def _inputs(trace: Trace, ports: Sequence[Port], layout: Layout) -> dict[str, Tensor]:
+    tensors = {}
     for port in ports:
-        shape = port_shape(port, layout, layout.frames)
+        shape = layout.shape(port, layout.frames)
         if port.columns:
-            frames = 1 + (0 if layout.time_axis is None else np.indices(shape)[layout.time_axis])
-            units = steps.inputs[port.columns]
-            units = steps.apply("float32", units) if port.dtype == np.float32 else units
-            codes = np.broadcast_to(units + frames * FRAME, shape)
-        else:  # Negative codes stand for a state, and only a GRU or an LSTM accepts them.
-            codes = -1 - states - np.arange(prod(shape)).reshape(shape)
-            states += codes.size
-        tensors[port.name] = Tensor(steps, codes, port.dtype == np.float32)
+            places, units = np.indices(shape, sparse=True), trace.inputs[port.columns]
+            frames = 1 + (0 if layout.time_axis is None else places[layout.time_axis])
+            units = trace.apply("float32", units) if port.dtype == np.float32 else units
+            codes = np.broadcast_to(units[places[layout.signal_axis]] + frames * FRAME, shape)
+        else:
+            trace.states = np.append(trace.states, memory := trace.memory(prod(shape)))
+            codes = memory.reshape(shape) + FRAME
+        tensors[port.name] = Tensor(trace, codes, port.dtype == np.float32)
     return tensors
 
 
-def _width(tensor: Tensor) -> int:
-    """How many values it has in each frame."""
-    return len(np.unique(tensor.codes[tensor.codes // FRAME == tensor.codes.max() // FRAME]))
+def _class_axes(tensor: Tensor) -> list[int]:
+    """The axes along which it has several values for one frame."""
+    codes, latest = tensor.codes, tensor.codes.max() // FRAME
+    axes = [n for n in range(codes.ndim) if np.ptp(codes, n).any()]
+    axes = [n for n in axes if not np.ptp(codes // FRAME, n).any()]
+    # After a layer that looks ahead, every place in a window belongs to its last frame.
+    return [n for n in axes if codes.shape[n] != latest or n == codes.ndim - 1]
 
 
 def _outputs(graph: onnx.GraphProto, tracer: Tracer, wanted: str | None) -> dict[str, Tensor]:
@@ -145,7 +79,7 @@ def _outputs(graph: onnx.GraphProto, tracer: Tracer, wanted: str | None) -> dict
     names = [
         each.name
         for each in graph.output
-        if each.type.tensor_type.elem_type in _FLOATS or each.type.HasField("sequence_type")
+        if each.type.tensor_type.elem_type in FLOATS or each.type.HasField("sequence_type")
     ]
     if wanted is not None and wanted not in names:
         raise Unsupported(f"{option('probability', wanted)}: its outputs are {', '.join(names)}")
@@ -160,8 +94,9 @@ def _outputs(graph: onnx.GraphProto, tracer: Tracer, wanted: str | None) -> dict
 
 
 def _probability(outputs: dict[str, Tensor], wanted: str | None) -> str:
+    widths = {name: prod(x.shape[n] for n in _class_axes(x)) for name, x in outputs.items()}
     names = [name for name in outputs if wanted in (None, name)]
-    names = [name for name in names if _width(outputs[name]) <= 2] or names
+    names = [name for name in names if widths[name] <= 2] or names
     if not names:
         raise Unsupported("no output is a probability that depends on its inputs; export one")
     if len(names) > 1:
@@ -171,19 +106,17 @@ def _probability(outputs: dict[str, Tensor], wanted: str | None) -> str:
     return names[0]
 
 
-def _labels(graph: onnx.GraphProto, output: str, classes: int) -> list[Any]:
-    for node in reversed(leading_to(graph.node, [output])):
+def _labels(nodes: Sequence[onnx.NodeProto], classes: int) -> list[Any]:
+    for node in reversed(nodes):
         named = [each for each in node.attribute if each.name.startswith("classlabels")]
-        if len(labels := class_labels(attributes(named)) or []) == classes:
+        if len(labels := class_labels(attributes(named)) or []) == classes > 1:
             return labels
     return list(range(classes))
 
 
 def _column(labels: list[Any], wanted: str | int | None) -> int:
     """Which class is a disruption. Only 0 and 1, or −1 and 1, say that by themselves."""
-    names = [str(label) for label in labels]
-    if wanted is None and len(labels) == 1:
-        return 0
+    names = [str(label) for label in labels] if len(labels) > 1 else ["0", "1"]
     if wanted is None and sorted(names) in (["0", "1"], ["-1", "1"]):
         wanted = 1
     if str(wanted) not in names:
@@ -191,11 +124,13 @@ def _column(labels: list[Any], wanted: str | int | None) -> int:
             f"its classes are {', '.join(names[:20])}; say which is a disruption with "
             f"{option('disruptive_class')}"
         )
-    return names.index(str(wanted))
+    return names.index(str(wanted)) - (len(labels) == 1)  # A single output is class 1's.
 
 
-def _last_states(graph: onnx.GraphProto, tracer: Tracer) -> dict[int, Any]:
-    """For the code of each element of a state that the graph takes, that of its last value."""
+def _carried(
+    graph: onnx.GraphProto, tracer: Tracer, states: dict[str, Tensor], outputs: dict[str, Tensor]
+) -> dict[str, str]:
+    """A recurrent layer says which output is its state. A bare cell says so by shape and name."""
     last: dict[int, Any] = {}
     for node in graph.node:
         for first, final in STATES.get(node.op_type, {}).items():
@@ -203,49 +138,139 @@ def _last_states(graph: onnx.GraphProto, tracer: Tracer) -> dict[int, Any]:
             after = tracer.values.get(node.output[final]) if final < len(node.output) else None
             if isinstance(before, Tensor) and after is not None:
                 last |= dict(zip(before.codes.flat, after.codes.flat, strict=True))
-    return last
+    carried: dict[str, str] = {}
+    for port, state in states.items():
+        if state.codes.flat[0] in last:
+            ends = [last.get(code) for code in state.codes.flat]
+            same = [name for name, output in outputs.items() if list(output.codes.flat) == ends]
+            carried |= {port: same[0]} if same else {}
+            continue
+        alike = [name for name, output in outputs.items() if output.shape == state.shape]
+        shared = [sum(map(str.__eq__, port, name)) for name in alike]
+        if len(outputs) < 2 or shared.count(max(shared, default=0)) != 1:
+            raise Unsupported(
+                f"its input {port!r} is not in {option('inputs')}, and no one output gives it back "
+                f"as a state. If it is a state, name that output {port + '_out'!r}. Keras's "
+                "Normalization exports its mean as such an input: use Rescaling in its place"
+            )
+        carried[port] = alike[int(np.argmax(shared))]
+        state.steps.remember(
+            state.codes.ravel() % FRAME, outputs[carried[port]].codes.ravel() % FRAME
+        )
+    return carried
+
+
+def _reach(steps: Sequence[Step], inputs: int) -> float:
+    """How many frames back the last unit reads."""
+    reach = np.full(inputs + sum(step.width for step in steps), inf)
+    reach[:inputs] = 0
+    for step in steps:
+        lag = step.frames if step.kind == "memory" else 0
+        reach[inputs : inputs + step.width] = reach[step.reads].max(initial=0) + lag
+        inputs += step.width
+    return float(reach[-1])
+
+
+def _check_stream(chances: Array, reach: float, layout: Layout, runs_on: bool) -> None:
+    """Raise unless the steps, run through a whole shot, give what the graph is meant to give.
+
+    `chances` has the codes of the output. `runs_on` says that its state is meant to be kept.
+    """
+    codes = chances[np.sort(np.unique(chances, return_index=True)[1])]  # A batch repeats them.
+    every_frame = len(codes) > 1 and (np.diff(codes // FRAME) == 1).all()
+    if codes[-1] // FRAME != layout.frames:
+        raise NeedsWindow("its output is for neither every frame nor the last one")
+    if not layout.any_length and reach < layout.frames:
+        return
+    if len(codes) > 1 and not (every_frame and codes[-1] - codes[-2] == FRAME):
+        raise NeedsWindow("it mixes several frames, and looks ahead or treats each in its own way")
+    if reach == inf and not (runs_on or (every_frame and layout.any_length)):
+        raise NeedsWindow(
+            "it gives only its last frame, so it may have been trained on windows (if its state "
+            f"should run through the whole shot, give {option('window', 0)})"
+        )
+    if inf > reach >= layout.frames - SPARE_FRAMES * layout.any_length:
+        raise NeedsWindow("it mixes several frames, from the first of its input to the last")
+
+
+def _traced(
+    model: onnx.ModelProto, ports: list[Port], layout: Layout, reading: Reading, streams: bool
+) -> Conversion:
+    graph, trace = model.graph, Trace(sum(len(port.columns) for port in ports), streams)
+    inputs = _inputs(trace, ports, layout)
+    tracer = Tracer(model, inputs)
+    outputs = _outputs(graph, tracer, reading.probability)
+    states = {port.name: inputs[port.name] for port in ports if not port.columns}
+    carried = _carried(graph, tracer, states, outputs)
+    outputs = {name: value for name, value in outputs.items() if name not in carried.values()}
+    name = _probability(outputs, reading.probability)
+    output, nodes = outputs[name], leading_to(graph.node, [name])
+    if len(axes := _class_axes(output)) > 1:
+        raise Unsupported(f"its output {name!r} has a table of values a frame, not one a class")
+    rows = np.moveaxis(output.codes, axes[0], -1) if axes else output.codes[..., None]
+    chances = output.having(rows.reshape(-1, rows.shape[-1]))
+    frames = chances.codes.max(axis=1) // FRAME
+    if frames[-1] < frames.max():
+        raise Unsupported("it gives its frames out of order, so it looks ahead")
+    labels = _labels(nodes, chances.shape[1])
+    column = _column(labels, reading.disruptive_class)
+    last = next((n for n in nodes[::-1] if n.op_type not in {*MOVING, "Cast", "ZipMap"}), None)
+    if last and last.op_type == "SVMClassifier" and "prob_a" not in attributes(last.attribute):
+        column = 1 - column  # A bare margin comes with the signs of its two columns swapped.
+    if reading.logits:
+        chances = chances.softmax() if len(labels) > 1 else chances.apply("sigmoid")
+    codes = (chances[:, column] if column >= 0 else 1 - chances[:, 0]).codes
+    frame, unit = divmod(int(codes[-1]), FRAME)
+    if 0 < frame < layout.frames:
+        unit = trace.counting("memory", np.array([unit]), layout.frames - frame)[0]
+    if (first := trace.first_frame(unit) if streams else layout.frames) > 1:
+        unit = trace.counting("window", np.array([unit]), first)[0]
+    steps, runs_on = trace.leading_to(unit), bool(carried) or reading.window == 0
+    reach = _reach(steps, len(trace.inputs))
+    if streams:
+        _check_stream(codes, reach, layout, runs_on and not reading.window)
+    windowed = 0 < reach < inf and not layout.any_length and layout.frames > 1
+    found = name, last, axes[0] if axes else None, frames, labels, column, carried
+    return Conversion(steps, ports, layout, reading, *found, windowed, trace.slides)
 
 
 def _convert(
     model: onnx.ModelProto, ports: list[Port], layout: Layout, reading: Reading
 ) -> Conversion:
-    graph, steps = model.graph, StepList(sum(len(port.columns) for port in ports))
-    inputs = _inputs(steps, ports, layout)
-    tracer = Tracer(model, inputs)
-    outputs = _outputs(graph, tracer, reading.probability)
-    last = _last_states(graph, tracer)
-    carried = {
-        port.name: name
-        for port in ports
-        for name, output in outputs.items()
-        if [last.get(code) for code in inputs[port.name].codes.flat] == list(output.codes.flat)
-    }
-    outputs = {name: value for name, value in outputs.items() if name not in carried.values()}
-    name = _probability(outputs, reading.probability)
-    output, classes = outputs[name], _width(outputs[name])
-    if classes > 1 and output.shape[-1] != classes:
-        raise Unsupported(f"its output {name!r} has {classes} values a frame, not one a class")
-    frames = output.codes.reshape(-1, classes)[:, 0] // FRAME
-    if (np.diff(np.unique(frames, return_index=True)[1]) < 0).any():
-        raise Unsupported("it gives its frames out of order, so it looks ahead")
-    if set(frames) != {layout.frames} and len(set(frames)) != layout.frames:
-        raise Unsupported("its output is for neither every frame nor the last one")
-    labels = _labels(graph, name, classes)
-    column = _column(labels, reading.disruptive_class)
-    chances = output.having(output.codes.reshape(-1, classes))
-    if reading.logits:
-        chances = chances.softmax() if classes > 1 else chances.apply("sigmoid")
-    if len(units := np.unique(chances.codes[:, column] % FRAME)) > 1:
-        raise Unsupported("it treats each frame in its own way, so it cannot run on a whole shot")
-    found = steps.leading_to(units[0])
-    return Conversion(found, ports, layout, name, frames, labels, column, reading.logits, carried)
+    try:
+        found = _traced(model, ports, layout, reading, streams=True)
+    except NeedsWindow as cause:
+        if layout.any_length:
+            raise Unsupported(
+                f"{cause}; to run it on the last N frames, give {option('window', 'N')}"
+            ) from None
+        found = _traced(model, ports, layout, reading, streams=False)
+    if reading.window not in (None, layout.frames) and (reading.window or found.windowed):
+        raise Unsupported(
+            f"it was exported for a window of {layout.frames} frames; leave out {option('window')}"
+        )
+    return found
 
 
-def convert(model: onnx.ModelProto, names: Sequence[str], reading: Reading) -> Conversion:
-    """Raises a `ValueError` that says why, if the engine cannot run the graph."""
-    recurrent = any(node.op_type in STATES for node in model.graph.node)
-    ports, errors = _ports(model.graph, names, recurrent), []
-    for layout in _layouts(ports, recurrent):
+def _kernel_spans(graph: onnx.GraphProto) -> int:
+    """No chain of its convolutions and pools reads further back than this many frames."""
+    shapes, total = {each.name: each.dims[2:] for each in graph.initializer}, 0
+    for node in graph.node:
+        if node.op_type in ("Conv", "MaxPool", "AveragePool"):
+            given = attributes(node.attribute)
+            kernel = given.get(
+                "kernel_shape", shapes.get(node.input[min(1, len(node.input) - 1)], 1)
+            )
+            total += int(np.max((np.array(kernel) - 1) * given.get("dilations", 1)))
+    return total
+
+
+def _along(
+    model: onnx.ModelProto, ports: list[Port], signal_axis: int, reading: Reading
+) -> Conversion:
+    recurrent = any(node.op_type in (*STATES, "Loop") for node in model.graph.node)
+    traced, errors = 2 * SPARE_FRAMES + _kernel_spans(model.graph), []
+    for layout in layouts_of(ports, signal_axis, recurrent, traced, reading.window):
         try:
             return _convert(model, ports, layout, reading)
         except Unsupported as error:
@@ -253,7 +278,27 @@ def convert(model: onnx.ModelProto, names: Sequence[str], reading: Reading) -> C
             if not isinstance(error, WrongTimeAxis) and ports[0].shape[layout.time_axis or 0] != 1:
                 break
     causes = [each for each in errors if not isinstance(each, WrongTimeAxis)] or errors
-    if recurrent and len(ports) == 1 and set(ports[0].shape[:-1]) <= {1}:
-        cause = f" ({causes[-1]})" if causes else ""
+    if recurrent and len(ports) == 1 and set(np.delete(ports[0].shape, signal_axis)) <= {1}:
+        cause = f" ({causes[0]})" if causes else ""
         raise Unsupported(f"it takes one frame, and cannot run on more{cause}; give it a time axis")
-    raise causes[-1]
+    raise causes[0]
+
+
+def convert(model: onnx.ModelProto, names: Sequence[str], reading: Reading) -> Conversion:
+    """Raises a `ValueError` that says why, if the engine cannot run the graph."""
+    found, errors = [], []
+    for ports, signal_axis in ports_of(model.graph, names):
+        try:
+            found.append(_along(model, ports, signal_axis, reading))
+        except Unsupported as error:
+            errors.append(error)
+    if not found:
+        raise errors[0]
+    # With as many frames as signals, only the graph's own layers can say which axis is time.
+    chosen = [each for each in found if each.slides] or [x for x in found if not x.windowed][:1]
+    if len(chosen := chosen or found) > 1:
+        raise Unsupported(
+            f"two axes of its input are {len(names)} long, and either could be time; export it for "
+            "a window of another length"
+        )
+    return chosen[0]

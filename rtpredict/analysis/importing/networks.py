@@ -6,7 +6,7 @@ array if it is a constant, or None if it is left out.
 
 from collections.abc import Callable
 from functools import partial, reduce
-from math import pi, sqrt
+from math import inf, pi, sqrt
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from rtpredict.analysis.importing.tensors import Tensor, Unsupported
 from rtpredict.spec.model.steps import Array
 
 Value = Any  # A Tensor or an array.
+NO_ATTENTION = "it multiplies two tensors of the inputs, as attention does, which is not supported"
 
 
 def constant(value: Value, what: str) -> Array:
@@ -38,6 +39,8 @@ def _pairwise(kind: str, *values: Value) -> Tensor:
 
 
 def _matmul(left: Value, right: Value) -> Tensor:
+    if isinstance(left, Tensor) and isinstance(right, Tensor):
+        raise Unsupported(NO_ATTENTION)
     on_left = not isinstance(left, Tensor)
     x: Tensor = right if on_left else left
     weights = constant(left if on_left else right, "weights")
@@ -92,7 +95,7 @@ def _gelu(x: Tensor, approximate: str = "none") -> Tensor:
 
 
 def _log_softmax(x: Tensor) -> Tensor:
-    shifted = x - x.greatest()
+    shifted = x - x.reduced("maximum")
     return shifted - shifted.apply("exp").total().apply("log")
 
 
@@ -130,18 +133,45 @@ def _reduce(
     return x if keepdims else x.having(x.codes.squeeze(axes))
 
 
-def _product(x: Tensor) -> Tensor:
-    return _pairwise("multiply", *(x[..., n : n + 1] for n in range(x.shape[-1])))
-
-
 def _where(condition: Value, chosen: Value, other: Value) -> Tensor:
-    if not isinstance(condition, Tensor):
-        first, second = _as_tensors(chosen, other)
-        return first.having(np.where(condition, first.codes, second.codes))
-    return condition.apply("multiply", chosen) + (1 - condition).apply("multiply", other)
+    if isinstance(condition, Tensor):
+        return condition.choose(chosen, other)
+    first, second = _as_tensors(chosen, other)
+    return first.having(np.where(condition, first.codes, second.codes))
+
+
+def _at_least(left: Value, right: Value) -> Tensor:
+    return _pairwise("above", left, right) + _pairwise("equal", left, right)
+
+
+def _is_infinite(x: Tensor, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    return x.apply("equal", -inf) * detect_negative + x.apply("equal", inf) * detect_positive
+
+
+def _place_of(
+    kind: str, x: Tensor, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> Tensor:
+    """Where the maximum or the minimum is."""
+
+    def place(x: Tensor) -> Tensor:
+        missed = (1 - x.apply("equal", x.reduced(kind))) * x.shape[-1]
+        if select_last_index:
+            return (np.arange(x.shape[-1]) - missed).reduced("maximum")
+        return (missed + np.arange(x.shape[-1])).reduced("minimum")
+
+    return _reduce(place, x, axis, keepdims)
+
+
+def look_up(table: Array, places: Tensor) -> Tensor:
+    """The entries of a constant table, as isotonic calibration takes them."""
+    if table.ndim != 1:
+        raise Unsupported("what it picks depends on the inputs, and is not from a plain table")
+    return places[..., None].apply("equal", np.arange(len(table))).dense(table[:, None])[..., 0]
 
 
 def _cast(x: Tensor, to: int, **_: Any) -> Tensor:
+    if to == TensorProto.BOOL:
+        return 1 - x.apply("equal", 0.0)
     if to not in (TensorProto.FLOAT, TensorProto.DOUBLE):
         raise Unsupported(
             f"it casts to {TensorProto.DataType.Name(to)}; keep to float32 or float64"
@@ -167,15 +197,25 @@ _PAIRS = {
     "Pow": "power",
     "Min": "minimum",
     "Max": "maximum",
-    "Greater": "greater",
+    "Greater": "above",
+    "Equal": "equal",
+    "And": "multiply",
+    "Or": "maximum",
 }
+_REDUCTIONS = {"ReduceProd": "multiply", "ReduceMax": "maximum", "ReduceMin": "minimum"}
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: partial(_function, name.lower()) for name in _FUNCTIONS},
     **{name: partial(_pairwise, kind) for name, kind in _PAIRS.items()},
-    "Less": lambda left, right: _pairwise("greater", right, left),
-    "GreaterOrEqual": lambda left, right: 1 - _pairwise("greater", right, left),
-    "LessOrEqual": lambda left, right: 1 - _pairwise("greater", left, right),
+    "Less": lambda left, right: _pairwise("above", right, left),
+    "GreaterOrEqual": _at_least,
+    "LessOrEqual": lambda left, right: _at_least(right, left),
+    "Not": lambda x: 1 - x,
+    "Xor": lambda left, right: 1 - _pairwise("equal", left, right),
+    "IsNaN": lambda x: 1 - x.apply("equal", x),
+    "IsInf": _is_infinite,
+    "ArgMax": partial(_place_of, "maximum"),
+    "ArgMin": partial(_place_of, "minimum"),
     "Mean": lambda *values: _pairwise("add", *values) / len(values),
     "Neg": lambda x: x * -1,
     "Abs": abs,
@@ -190,8 +230,10 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "LayerNormalization": _layer_normalization,
     "ReduceSum": partial(_reduce, Tensor.total),
     "ReduceMean": partial(_reduce, lambda x: x.total(1 / x.shape[-1])),
-    "ReduceProd": partial(_reduce, _product),
-    "ReduceMax": partial(_reduce, Tensor.greatest),
+    **{
+        name: partial(_reduce, partial(Tensor.reduced, kind=kind))
+        for name, kind in _REDUCTIONS.items()
+    },
     "Clip": _clip,
     "LeakyRelu": _leaky_relu,
     "PRelu": _leaky_relu,

@@ -1,131 +1,112 @@
-"""ONNX's GRU and LSTM, as dense steps and functions round a memory."""
+"""ONNX's RNN, GRU and LSTM, as cells that run through a whole shot or through a window."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rtpredict.analysis.importing import networks
 from rtpredict.analysis.importing.networks import Value, constant
-from rtpredict.analysis.importing.tensors import FRAME, Tensor, Unsupported
+from rtpredict.analysis.importing.tensors import FRAME, NeedsWindow, Tensor, Unsupported
+
+_Activation = Callable[[int, Tensor], Tensor]  # The layer's function of this number.
 
 
 class WrongTimeAxis(Unsupported):
     """The graph was traced with its frames along another axis than the one that it steps along."""
 
 
-class _Layer:
-    """What a GRU and an LSTM share. It works on one frame, and stands for them all."""
+def recur(
+    like: Tensor,
+    firsts: Sequence[Value],
+    cell: Callable[[int, list[Tensor]], list[Tensor]],
+    count: int,
+) -> list[list[Tensor]]:
+    """The states after each turn of a cell, which is given the turn and the states before it.
 
-    def __init__(
-        self,
-        x: Tensor,
-        lengths: Value,
-        usual: list[str],
-        *,
-        direction: str = "forward",
-        layout: int = 0,
-        clip: float | None = None,
-        activations: list[str] | None = None,
-        activation_alpha: Any = (),
-        activation_beta: Any = (),
-        hidden_size: int = 0,
-    ) -> None:
-        if direction != "forward":
-            raise Unsupported(
-                f"its direction is {direction}, so it looks ahead to frames that have not arrived; "
-                "train a one-way network"
-            )
-        self._layout, self._clip = layout, clip
-        codes = x.codes.swapaxes(0, 1) if layout else x.codes  # Time, batch, input.
-        self._frames = (np.arange(len(codes)) + 1).reshape(-1, 1, 1) * FRAME
-        if lengths is not None and (constant(lengths, "sequence_lens") != len(codes)).any():
-            raise Unsupported("it takes sequences of several lengths; export it without packing")
-        if len(codes) > 1 and (codes[::-1] // FRAME == self._frames // FRAME).all():
-            raise Unsupported("it takes the frames backwards, so it looks ahead")
-        units = np.where(codes >= FRAME, codes - self._frames, codes)
-        if (units != units[0, 0]).any() or not ((units >= 0) & (units < FRAME)).all():
-            raise WrongTimeAxis("it does not take the frames one by one, each in the same way")
-        self.x, self._batch, self.frames = x.having(units[0, 0]), codes.shape[1], len(codes)
-        self._functions = [
-            self._activation(name, list(activation_alpha), list(activation_beta))
-            for name in activations or usual
-        ]
-
-    @staticmethod
-    def _activation(name: str, alphas: list[float], betas: list[float]) -> Callable[..., Tensor]:
-        known = {each.lower(): function for each, function in networks.OPERATORS.items()}
-        if name.lower() == "hardsigmoid":  # As Keras 2 has for its gates.
-            return lambda x: known["hardsigmoid"](x, *alphas[:1], *betas[:1])
-        if name.lower() not in ("sigmoid", "tanh", "relu", "softsign", "softplus"):
-            raise Unsupported(f"its activation {name} is not supported")
-        return known[name.lower()]
-
-    def activate(self, which: int, total: Tensor, clips: bool = True) -> Tensor:
-        if clips and self._clip is not None:
-            total = networks.OPERATORS["Clip"](total, -self._clip, self._clip)
-        return self._functions[which](total)
-
-    def state(self, first: Value, width: int) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        """The state before this frame, and a function to call with the state after it.
-
-        That function returns the graph's last state. `first` is the state that the graph starts in.
-        """
-        memory = self.x.having(self.x.steps.memory(width))
-        given = isinstance(first, Tensor)
-        if given and (first.codes >= 0).any():
-            raise Unsupported("its first state depends on the inputs; start it from zero")
-        start = np.zeros(width) if given or first is None else first.reshape(-1, width)[0]
-
-        def remember(after: Tensor) -> Tensor:
-            self.x.steps.remember(memory.codes, (after - start if start.any() else after).codes)
-            last = np.tile(after.codes + self._frames[-1], (1, self._batch, 1))
-            return after.having(last.swapaxes(0, 1) if self._layout else last)
-
-        return (memory + start if start.any() else memory), remember
-
-    def every_frame(self, hidden: Tensor) -> Tensor:
-        codes = np.tile((hidden.codes + self._frames)[:, None], (1, 1, self._batch, 1))
-        return hidden.having(codes.transpose(2, 0, 1, 3) if self._layout else codes)
+    In a window the turns are unrolled. In a stream they must all be one, round a memory.
+    """
+    trace, turns = like.steps, []
+    firsts = [np.zeros(each.shape) if trace.is_state(each) else each for each in firsts]
+    if not trace.streams:
+        states = [like.having(like.codes_of(first)) for first in firsts]
+        return [states := cell(turn, states) for turn in range(count)]
+    if any(isinstance(first, Tensor) for first in firsts):
+        raise NeedsWindow("its first state depends on the inputs")
+    # A memory starts at zero, so it holds a state less its first value.
+    starts = [first.reshape(-1, first.shape[-1])[0] for first in firsts]
+    memories = [trace.memory(len(start)) for start in starts]
+    for turn in range(count):
+        now, before = (turn + 1) * FRAME, []
+        for first, start, memory in zip(firsts, starts, memories, strict=True):
+            state = like.having(np.broadcast_to(memory + now, first.shape))
+            before.append(state + start if start.any() else state)
+        turns.append(cell(turn, before))
+        for state, opening in zip(turns[-1], turns[0], strict=True):
+            row = opening.codes.reshape(-1, opening.shape[-1])[0]
+            if (state.codes != row % FRAME + now).any():
+                raise NeedsWindow("it does not take the frames one by one, so it looks ahead")
+    for state, start, memory in zip(turns[0], starts, memories, strict=True):
+        kept = state - start if start.any() else state
+        trace.remember(memory, kept.codes.ravel()[: len(memory)] % FRAME)
+    return turns
 
 
-def _weights(inward: Value, recurrent: Value, biases: Value) -> list[Any]:
-    """The weights from the inputs and from the state, with a row an input, and their biases."""
-    inward, recurrent = (constant(each, "weights")[0].T for each in (inward, recurrent))
-    both = np.zeros(2 * inward.shape[1]) if biases is None else constant(biases, "biases")[0]
-    return [inward, recurrent, *np.split(both, 2)]
+def _rnn(
+    activate: _Activation, weights: Any, biases: Any, x: Tensor, hidden: Tensor
+) -> list[Tensor]:
+    return [activate(0, x + hidden.dense(weights, biases))]
 
 
-def gru(
+def _gru(
+    activate: _Activation,
+    weights: Any,
+    biases: Any,
     x: Tensor,
-    inward: Value,
-    recurrent: Value,
-    biases: Value = None,
-    lengths: Value = None,
-    first_hidden: Value = None,
-    *,
+    hidden: Tensor,
     linear_before_reset: int = 0,
-    **attributes: Any,
-) -> tuple[Tensor, ...]:
-    layer = _Layer(x, lengths, ["Sigmoid", "Tanh"], **attributes)
-    inward, recurrent, inward_bias, recurrent_bias = _weights(inward, recurrent, biases)
-    width = len(recurrent)
+) -> list[Tensor]:
+    width = len(weights)
     gated, new = slice(2 * width), slice(2 * width, None)
-    hidden, remember = layer.state(first_hidden, width)
-    from_inputs = layer.x.dense(inward, inward_bias)
-    from_state = hidden.dense(recurrent[:, gated], recurrent_bias[gated])
-    gates = layer.activate(0, from_inputs[gated] + from_state)
-    update, reset = gates[:width], gates[width:]
+    direct = slice(None) if linear_before_reset else gated
+    from_state = hidden.dense(weights[:, direct], biases[direct])
+    gates = activate(0, x[..., gated] + from_state[..., gated])
+    update, reset = gates[..., :width], gates[..., width:]
     if linear_before_reset:
-        from_state = reset * hidden.dense(recurrent[:, new], recurrent_bias[new])
+        from_state = reset * from_state[..., new]
     else:
-        from_state = (reset * hidden).dense(recurrent[:, new], recurrent_bias[new])
-    candidate = layer.activate(1, from_inputs[new] + from_state)
-    hidden = candidate + update * (hidden - candidate)
-    return layer.every_frame(hidden), remember(hidden)
+        from_state = (reset * hidden).dense(weights[:, new], biases[new])
+    candidate = activate(1, x[..., new] + from_state)
+    return [candidate + update * (hidden - candidate)]
 
 
-def lstm(
+def _lstm(
+    activate: _Activation, weights: Any, biases: Any, x: Tensor, hidden: Tensor, cell: Tensor
+) -> list[Tensor]:
+    width, totals = len(weights), x + hidden.dense(weights, biases)
+    gates = activate(0, totals[..., : 3 * width])
+    admit, emit, keep = (gates[..., start : start + width] for start in range(0, 3 * width, width))
+    cell = keep * cell + admit * activate(1, totals[..., 3 * width :])
+    return [emit * activate(2, cell), cell]
+
+
+def _activate(
+    names: list[str], clip: float | None, numbers: list[float], which: int, total: Tensor
+) -> Tensor:
+    known = {each.lower(): function for each, function in networks.OPERATORS.items()}
+    name = names[which].lower()
+    if name not in ("sigmoid", "tanh", "relu", "softsign", "softplus", "hardsigmoid"):
+        raise Unsupported(f"its activation {names[which]} is not supported")
+    if clip is not None and which < 2:  # An LSTM's cell state is not clipped.
+        total = known["clip"](total, -clip, clip)
+    made: Tensor = known[name](total, *numbers * (name == "hardsigmoid"))  # As Keras 2's gates are.
+    return made
+
+
+def _layer(
+    cell: Callable[..., list[Tensor]],
+    usual: list[str],
     x: Tensor,
     inward: Value,
     recurrent: Value,
@@ -135,24 +116,52 @@ def lstm(
     first_cell: Value = None,
     peepholes: Value = None,
     *,
+    direction: str = "forward",
+    layout: int = 0,
+    clip: float | None = None,
+    activations: list[str] | None = None,
+    activation_alpha: Any = (),
+    activation_beta: Any = (),
+    hidden_size: int = 0,
     input_forget: int = 0,
-    **attributes: Any,
+    **of_the_cell: int,
 ) -> tuple[Tensor, ...]:
-    layer = _Layer(x, lengths, ["Sigmoid", "Tanh", "Tanh"], **attributes)
+    """The hidden state in every frame, and then each state after the last."""
     if input_forget or (peepholes is not None and constant(peepholes, "peepholes").any()):
         raise Unsupported("peepholes and coupled gates (`input_forget`) are not supported")
-    inward, recurrent, inward_bias, recurrent_bias = _weights(inward, recurrent, biases)
-    width = len(recurrent)
-    hidden, remember_hidden = layer.state(first_hidden, width)
-    cell, remember_cell = layer.state(first_cell, width)
-    totals = layer.x.dense(inward, inward_bias) + hidden.dense(recurrent, recurrent_bias)
-    gates = layer.activate(0, totals[: 3 * width])
-    admit, emit, keep = (gates[start : start + width] for start in range(0, 3 * width, width))
-    cell = keep * cell + admit * layer.activate(1, totals[3 * width :])
-    hidden = emit * layer.activate(2, cell, clips=False)
-    return layer.every_frame(hidden), remember_hidden(hidden), remember_cell(cell)
+    if layout:
+        raise Unsupported("its layout is 1, which ONNX Runtime cannot run; export it time first")
+    frames, (count, batch, _) = x.codes // FRAME, x.shape
+    if (frames != frames[:, :1]).any():
+        raise WrongTimeAxis("it does not step from frame to frame")
+    x.steps.slides |= bool(np.ptp(frames, axis=0).any())
+    if lengths is not None and (constant(lengths, "sequence_lens") != count).any():
+        raise Unsupported("it takes sequences of several lengths; export it without packing")
+    if direction != "forward" and x.steps.streams:
+        raise NeedsWindow(f"its direction is {direction}, so it looks ahead")
+    inward, recurrent = constant(inward, "weights"), constant(recurrent, "weights")
+    ways, gates, width = recurrent.shape
+    biases = np.zeros((ways, 2 * gates)) if biases is None else constant(biases, "biases")
+    firsts = [first_hidden, first_cell][: 2 if cell is _lstm else 1]
+
+    def one_way(way: int) -> list[Any]:
+        order = slice(None, None, -1 if way or direction == "reverse" else 1)
+        names = (activations or usual * ways)[way * len(usual) :]
+        activate = partial(_activate, names, clip, [*activation_alpha[:1], *activation_beta[:1]])
+        turn = partial(cell, activate, recurrent[way].T, biases[way, gates:], **of_the_cell)
+        inputs = x.dense(inward[way].T, biases[way, :gates])[order]
+        starts = [np.zeros((batch, width)) if each is None else each[way] for each in firsts]
+        turns = recur(x, starts, lambda n, states: turn(inputs[n], *states), count)
+        return [[states[0].codes for states in turns][order], *(each.codes for each in turns[-1])]
+
+    every, *last = zip(*map(one_way, range(ways)), strict=True)
+    return x.having(np.stack(every, axis=1)), *(x.having(np.stack(each)) for each in last)
 
 
-OPERATORS: dict[str, Callable[..., Any]] = {"GRU": gru, "LSTM": lstm}
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "RNN": partial(_layer, _rnn, ["Tanh"]),
+    "GRU": partial(_layer, _gru, ["Sigmoid", "Tanh"]),
+    "LSTM": partial(_layer, _lstm, ["Sigmoid", "Tanh", "Tanh"]),
+}
 # For each, the inputs that are a first state, and the output that is the same state at the end.
-STATES = {"GRU": {5: 1}, "LSTM": {5: 1, 6: 2}}
+STATES = {"RNN": {5: 1}, "GRU": {5: 1}, "LSTM": {5: 1, 6: 2}}

@@ -2,14 +2,14 @@
 
 Each kind of model has a module of its name here. Its `build(graph, detector)` adds the operators
 that compute the score. It may also have `further_inputs(detector)`, which names quantities to put
-after the model's own inputs, and `contributions(detector, operators)`, which gives each input's
-part in the last score.
+after the model's own inputs.
 """
 
 from importlib import import_module
 from math import isfinite, nan
 
-from rtpredict.engine.detectors.graph import OPERATORS
+from rtpredict.engine.detectors.graph import LAYER, OPERATORS
+from rtpredict.engine.detectors.layers import layer
 from rtpredict.engine.jit import generated, kernel, span
 from rtpredict.engine.program import Program
 from rtpredict.engine.records import Record
@@ -23,7 +23,7 @@ _apply = generated(
     ["def apply(code, inputs, outputs, weights, integers, result):"]
     + [
         f"    if code == {code}: return operator_{code}(inputs, outputs, weights, integers, result)"
-        for code in range(len(OPERATORS))
+        for code in range(LAYER + 1, len(OPERATORS))
     ],
     {f"operator_{code}": operator for code, operator in enumerate(OPERATORS)},
 )
@@ -43,12 +43,13 @@ def evaluate(program: Program, state: State, detector: Record, result: Record, t
         result.evaluations = 0
         return
     for step in span(program.operators, detector.first_operator, detector.end_operator):
-        _apply(
-            step.code,
-            span(activations, step.first_input, step.end_input),
-            span(activations, step.first_output, step.end_output),
-            span(program.weights, step.first_weight, step.end_weight),
-            span(program.integers, step.first_integer, step.end_integer),
-            result,
-        )
+        inputs = span(activations, step.first_input, step.end_input)
+        outputs = span(activations, step.first_output, step.end_output)
+        integers = span(program.integers, step.first_integer, step.end_integer)
+        if step.code == LAYER:
+            singles = span(program.singles, step.first_weight, step.end_weight)
+            layer(inputs, outputs, singles, integers, state.sums)
+        else:
+            weights = span(program.weights, step.first_weight, step.end_weight)
+            _apply(step.code, inputs, outputs, weights, integers, result)
     result.evaluations += 1

@@ -4,7 +4,7 @@ from math import exp, isfinite, log1p
 
 import numpy as np
 
-from rtpredict.engine.detectors.graph import MAX_EXPONENT, Arrays, Graph, operator
+from rtpredict.engine.detectors.graph import MAX_EXPONENT, Graph, operator
 from rtpredict.engine.program import Integers
 from rtpredict.engine.records import Record
 from rtpredict.spec.model.perceptron import USUAL_CLIP, Perceptron
@@ -72,14 +72,3 @@ def build(graph: Graph, detector: Detector) -> None:
         if depth < len(model.layers):
             units = graph.add(relu if model.activation == "relu" else sigmoid, units, len(units))
     graph.add(predict_time, units, 0, [time_constant, -detector.threshold / time_constant])
-
-
-def contributions(detector: Detector, operators: list[Arrays]) -> Floats:
-    """The gradient of the logit, times each scaled input's distance from 0.5."""
-    assert isinstance(detector.model, Perceptron)
-    gradient = operators[-2].weights[1:]
-    for layer in range(len(operators) - 4, 0, -2):
-        weights, units = operators[layer].weights, operators[layer + 1].outputs
-        slope = units > 0 if detector.model.activation == "relu" else units * (1 - units)
-        gradient = weights[len(units) :].reshape(-1, len(units)) @ (gradient * slope)
-    return gradient * (operators[0].outputs - 0.5)

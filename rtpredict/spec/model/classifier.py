@@ -121,6 +121,10 @@ class Classifier(BaseModel):
     def has_memory(self) -> bool:
         return any(step.kind == "memory" for step in self.steps)
 
+    @property
+    def window(self) -> int:
+        return max([1, *(step.frames for step in self.steps if step.kind == "window")])
+
     def hashed_text(self) -> str:
         return self.model_dump_json(exclude_defaults=True, exclude={"weights": {"content"}})
 

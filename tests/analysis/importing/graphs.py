@@ -5,6 +5,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 import rtpredict
+from tests.engine.rigs import engine, shot
 
 ML = {"Scaler", "ZipMap", "Normalizer", "Imputer", "LinearClassifier", "ArrayFeatureExtractor"}
 NAMES = ["a", "b", "c"]
@@ -37,7 +38,7 @@ class Graph:
     def __getattr__(self, kind):
         def add(*inputs, outputs=1, **attributes):
             names = [f"{kind}{len(self.nodes)}_{n}" for n in range(outputs)]
-            domain = "ai.onnx.ml" if kind in ML or kind.startswith("Tree") else ""
+            domain = "ai.onnx.ml" if kind in ML or kind.startswith(("Tree", "SVM")) else ""
             inputs = list(map(self._named, inputs))
             self.nodes.append(helper.make_node(kind, inputs, names, domain=domain, **attributes))
             return names if outputs > 1 else names[0]
@@ -51,12 +52,15 @@ class Graph:
         return self.Sigmoid(self.dense(x, inputs, 1))
 
     def cell(self, kind, x, inputs, units, *more, **attributes):
-        """The outputs of a GRU or an LSTM."""
-        gates, ways = {"GRU": 3, "LSTM": 4}[kind], 1 + ("bi" in attributes.get("direction", ""))
+        """The outputs of an RNN, a GRU or an LSTM."""
+        gates = {"RNN": 1, "GRU": 3, "LSTM": 4}[kind]
+        ways = 1 + ("bi" in attributes.get("direction", ""))
         shapes = [(gates * units, inputs), (gates * units, units), (2 * gates * units,)]
         weights = [self.weights(ways, *shape) for shape in shapes]
         add = getattr(self, kind)
-        return add(x, *weights, *more, outputs=gates - 1, hidden_size=units, **attributes)
+        return add(
+            x, *weights, *more, outputs=2 + (kind == "LSTM"), hidden_size=units, **attributes
+        )
 
     def save(self, folder, *outputs, **options):
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype))
@@ -106,3 +110,8 @@ def proved(path, **keywords):
     assert proof.largest_difference < 2e-6
     assert proof.compared >= 200 and proof.highest - proof.lowest > 0.05
     return result
+
+
+def chances(model, **signals):
+    """The probability in each frame of a shot, from the engine."""
+    return engine(model=model).run(shot(**signals)).scores["model"] * model.threshold

@@ -1,12 +1,14 @@
 """Importing dense and recurrent networks."""
 
+from math import erfc
+
 import numpy as np
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
 from rtpredict.spec.errors import InputError
-from tests.analysis.importing.graphs import NAMES, Graph, imported, proved
+from tests.analysis.importing.graphs import NAMES, Graph, chances, imported, proved
 from tests.engine.rigs import engine, shot
 
 ACTIVATIONS = {
@@ -90,6 +92,12 @@ def test_a_branch_that_depends_only_on_a_shape(tmp_path):
     proved(g.save(tmp_path, g.chance(chosen, 3)))
 
 
+def test_the_complement_of_erf_that_keras_writes(tmp_path):
+    g = Graph()
+    path = g.save(tmp_path, g.Mul(g.Erfc(g.MatMul(g.x, [[1.0], [0.0], [0.0]])), 0.5))
+    assert chances(proved(path).model, a=[1.0] * 3, b=0.0, c=0.0)[2] == pytest.approx(erfc(1) / 2)
+
+
 def test_weights_in_a_file_beside_the_graph(tmp_path):
     g = Graph()
     beside = {"save_as_external_data": True, "location": "graph.data", "size_threshold": 0}
@@ -117,6 +125,7 @@ def stacked(g, kind, layers=1, batch_first=True, **attributes):
         ("GRU", (None, None, 3), {"batch_first": False}),
         ("GRU", (1, 1, 3), {}),
         ("GRU", (12, 4, 3), {"batch_first": False, "clip": 0.5}),
+        ("RNN", (1, None, 3), {"activations": ["Tanh"]}),
         ("LSTM", (1, None, 3), {"layers": 3}),
         ("LSTM", (4, 12, 3), {}),
         ("LSTM", (None, 1, 3), {"batch_first": False, "activations": ["Sigmoid", "Relu", "Tanh"]}),
@@ -125,12 +134,6 @@ def stacked(g, kind, layers=1, batch_first=True, **attributes):
 def test_recurrent_networks(tmp_path, kind, shape, options):
     g = Graph(shape)
     assert proved(g.save(tmp_path, g.chance(stacked(g, kind, **options), 5))).proof.frames >= 12
-
-
-def test_a_network_that_gives_only_its_last_frame(tmp_path, caplog):
-    g = Graph((1, 20, 3))
-    proved(g.save(tmp_path, g.chance(g.Gather(stacked(g, "LSTM"), -1, axis=1), 5)))
-    assert "takes a window of 20 frames" in caplog.text
 
 
 def test_a_network_that_takes_and_returns_its_state(tmp_path):
@@ -175,13 +178,17 @@ def backwards(g, x):
         (lambda g: g.cell("GRU", backwards(g, g.x), 3, 3)[0], "looks ahead"),
         (
             lambda g: g.cell("GRU", g.Sub(g.x, g.ReduceMean(g.x, [0])), 3, 3)[0],
-            "ReduceMean.*looks ahead",
+            "GRU: it does not take the frames one by one, so it looks ahead",
         ),
-        (lambda g: g.Softmax(g.cell("GRU", g.x, 3, 3)[0], axis=0), "Softmax.*looks ahead"),
+        (
+            lambda g: g.Softmax(g.cell("GRU", g.x, 3, 3)[0], axis=0),
+            "mixes several frames.*looks ahead",
+        ),
         (lambda g: backwards(g, g.cell("GRU", g.x, 3, 3)[0]), "looks ahead"),
         (lambda g: g.Gather(g.cell("GRU", g.x, 3, 3)[0], 0), "neither every frame nor the last"),
         (lambda g: g.cell("LSTM", g.x, 3, 3, "", "", "", g.weights(1, 9))[0], "peepholes"),
-        (lambda g: g.Conv(g.x, g.weights(1, 1, 1)), "operator Conv: rtpredict has no such"),
+        (lambda g: g.Sin(g.x), "operator Sin: rtpredict has no such"),
+        (lambda g: g.MatMul(g.MatMul(g.x, g.Transpose(g.x, perm=[0, 2, 1])), g.x), "attention"),
     ],
 )
 def test_what_cannot_run_frame_by_frame_is_refused_by_name(tmp_path, body, message):

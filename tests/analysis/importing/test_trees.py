@@ -25,6 +25,7 @@ def test_each_comparison_of_a_forest(tmp_path, mode):
         ((0,), {"post_transform": "LOGISTIC"}),
         ((0,), {"post_transform": "LOGISTIC", "base_values": [-0.4]}),
         ((0, 1), {"post_transform": "SOFTMAX"}),
+        ((0, 1), {"post_transform": "SOFTMAX", "base_values": [0.4, -0.4]}),  # As CatBoost has.
     ],
 )
 def test_boosted_trees(tmp_path, targets, attributes):
