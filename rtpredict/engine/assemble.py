@@ -112,6 +112,7 @@ def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = (
     signal_channels = sum(each["name"] in signals for each in quantities.channels)
     settings = _settings(setup) | {
         "layout": records.layout_id(carried or signals),
+        "signals": len(carried or signals),
         "current_channel": own["ip"]["index"],
         "arming_channel": own[("ip", *arming)[-1]]["index"],
         "signal_channels": signal_channels,

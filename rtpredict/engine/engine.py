@@ -179,7 +179,7 @@ class Engine:
         """Go on from an engine of another set-up, with its `instance` and its totals."""
         self.instance = previous.instance
         self.state.totals[:] = previous.state.totals
-        self.state.sequence[:] = previous.state.sequence
+        self.state.order[:], self.state.seen[:] = previous.state.order, previous.state.seen
         if not transitions.is_live(previous.state.shot["phase"][0]):
             self.state.shot[:] = previous.state.shot
 

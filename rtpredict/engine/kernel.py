@@ -49,7 +49,7 @@ def step(program: Program, state: State, now: float, waited: float) -> bool:
     no score, and neither raise nor hide an alarm.
     """
     settings, frame = program.settings[0], state.frame[0]
-    place = order.admit(state, settings.layout, settings.period)
+    place = order.admit(state, settings)
     if place == order.IGNORED:
         return False
     arrival, sampled = nan if frame.test else now, True
@@ -77,20 +77,28 @@ def step(program: Program, state: State, now: float, waited: float) -> bool:
 def silence(state: State, seconds: float, failed: bool) -> None:
     """Give a heartbeat, after `seconds` without an accepted frame.
 
-    If the caller has `failed`, any state short of an alarm is `invalid`.
+    If the caller has `failed`, or its clock has, any state short of an alarm is `invalid`.
     """
     transitions.pass_silence(state, seconds)
-    record.answer_silence(state, seconds, failed)
+    record.answer_silence(state, seconds, failed or not seconds >= 0)
 
 
 @kernel
 def between_shots(program: Program, state: State) -> bool:
     """True if another set-up could take over now, and lose neither a latch nor a plasma."""
-    phase = state.shot[0].phase
-    if transitions.has_alarm(phase) or state.verdict[0].requests:
+    phase, summary = state.shot[0].phase, state.health[0]
+    if transitions.is_latched(state):
         return False
     if phase != transitions.UNARMED:
         return not transitions.is_live(phase)
-    return bool(state.health[0].awaits_plasma or state.health[0].hung) and not order.is_contested(
-        state.sequence[0]
-    )
+    return bool(summary.awaits_plasma or summary.hung) and not order.is_contested(state.order[0])
+
+
+@kernel
+def starts_next_shot(program: Program, state: State) -> bool:
+    """Whether `state.frame` will start a new shot after one that has ended. It changes nothing."""
+    settings = program.settings[0]
+    if transitions.is_live(state.shot[0].phase):
+        return False
+    is_frame = order.is_well_formed(state.frame[0], settings.layout)
+    return is_frame and order.place_of(state, settings) == order.STARTS_SHOT

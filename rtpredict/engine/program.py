@@ -21,6 +21,7 @@ MAX_ARGUMENTS = max(len(feature.arguments) for feature in FEATURES.values())
 
 SETTINGS = record(
     layout="u4",
+    signals="u4",  # Samples in a frame.
     setup_id="u8",
     period="f8",  # s
     mitigation_time="f8",  # s

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rtpredict.engine.program import Program, Singles
 from rtpredict.engine.records import FRAME, VERDICT, Records, record
-from rtpredict.spec.messages import ABSENT, MAX_SIGNALS
+from rtpredict.spec.messages import ABSENT
 from rtpredict.spec.shot import Floats
 
 # These outlast a change of the set-up.
@@ -31,28 +32,24 @@ ARMING = record(
     level_since="f8",
 )
 
-# Only sequence.py writes this.
-SEQUENCE = record(
+SEEN_FRAMES = 4096  # A copy of an older frame passes for a new one.
+
+# Only order.py and copies.py write this.
+ORDER = record(
     shot="i8",  # This and the next three are of the last accepted frame.
     seq="i8",
     time="f8",
     test="?",
-    previous_time="f8",  # s, of the accepted frame before that.
-    first_seq="i8",  # Of the shot's first frame: 1 if the site counts from 1, and else 0.
-    first_samples=f"({MAX_SIGNALS},)f8",  # To tell a copy of that frame from a new start.
-    saw_start="?",  # False if the engine joined the shot after that frame.
     malformed="?",  # True if a frame since the last accepted one was not well formed.
-    misplaced="i8",  # Frames that were out of place since the last accepted one.
-    misplaced_armed="?",  # True if those seem to be of an armed plasma.
+    misplaced_armed="?",  # True if the `misplaced` frames seem to be of an armed plasma.
+    misplaced="i8",  # New frames that were out of place since the last accepted one.
     strays="i8",  # The latest of them that follow one another.
-    stray_shot="i8",
-    stray_time="f8",  # s, of the latest stray.
-    stray_start="f8",  # s, of the first stray.
-    strays_from_start="?",  # True if the first stray was the first frame of a shot.
-    strays_differ="?",  # True if it was also no copy of this shot's first frame.
-    rival_shot="i8",  # Another shot whose frames come between those of the live one.
-    rival_age="i8",  # Frames accepted since the last of those.
-    alternations="i8",  # How often the two shots have taken turns.
+    rival_shot="i8",  # Of the latest stray, or of the live shot that this one displaced.
+    rival_time="f8",  # s, of the latest stray.
+    rival_age="i8",  # Frames accepted since then.
+    turns="i8",  # How often the two sources have taken turns.
+    seen="i8",  # Frames that have gone into the ring of hashes.
+    seen_before_shot="i8",
 )
 
 # Only cadence.py writes this. Its times are in seconds.
@@ -130,7 +127,8 @@ class State(NamedTuple):
     totals: Records
     shot: Records
     arming: Records
-    sequence: Records
+    order: Records
+    seen: NDArray[np.uint64]  # A ring, with a hash of each of the latest frames.
     cadence: Records
     health: Records
     channels: Records
@@ -151,7 +149,8 @@ def new_state(program: Program, instance: int = 0) -> State:
         totals=np.zeros(1, TOTALS),
         shot=np.zeros(1, SHOT),
         arming=np.zeros(1, ARMING),
-        sequence=np.zeros(1, SEQUENCE),
+        order=np.zeros(1, ORDER),
+        seen=np.zeros(SEEN_FRAMES, np.uint64),
         cadence=np.zeros(1, CADENCE),
         health=np.zeros(1, HEALTH),
         channels=np.zeros(len(program.channels), CHANNEL_STATE),
@@ -169,7 +168,7 @@ def new_state(program: Program, instance: int = 0) -> State:
     verdict.mitigation_time, verdict.detectors = settings.mitigation_time, len(detectors)
     verdict.detector_flags[: len(detectors)] = detectors["flags"]
     verdict.detector_name[: detectors["name"].size] = detectors["name"].ravel()
-    state.frame["samples"] = state.sequence["time"] = verdict.time = np.nan
+    state.frame["samples"] = state.order["time"] = verdict.time = np.nan
     state.channels["time"] = state.channels["number"] = state.detectors["score"] = np.nan
     state.checks["status"] = verdict.signal_status[:] = ABSENT
     return state

@@ -25,25 +25,26 @@ LOST = 6  # The frames of an armed shot stopped, and never came back.
 CLOSED = 7  # The shot has just ended with no alarm. Late copies of its frames may still come.
 
 # The events.
-NEW_SHOT = 0  # sequence.py has found that a frame starts a shot.
+NEW_SHOT = 0  # order.py has found that a frame starts a shot.
 ARM = 1  # A frame says `armed`, or it does not say and the profile's rule in arming.py arms.
 DISARM = 2
 ASSERT = 3  # A detector that raises the alarm has passed the two-step rule.
 EXPIRE = 4  # A frame comes `LATCH_TIME` of plasma time after the last armed one.
 LAST = 5  # A frame that says `last` has had its verdict.
 SILENCE = 6  # No frame has been accepted for `LATCH_TIME`.
+RESUME = 7  # A frame counts on from the one before, even if that said `last`.
 
 # fmt: off
 NEXT_PHASE = np.array([
-    # NEW_SHOT ARM      DISARM   ASSERT   EXPIRE   LAST     SILENCE
-    [UNARMED,  WAITING, WAITING, WAITING, WAITING, WAITING, WAITING],  # From WAITING
-    [UNARMED,  ARMED,   UNARMED, UNARMED, UNARMED, CLOSED,  WAITING],  # From UNARMED
-    [UNARMED,  ARMED,   UNARMED, ALARMED, ARMED,   CLOSED,  LOST],     # From ARMED
-    [UNARMED,  ALARMED, HOLDING, ALARMED, ALARMED, ENDED,   LOST],     # From ALARMED
-    [UNARMED,  ALARMED, HOLDING, HOLDING, UNARMED, ENDED,   WAITING],  # From HOLDING
-    [UNARMED,  ENDED,   ENDED,   ENDED,   ENDED,   ENDED,   WAITING],  # From ENDED
-    [UNARMED,  LOST,    LOST,    LOST,    LOST,    LOST,    LOST],     # From LOST
-    [UNARMED,  CLOSED,  CLOSED,  CLOSED,  CLOSED,  CLOSED,  WAITING],  # From CLOSED
+    # NEW_SHOT ARM      DISARM   ASSERT   EXPIRE   LAST     SILENCE  RESUME
+    [UNARMED,  WAITING, WAITING, WAITING, WAITING, WAITING, WAITING, WAITING],  # From WAITING
+    [UNARMED,  ARMED,   UNARMED, UNARMED, UNARMED, CLOSED,  WAITING, UNARMED],  # From UNARMED
+    [UNARMED,  ARMED,   UNARMED, ALARMED, ARMED,   CLOSED,  LOST,    ARMED],    # From ARMED
+    [UNARMED,  ALARMED, HOLDING, ALARMED, ALARMED, ENDED,   LOST,    ALARMED],  # From ALARMED
+    [UNARMED,  ALARMED, HOLDING, HOLDING, UNARMED, ENDED,   WAITING, HOLDING],  # From HOLDING
+    [UNARMED,  ENDED,   ENDED,   ENDED,   ENDED,   ENDED,   WAITING, HOLDING],  # From ENDED
+    [UNARMED,  LOST,    LOST,    LOST,    LOST,    LOST,    LOST,    LOST],     # From LOST
+    [UNARMED,  CLOSED,  CLOSED,  CLOSED,  CLOSED,  CLOSED,  WAITING, UNARMED],  # From CLOSED
 ], np.uint8)
 # fmt: on
 
@@ -69,6 +70,12 @@ def has_just_ended(phase: int) -> bool:
 
 
 @kernel
+def is_latched(state: State) -> bool:
+    """Whether there is an alarm or a request."""
+    return bool(has_alarm(state.shot[0].phase) or state.verdict[0].requests != 0)
+
+
+@kernel
 def fire(state: State, event: int) -> None:
     """Take one step of the table. The events that can end an alarm also end each request."""
     shot = state.shot[0]
@@ -82,8 +89,8 @@ def fire(state: State, event: int) -> None:
 @kernel
 def begin_frame(state: State, starts_shot: bool, time: float, period: float) -> None:
     shot = state.shot[0]
+    fire(state, NEW_SHOT if starts_shot else RESUME)
     if starts_shot:
-        fire(state, NEW_SHOT)
         shot.armed_time = nan
     elif not is_armed(shot.phase) and time - shot.armed_time >= LATCH_TIME - TIME_SLACK * period:
         fire(state, EXPIRE)

@@ -8,13 +8,9 @@ over a private socket, since the code that carries them cools too.
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from rtpredict.engine import transitions
-from rtpredict.engine.frames.order import MAX_STEP, is_well_formed
 from rtpredict.engine.jit import kernel
-from rtpredict.engine.kernel import between_shots
-from rtpredict.engine.program import Program
+from rtpredict.engine.kernel import between_shots, starts_next_shot
 from rtpredict.engine.records import Record, record
-from rtpredict.engine.state import State
 from rtpredict.service.contention import SLEEP, SPIN
 from rtpredict.spec.messages import (
     HEARTBEAT_INTERVAL,
@@ -76,15 +72,6 @@ class Steps(Protocol):
 
     def pause(self, port: Any, control: Record, way: int, now: float, until: float) -> None:
         """Let others run, but not beyond the coming of a frame."""
-
-
-@kernel
-def starts_next_shot(program: Program, state: State) -> bool:
-    """Whether `state.frame` is sure to start a new shot, after one that has ended."""
-    frame, last = state.frame[0], state.sequence[0]
-    has_ended = not transitions.is_live(state.shot[0].phase)
-    is_new = frame.shot != last.shot and last.rival_age > MAX_STEP
-    return bool(has_ended and is_new and is_well_formed(frame, program.settings[0].layout))
 
 
 @kernel

@@ -219,3 +219,63 @@ def test_two_sources_are_invalid_even_if_the_one_that_is_followed_has_no_plasma(
         verdict = rig.step(frame(seq, each, armed=None)) or verdict
     assert verdict["state"] == "invalid"
     assert not rig.between_shots
+
+
+def sent(rig, frames):
+    """Whether any is answered, and the alarm afterwards."""
+    verdicts = [rig.step(each) for each in frames]
+    return any(verdicts), rig.heartbeat(0.01)["alarm"]
+
+
+def calm_shot(number=2, **fields):
+    return [frame(n, each, shot=number, **fields) for n, each in enumerate(noisy(30, seed=number))]
+
+
+def test_copies_of_the_last_shot_raise_no_alarm_and_clear_none():
+    rig, doomed, calm = collisionality(), doomed_shot(True), calm_shot()
+    sent(rig, doomed + calm[:10])
+    assert sent(rig, doomed[30:40]) == (False, None)
+    assert states(map(rig.step, calm[10:])) == ["ok"] * 20
+    alarm = sent(rig, [each | {"shot": 3} for each in doomed[:20]])[1]
+    assert alarm and sent(rig, calm[5:]) == sent(rig, calm) == (False, alarm)
+
+
+def test_test_frames_change_nothing_of_a_real_shot_and_a_real_frame_displaces_them():
+    rig, real = collisionality(), doomed_shot(True)
+    assert sent(rig, [each | {"test": True} for each in real[:20]])[1]["test"]
+    assert rig.step(frame(0, armed=False))["alarm"] is None
+    assert sent(rig, [each | {"test": True} for each in real[1:]]) == (False, None)
+    alarm = sent(rig, real[1:])[1]
+    assert not alarm["test"]
+    assert sent(rig, calm_shot(1, test=True)) == (False, alarm)
+
+
+@pytest.mark.parametrize(("lost", "seq", "time"), [(1, 0, 0), (0, 1, 40), (3, 1, 40)])
+def test_a_shot_number_that_is_used_again_gets_its_alarm(lost, seq, time):
+    def shifted(frames):
+        return [each | {"seq": each["seq"] + seq, "time": each["time"] + time} for each in frames]
+
+    rig = collisionality()
+    sent(rig, shifted([*calm_shot(1), frame(30, last=True)]))
+    assert sent(rig, shifted(doomed_shot(True))[lost : lost + 4])[1]
+
+
+def test_frames_that_count_on_after_last_are_answered_and_keep_the_alarm():
+    rig = collisionality()
+    alarm = sent(rig, doomed_shot(True))[1]
+    later = [rig.step(frame(seq, armed=False))["alarm"] for seq in range(LENGTH, 600)]
+    assert later.index(None) == COLLAPSE - 1 + 500 - LENGTH and later[0] == alarm
+    assert rig.totals()[3] == 1
+
+
+def test_a_source_that_sends_every_frame_twice_can_take_over():
+    rig = collisionality()
+    sent(rig, calm_shot(7))
+    assert sent(rig, [each for each in doomed_shot(True)[:9] for _ in range(2)])[1]
+
+
+@pytest.mark.parametrize("seconds", [-0.01, float("nan")])
+def test_a_silence_of_no_possible_length_is_invalid(seconds):
+    rig = collisionality()
+    sent(rig, calm_shot())
+    assert rig.heartbeat(seconds)["state"] == "invalid"

@@ -22,7 +22,8 @@ SHOWN = {
         r"\| `([A-Z]+)` \| (\w+) \| (\w+) \| (\w+) \| `(\w+)` \|", PAGE
     )
 }
-EVENTS = ["new shot", "arm", "disarm", "assert", "expire", "last", "silence"]
+EVENTS = ["new shot", "arm", "disarm", "assert", "expire", "last", "silence", "resume"]
+RESUMES = [("resume", "ENDED"), ("resume", "CLOSED")]
 ROUTES = {
     "WAITING": [],
     "UNARMED": ["new shot"],
@@ -58,6 +59,7 @@ class Site:
             self.engine.heartbeat(5.0)
         elif event == "last":
             self.send(1, last=True)
+            self.armed = False
         else:
             self.send(501 if event == "expire" else 5, 2.0 if event == "assert" else 0.5)
 
@@ -79,9 +81,9 @@ def test_each_event_leads_where_the_diagram_says(phase, event):
     for step in ROUTES[phase]:
         site.cause(step)
     assert site.shown() == SHOWN[phase]
-    if SHOWN[phase][0] or event in ("new shot", "silence"):
+    if SHOWN[phase][0] or event in ("new shot", "silence") or (event, phase) in RESUMES:
         site.cause(event)
-    else:  # No frame can bring this event about, since it would start a shot first.
+    else:  # No frame can bring this event about, since it would start or resume a shot first.
         transitions.fire(site.engine.state, getattr(transitions, event.upper()))
     assert site.shown() == SHOWN[promised(phase, event)]
     assert site.engine.state.shot["phase"] == getattr(transitions, promised(phase, event))

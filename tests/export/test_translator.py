@@ -120,6 +120,7 @@ def test_every_kernel_translates():
         unit.call(kernel.step, given | {"now": 0.0, "waited": 0.0}),
         unit.call(kernel.silence, {"state": state, "seconds": 0.0, "failed": False}),
         unit.call(kernel.between_shots, given),
+        unit.call(kernel.starts_next_shot, given),
     ]
     ours = ("rtpredict.engine", "rtpredict.physics")
     kernels = [each for each in jit.KERNELS if each.__module__.startswith(ours)]

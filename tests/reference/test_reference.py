@@ -20,7 +20,6 @@ CHANGED = {
     "A warning lasts until the score is under 0.7": {"slow-edge": [31], "simulated-8": [164]},
     "A signal that is three intervals late is in doubt": {"signal-stops": range(15, 22)},
     "A copy of the last frame is ignored": {"last-twice": [13, 14]},
-    "Old frames never clear the latch": {"old-frames-again": range(14, 22)},
     "One frame of another shot does not clear the latch": {"stray-after-collapse": range(15, 19)},
     "After the quench, t_edge runs off its range and still counts": {
         "simulated-3": [184, 185],

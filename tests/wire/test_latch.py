@@ -16,11 +16,11 @@ SETUP = load_setup("diii-d", ["collisionality"], request=["greenwald"])
 class Receiver:
     """It has the alarm and a request from frames 0 to 19, and the service has just restarted."""
 
-    def __init__(self, signals=DOOMED, **fields):
+    def __init__(self, signals=DOOMED, earlier=(), test=False, **fields):
         self.kept, self.now, self.engine = KeptLatch(), 100.0, Engine(SETUP)
-        for seq in range(19):
-            self.send(frame(seq, signals))
-        self.first = self.send(frame(19, signals, **fields))
+        for each in [*earlier, *(frame(seq, signals, test=test) for seq in range(19))]:
+            self.send(each)
+        self.first = self.send(frame(19, signals, test=test, **fields))
         if fields.get("last"):
             self.wait(0.03)
         self.restart()
@@ -101,3 +101,21 @@ def test_a_caller_that_edits_a_verdict_does_not_change_what_is_kept():
     receiver = Receiver()
     receiver.first["alarm"]["time"] = -1.0
     assert receiver.wait(0.03)["alarm"]["time"] > 0
+
+
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize("fields", [{"test": True}, {"test": True, "shot": 2}, {"shot": 0}])
+def test_test_frames_and_copies_of_an_earlier_shot_do_not_end_it(last, fields):
+    receiver = Receiver(last=last, earlier=[frame(0, shot=0, last=True)])
+    assert all(receiver.holds(receiver.send(frame(seq, **fields))) for seq in range(30))
+
+
+def test_frames_that_count_on_after_the_last_do_not_end_it():
+    receiver = Receiver(last=True)
+    assert all(receiver.holds(receiver.send(frame(seq, armed=False))) for seq in range(20, 99))
+
+
+def test_a_real_frame_ends_the_alarm_of_a_test_shot_at_once():
+    receiver = Receiver(test=True)
+    assert receiver.first["alarm"]["test"]
+    assert receiver.send(frame(20))["alarm"] is None

@@ -1,20 +1,20 @@
-"""Which frames are accepted, and where a shot starts. docs/protocol.md has a row for each case."""
+"""Which frames are accepted, and where a shot starts. docs/protocol.md states the laws."""
 
-from math import isnan
-
+from rtpredict.engine.frames import copies
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import TIME_SLACK
 from rtpredict.engine.records import Record
-from rtpredict.engine.state import State
-from rtpredict.engine.transitions import UNARMED, has_alarm, has_just_ended, is_live
+from rtpredict.engine.state import SEEN_FRAMES, State
+from rtpredict.engine.transitions import UNARMED, has_just_ended, is_latched, is_live
 from rtpredict.spec.messages import MAX_TIME
 
-IGNORED, NEXT_STEP, STARTS_SHOT = range(3)
+# What a frame is. Only the last two are accepted.
+IGNORED, LATE, STRAY, NEXT_STEP, STARTS_SHOT = range(5)
 
 MAX_STEP = 10  # Periods from one frame to the next.
 TAKEOVER = 3  # Successive strays that displace the live frames.
 CONTESTED_TAKEOVER = 20  # The same, while two sources are taking turns.
-MAX_GAP = 2**31  # In `seq`. With this cap, nonsense cannot overflow the total.
+MAX_GAP = 2.0**31  # In `seq`. With this cap, nonsense cannot overflow the total.
 
 
 @kernel
@@ -25,8 +25,8 @@ def is_well_formed(frame: Record, layout: int) -> bool:
 
 @kernel
 def is_contested(last: Record) -> bool:
-    """Whether the frames of two shots keep coming in turn."""
-    return bool(last.alternations >= 2 and last.rival_age <= MAX_STEP)
+    """Whether the frames of two sources keep coming in turn."""
+    return bool(last.turns >= 2 and last.rival_age <= MAX_STEP)
 
 
 @kernel
@@ -35,102 +35,85 @@ def _follows(frame: Record, shot: int, time: float, period: float) -> bool:
 
 
 @kernel
-def _differs_from_start(last: Record, frame: Record) -> bool:
-    differs = False
-    for index, first in enumerate(last.first_samples):
-        sample = frame.samples[index]
-        differs |= sample != first and not (isnan(sample) and isnan(first))
-    return bool(differs and last.saw_start)
+def _run_length(last: Record, frame: Record, period: float) -> int:
+    """Of the strays that follow one another, if this frame is one."""
+    return int(last.strays * _follows(frame, last.rival_shot, last.rival_time, period) + 1)
 
 
 @kernel
-def _strays_take_over(last: Record, frame: Record, period: float) -> bool:
-    """Count a frame that is out of place."""
-    continues = last.strays > 0 and _follows(frame, last.stray_shot, last.stray_time, period)
-    last.strays = last.strays + 1 if continues else 1
-    last.stray_shot, last.stray_time = frame.shot, frame.time
-    if not continues:
-        last.stray_start, last.strays_from_start = frame.time, frame.seq <= last.first_seq
-        last.strays_differ = last.strays_from_start and _differs_from_start(last, frame)
-    rival = frame.shot != last.shot and is_contested(last)
-    return bool(last.strays >= (CONTESTED_TAKEOVER if rival else TAKEOVER))
-
-
-@kernel
-def _of_another_shot(last: Record, frame: Record, phase: int, latched: bool, period: float) -> int:
-    returns = frame.shot == last.rival_shot and last.rival_age <= MAX_STEP
-    last.alternations = last.alternations + (last.rival_age > 0) if returns else 0
-    last.rival_shot, last.rival_age = frame.shot, 0
-    if is_live(phase):
-        guarded = phase != UNARMED or latched or is_contested(last)
-    else:
-        guarded = latched and returns
-    if frame.test and not last.test and is_live(phase) and (latched or phase != UNARMED):
-        return IGNORED  # A replay never displaces a real plasma.
-    return STARTS_SHOT if not guarded or _strays_take_over(last, frame, period) else IGNORED
-
-
-@kernel
-def _of_the_same_shot(last: Record, frame: Record, phase: int, latched: bool, period: float) -> int:
-    if not is_live(phase):
-        copy = frame.time <= last.time and last.first_seq < frame.seq <= last.seq
-        return IGNORED if copy and has_just_ended(phase) else STARTS_SHOT
-    # A replay numbers the frames that a service once accepted, whatever their times were.
-    if _follows(frame, last.shot, last.time, period) or (frame.test and frame.seq == last.seq + 1):
-        return NEXT_STEP
-    if not _strays_take_over(last, frame, period):
+def place_of(state: State, settings: Record) -> int:
+    """What the well-formed `state.frame` is. This changes nothing."""
+    frame, last, phase = state.frame[0], state.order[0], state.shot[0].phase
+    live, latched, period = is_live(phase), is_latched(state), settings.period
+    if frame.test and not last.test and (live or latched):
         return IGNORED
-    if frame.time > last.time or last.stray_start > last.previous_time:
-        return NEXT_STEP  # There was a gap, or the last frame alone had the wrong time.
-    if frame.seq > last.seq:  # These are no copies: the source has set its time back.
-        return NEXT_STEP if latched else STARTS_SHOT
-    return (
-        STARTS_SHOT if last.strays_differ or (last.strays_from_start and not latched) else IGNORED
-    )
+    same = frame.shot == last.shot and frame.test == last.test and (live or has_just_ended(phase))
+    counts_on = same and frame.seq > last.seq
+    if same and (live or counts_on) and _follows(frame, last.shot, last.time, period):
+        return NEXT_STEP
+    # A replay numbers the frames that a service once accepted, whatever their times were.
+    if frame.test and live and counts_on and frame.seq - 1 == last.seq:
+        return NEXT_STEP
+
+    displaces_test = last.test and not frame.test
+    seen = copies.UNSEEN
+    if same or not frame.test:  # A test shot may be played again from any of its frames.
+        seen = copies.look_up(state.seen, last, copies.entry_of(frame, settings.signals))
+    if seen == copies.COPY:
+        plays_again = (displaces_test or not live) and copies.is_first(state.seen, last, frame)
+        return STARTS_SHOT if plays_again else IGNORED
+    fills_gap = same and seen == copies.UNSEEN and frame.seq < last.seq
+    if fills_gap and 0 <= last.time - frame.time < SEEN_FRAMES / 2 * period:
+        return LATE
+
+    if live:
+        guarded = same or phase != UNARMED or latched or is_contested(last)
+    else:
+        is_rival = frame.shot == last.rival_shot and last.rival_age <= MAX_STEP
+        guarded = counts_on or (latched and is_rival)
+    needed = CONTESTED_TAKEOVER if is_contested(last) and not counts_on else TAKEOVER
+    if guarded and not displaces_test and _run_length(last, frame, period) < needed:
+        return STRAY
+    return NEXT_STEP if counts_on and (live or frame.time > last.time) else STARTS_SHOT
 
 
 @kernel
-def _start(last: Record, frame: Record, phase: int, period: float) -> None:
-    displaces = is_live(phase) and frame.shot != last.shot
-    last.rival_shot, last.rival_age = last.shot, 0 if displaces else MAX_STEP
-    if not displaces or last.strays >= TAKEOVER:
-        last.alternations = 0
-    last.previous_time = frame.time
-    last.first_seq = int(frame.seq == 1 and abs(frame.time) < period / 2)
-    last.saw_start = frame.seq <= last.first_seq
-    for index, sample in enumerate(frame.samples):
-        last.first_samples[index] = sample
+def _note_rival(last: Record, rival: int, source: int) -> None:
+    """A frame of `source` has come between those of another, and `rival` is not being followed."""
+    returns = source == last.rival_shot and last.rival_age <= MAX_STEP
+    last.turns = last.turns + (last.rival_age > 0) if returns else 0
+    last.rival_shot, last.rival_age = rival, 0
 
 
 @kernel
-def admit(state: State, layout: int, period: float) -> int:
-    """Say what the frame is, and count it."""
-    frame, last, totals = state.frame[0], state.sequence[0], state.totals[0]
-    if not is_well_formed(frame, layout):
+def admit(state: State, settings: Record) -> int:
+    """Say what the frame is, and keep count."""
+    frame, last, totals = state.frame[0], state.order[0], state.totals[0]
+    if not is_well_formed(frame, settings.layout):
         last.malformed = True
         return IGNORED
-    phase = state.shot[0].phase
-    latched = has_alarm(phase) or state.verdict[0].requests != 0
-    if frame.shot == last.shot:
-        place = _of_the_same_shot(last, frame, phase, latched, period)
-    else:
-        place = _of_another_shot(last, frame, phase, latched, period)
-    if place == IGNORED:
-        totals.ignored += 1
-        if is_live(phase):
-            last.misplaced += 1
-            last.misplaced_armed |= frame.armed == 1 or (frame.armed < 0 and last.misplaced > 2)
-        return place
+    place, run = place_of(state, settings), _run_length(last, frame, settings.period)
     if place == STARTS_SHOT:
-        totals.shots += 1
-        _start(last, frame, phase, period)
-    else:
-        took_over = last.strays >= TAKEOVER and last.stray_time == frame.time
-        arrived = last.strays if took_over else 1
-        totals.lost += min(max(frame.seq - last.seq, arrived) - arrived, MAX_GAP)
-        last.previous_time = min(last.time, frame.time)
-    totals.accepted += 1
-    last.rival_age += 1
+        totals.shots, last.seen_before_shot = totals.shots + 1, last.seen
+        if is_live(state.shot[0].phase) and frame.test == last.test and run < TAKEOVER:
+            _note_rival(last, last.shot, frame.shot)
+        else:
+            last.rival_age = MAX_STEP
+    elif place == STRAY:
+        _note_rival(last, frame.shot, frame.shot)
+        last.strays, last.rival_time = run, frame.time
+    if place != IGNORED:
+        copies.remember(state.seen, last, copies.entry_of(frame, settings.signals))
+    if place < NEXT_STEP:
+        totals.ignored += 1
+        last.misplaced += place != IGNORED
+        may_be_armed = frame.armed == 1 or (frame.armed < 0 and last.misplaced >= TAKEOVER)
+        last.misplaced_armed |= place != IGNORED and may_be_armed
+        return IGNORED
+    if place == NEXT_STEP:
+        gap = float(frame.seq) - float(last.seq) - (run if run >= TAKEOVER else 1)
+        totals.lost += int(min(max(gap, 0.0), MAX_GAP))
+    totals.accepted, last.rival_age = totals.accepted + 1, last.rival_age + 1
     last.strays = last.misplaced = 0
     last.malformed = last.misplaced_armed = False
     last.shot, last.seq, last.time, last.test = frame.shot, frame.seq, frame.time, frame.test

@@ -9,7 +9,7 @@ from rtpredict.engine.program import FOR_ARMING, Program
 from rtpredict.engine.records import ADVISES, REQUESTS
 from rtpredict.engine.signals import arming, plasma
 from rtpredict.engine.state import State
-from rtpredict.engine.transitions import has_alarm, is_armed, is_live
+from rtpredict.engine.transitions import WAITING, has_alarm, is_armed, is_live
 from rtpredict.spec import messages
 from rtpredict.spec.messages import ALARM, IDLE, INVALID, OK, WARNING
 
@@ -38,7 +38,7 @@ def _stamp(state: State, heartbeat: bool, frame_age: float) -> None:
 @kernel
 def _write_shared(state: State, level: int, reason: int) -> None:
     """The part that a heartbeat has too. `level` is the state unless there is an alarm."""
-    verdict, last, phase = state.verdict[0], state.sequence[0], state.shot[0].phase
+    verdict, last, phase = state.verdict[0], state.order[0], state.shot[0].phase
     verdict.shot, verdict.seq, verdict.time, verdict.test = (
         last.shot,
         last.seq,
@@ -69,7 +69,7 @@ def _write_shared(state: State, level: int, reason: int) -> None:
 def _reason(program: Program, state: State, blind: int, no_plasma: bool) -> int:
     """Why this frame's verdict is not ready. `blind` has a bit for each detector in doubt."""
     settings, time = program.settings[0], state.cadence[0].clock
-    if is_contested(state.sequence[0]):
+    if is_contested(state.order[0]):
         return messages.TWO_SOURCES
     timing = cadence.fault(state.cadence[0])
     if timing:
@@ -119,7 +119,7 @@ def answer_frame(program: Program, state: State) -> None:
     summary, period = state.health[0], program.settings[0].period
     no_plasma = not armed and arming.shows_no_plasma(program, state, time)
     summary.hung = no_plasma and plasma.is_hung(summary.changed_time, time, period)
-    no_plasma &= not (summary.hung or is_contested(state.sequence[0]))
+    no_plasma &= not (summary.hung or is_contested(state.order[0]))
     summary.awaits_plasma = no_plasma
     reason = _reason(program, state, blind, no_plasma)
     if armed:
@@ -132,14 +132,15 @@ def answer_frame(program: Program, state: State) -> None:
 
 @kernel
 def answer_silence(state: State, seconds: float, failed: bool) -> None:
-    verdict, phase, last = state.verdict[0], state.shot[0].phase, state.sequence[0]
+    verdict, phase, last = state.verdict[0], state.shot[0].phase, state.order[0]
     _stamp(state, True, nan if isnan(last.time) else seconds)
-    if is_live(phase) and seconds < messages.STALE_TIME and not failed:
+    drops_plasma = last.misplaced_armed and not is_armed(phase)
+    if is_live(phase) and seconds < messages.STALE_TIME and not (failed or drops_plasma):
         return  # The last frame's verdict still stands.
     level, reason = IDLE, messages.OUT_OF_PLACE if last.misplaced else messages.NO_FRAMES
     if failed:
         level, reason = INVALID, messages.FAILED
-    elif last.misplaced_armed:
+    elif last.misplaced_armed and phase != WAITING:
         level = INVALID
     elif is_armed(phase):
         level, reason = INVALID, messages.STOPPED
