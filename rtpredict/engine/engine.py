@@ -23,7 +23,7 @@ from rtpredict.spec.quantities import checked_name, is_signal
 from rtpredict.spec.setup import Setup, Source, load_setup
 from rtpredict.spec.shot import Shot, Trace
 
-ON_FRAME, ON_SILENCE, ON_FAILURE = range(3)
+ON_FRAME, ON_SILENCE, ON_FAILURE, IS_NEXT_SHOT = range(4)
 
 
 @cache
@@ -32,6 +32,8 @@ def _compiled(digest: str = SOURCE_DIGEST) -> Callable[..., Any]:
         _ = digest
         if event == ON_FRAME:
             return kernel.step(program, state, seconds, waited)
+        if event == IS_NEXT_SHOT:
+            return kernel.starts_next_shot(program, state)
         kernel.silence(state, seconds, event == ON_FAILURE)
         return True
 
@@ -123,6 +125,10 @@ class Engine:
     def step_record(self, now: float = nan, waited: float = 0.0) -> bool:
         """Answer `state.frame` as it stands, in `state.verdict`. False if it is not accepted."""
         return bool(self._answer(self.program, self.state, ON_FRAME, now, waited))
+
+    def starts_next_shot(self) -> bool:
+        """Whether `state.frame` will start a new shot after one that has ended."""
+        return bool(self._answer(self.program, self.state, IS_NEXT_SHOT, nan, 0.0))
 
     def heartbeat(self, silence: float, fault: str | None = None) -> Verdict:
         """The state after `silence` seconds without an accepted frame.

@@ -137,9 +137,8 @@ def _deliver(program, state, book, sent, row, waited, is_copy):
     _note(book, MISSED, crosses and book.crossed and follows and verdict.state != ALARM)
     _note(book, MISSED, is_raised and verdict.alarm_test != given.test)
     _note(book, FLAGS, verdict.armed != given.armed or not verdict.live)
-    _note(
-        book, FLAGS, book.alarm > 0 and kept and expired and unarmed_for > LATCH_TIME and book.is_real
-    )
+    outlasts = book.alarm > 0 and kept and expired and unarmed_for > LATCH_TIME
+    _note(book, FLAGS, outlasts and book.is_real)
     book.armed = given.armed and not given.last
     if is_raised:
         book.alarm_use = given.use

@@ -50,12 +50,13 @@ def remember(seen: Ring, last: Record, entry: np.uint64) -> None:
 def look_up(seen: Ring, last: Record, entry: np.uint64) -> int:
     """A copy may be of any shot, but a place counts only if the latest shot has had it."""
     found = UNSEEN
-    for number in range(max(last.seen - SEEN_FRAMES, 0), last.seen):
-        other = seen[number % SEEN_FRAMES]
-        if other == entry:
-            return COPY
-        if other >> HALF == entry >> HALF and number >= last.seen_before_shot:
-            found = PLACE_SEEN
+    for index in range(min(last.seen, SEEN_FRAMES)):
+        if seen[index] >> HALF == entry >> HALF:
+            if seen[index] == entry:
+                return COPY
+            age = (last.seen - 1 - index) % SEEN_FRAMES
+            if age < last.seen - last.seen_before_shot:
+                found = PLACE_SEEN
     return found
 
 
