@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -41,7 +42,44 @@ def register_kernels() -> None:
         _register_span()
         while _unregistered:
             function = _unregistered.pop()
-            register_jitable(forceinline=KERNELS[function], **OPTIONS)(function)
+            options = {"forceinline": KERNELS[function], "pipeline_class": _linking_compiler()}
+            register_jitable(**options, **OPTIONS)(function)
+
+
+@cache
+def _linking_compiler() -> type:
+    """Numba would optimise each kernel, and make machine code of it, again within each caller.
+
+    A kernel is only ever run as part of an entry point, so that is left until there.
+    """
+    from numba.core.codegen import JITCodeLibrary
+    from numba.core.compiler import Compiler
+
+    class Library(JITCodeLibrary):  # type: ignore[misc]
+        @property
+        def codegen(self) -> Any:
+            generator = copy(self._codegen)
+            generator.set_env = lambda *_: None  # It would write into the machine code's data.
+            return generator
+
+        def _optimize_functions(self, module: Any) -> None:
+            module.data_layout = self._codegen._data_layout
+
+        def _optimize_final_module(self) -> None:
+            pass
+
+        def _finalize_final_module(self) -> None:
+            self._finalized = True
+
+        def get_pointer_to_function(self, name: str) -> int:
+            self._ensure_finalized()
+            return 0
+
+    class LinkingCompiler(Compiler):  # type: ignore[misc]
+        def __init__(self, typing: Any, target: Any, _: None, *more: Any) -> None:
+            super().__init__(typing, target, Library(target.codegen(), "kernel"), *more)
+
+    return LinkingCompiler
 
 
 def span(array: Array, first: int, end: int) -> Array:
