@@ -1,21 +1,22 @@
 """`rtpredict layout`."""
 
 from ipaddress import IPv4Address
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Literal
 
-import typer
-
-from rtpredict.cli import options
-from rtpredict.cli.app import app
+from rtpredict.cli.app import command
 from rtpredict.spec.errors import InputError
-
-if TYPE_CHECKING:
-    from rtpredict.spec.settings import Role, Settings
+from rtpredict.spec.options import setting, switch
+from rtpredict.spec.settings import Role, Settings, SettingsFlags
 
 USUAL_PORTS = {"frames": 25555, "alarms": 25556}  # On loopback, if no endpoint is given.
 
 
-def _endpoint(settings: "Settings", role: "Role") -> tuple[str, int]:
+class LayoutFlags(SettingsFlags):
+    format: Literal["c", "marte2"] = setting("c", "c|marte2", "A C header, or a whole application.")
+    library: bool = switch("Let MARTe2 run the exported library, in place of UDP.")
+
+
+def _endpoint(settings: Settings, role: Role) -> tuple[str, int]:
     from rtpredict.wire.endpoints import address, is_udp
 
     if getattr(settings, role) is None:
@@ -26,7 +27,7 @@ def _endpoint(settings: "Settings", role: "Role") -> tuple[str, int]:
     return host, int(port)
 
 
-def _service(settings: "Settings") -> tuple[str, int]:
+def _service(settings: Settings) -> tuple[str, int]:
     host, port = _endpoint(settings, "frames")
     try:
         found = IPv4Address(settings.service_address or host.replace("localhost", "127.0.0.1"))
@@ -37,40 +38,25 @@ def _service(settings: "Settings") -> tuple[str, int]:
     return str(found), port
 
 
-@app.command()
-def layout(
-    context: typer.Context,
-    signals: options.Signals = None,
-    config: options.Config = None,
-    machine: options.Machine = None,
-    model: options.Model = None,
-    request: options.Request = None,
-    advise: options.Advise = None,
-    frames: options.Frames = None,
-    alarms: options.Alarms = None,
-    service_address: options.ServiceAddress = None,
-    language: Annotated[
-        Literal["c", "marte2"],
-        typer.Option("--format", help="A C header, or a whole application for MARTe2."),
-    ] = "c",
-    library: Annotated[
-        bool, typer.Option("--library", help="MARTe2 runs the exported library, and needs no UDP.")
-    ] = False,
-) -> None:
+@command(
+    only="signals config machine model request advise frames alarms service_address format library"
+)
+def layout(flags: LayoutFlags) -> None:
     """Print the two UDP datagrams for a control system to declare, or a MARTe2 application."""
     from rtpredict.spec.machine import Machine, load_machine
     from rtpredict.spec.setup import needed_signals
     from rtpredict.wire.udp import marte2
     from rtpredict.wire.udp.layout import c_header, check_carried
 
-    settings = options.settings_from(context)
-    if library and language != "marte2":
+    settings = flags.loaded()
+    library = flags.library
+    if library and flags.format != "marte2":
         raise InputError("--library is for --format marte2; `export` writes the library's header")
     setup, names = settings.setup() if settings.names_models else None, settings.signals
     if setup:
         names = names or (needed_signals(setup.outline()) if library else [])
         check_carried(setup, names)
-    if language == "c":
+    if flags.format == "c":
         print(c_header(names, setup), end="")
         return
     usual = Machine.model_fields["period"].default

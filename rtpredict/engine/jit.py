@@ -1,4 +1,4 @@
-"""How the kernels are compiled and cached."""
+"""How the kernels are compiled and cached. Every use of Numba's private names is here."""
 
 import hashlib
 import linecache
@@ -168,6 +168,8 @@ def entry_point(function: Callable[..., Any], *examples: object) -> Callable[...
         types = tuple(numba.typeof(example) for example in examples)
         try:
             dispatcher = numba.njit(function, cache=True, nogil=True, **OPTIONS)
+            # The usual way first imports all that compiling needs, which takes half a second.
+            dispatcher._cache.load_overload = dispatcher._cache._load_overload
             with _sealed_cache(Path(dispatcher.stats.cache_path), function):
                 compiled = dispatcher.compile(types)
         except (RuntimeError, OSError):  # No folder can be written, or the disk is full.

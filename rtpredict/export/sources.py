@@ -5,6 +5,7 @@ import textwrap
 import zlib
 from collections.abc import Sequence
 from importlib.metadata import version
+from itertools import compress
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -94,7 +95,9 @@ def header(engine: Engine, signals: Sequence[str], cpu: str) -> str:
 def library(engine: Engine, signals: Sequence[str], cpu: str) -> str:
     """It has only the operators and the formulas that the set-up uses."""
     assembly = assemble(engine.setup, carried=signals)
-    program, state = assembly.program, new_state(assembly.program)
+    used = assembly.program.features["users"] != 0  # The others are only for the monitor.
+    program = assembly.program._replace(features=assembly.program.features[used])
+    state = new_state(program)
     operators = [OPERATORS[code] for code in program.operators["code"]]
     formulas = [FEATURES[FORMULAS[index]].formula for index in program.features["formula"]]
     every: tuple[Any, ...] = *OPERATORS, *(each.formula for each in FEATURES.values())
@@ -102,7 +105,7 @@ def library(engine: Engine, signals: Sequence[str], cpu: str) -> str:
     labels = {
         "channels": assembly.channel_names,
         "checks": assembly.check_names,
-        "features": assembly.feature_names,
+        "features": list(compress(assembly.feature_names, used)),
         "detectors": [detector.name for detector in engine.setup.detectors],
         "operators": [operator.__name__ for operator in operators],
     }
@@ -117,6 +120,7 @@ def library(engine: Engine, signals: Sequence[str], cpu: str) -> str:
         description_string=c_string(description(engine, cpu)),
         kernels=unit.text(f"FIRST_STATE {step} {silence}"),
         mark=MARK,
+        operators=len(operators),
         step=step,
         silence=silence,
     )

@@ -24,7 +24,7 @@ NOISE = 1e-3  # As a part of each value.
 
 
 def event_dtype(signals: Sequence[str]) -> np.dtype[Any]:
-    """As in c/player.c. `seconds` is the length of a silence, or a frame's arrival, or NaN."""
+    """As in c/selftest.c.in. `seconds` is the length of a silence, or a frame's arrival, or NaN."""
     return np.dtype([("silent", "i8"), ("seconds", "f8"), ("frame", frame_dtype(signals))])
 
 
@@ -59,6 +59,7 @@ class Streams:
         yield from self._arming()
         yield from self._faults()
         yield from self._order()
+        yield from self._intruders()
         yield from self._clocks()
         yield from self._silences()
 
@@ -149,6 +150,26 @@ class Streams:
                 events["frame"][field][places] += change
                 yield f"frames that are {name}", events
 
+    def _intruders(self) -> Iterator[Stream]:
+        for at in self._stage, 3 * self._stage:
+            earlier, events, replay = self._shot(), self._shot(), self._shot()
+            yield "an earlier shot", earlier
+            yield "copies of an earlier shot", np.insert(events, at, earlier[-6:])
+            for same_number in False, True:
+                events = self._shot()
+                replay["frame"]["test"] = True
+                if same_number:
+                    replay["frame"]["shot"] = events["frame"]["shot"]
+                yield "test frames beside real ones", np.insert(events, at, replay[-8:])
+            yield "a real shot that displaces a test", np.concatenate([replay[:at], self._shot()])
+        events, again = self._shot(), self._shot()
+        again["frame"]["shot"] = events["frame"]["shot"]
+        yield "a shot's number that is used again", np.concatenate([events, again[1:]])
+        yield "a shot that is sent again", again
+        events = self._shot()
+        events["frame"]["last"][-10] = True
+        yield "frames that count on after the last", events
+
     def _clocks(self) -> Iterator[Stream]:
         for pace in 1e-3, 0.1, 3.0, 7.0, 1e3:
             events = self._shot()
@@ -171,6 +192,9 @@ class Streams:
                 silence = np.zeros(ending, events.dtype)
                 silence["silent"], silence["seconds"] = True, lengths[:ending]
                 yield "silence", np.concatenate([events[:at], silence, events[at:]])
+        events = self._shot()[: self._stage + 2]
+        events["silent"][-2:], events["seconds"][-2:] = True, (-1.0, nan)
+        yield "silence of no real length", events
         for name, field, change in (
             ("of another layout", "layout", 1),
             ("far too late", "time", 1e3),

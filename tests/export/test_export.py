@@ -7,7 +7,7 @@ import pytest
 from rtpredict.export import sources, write_library
 from rtpredict.export.check import Check
 from rtpredict.spec.errors import InputError, RunError
-from rtpredict.spec.messages import CANNOT_ARM, FAILED, REASONS, SHADOW, STATES
+from rtpredict.spec.messages import CANNOT_ARM, REASONS, SHADOW, STATES
 from rtpredict.spec.setup import Setup, load_setup, place
 from tests.engine import rigs
 from tests.export.rigs import STRICT, build, output_of
@@ -31,7 +31,7 @@ def test_the_check_reaches_every_state_and_takes_each_detector_over_its_threshol
     coverage = papers.coverage
     assert coverage.states == set(STATES)
     # Both models need the current, so its loss makes them blind before it stops the arming.
-    assert set(REASONS) - coverage.reasons == {REASONS[n] for n in (FAILED, SHADOW, CANNOT_ARM)}
+    assert set(REASONS) - coverage.reasons == {REASONS[n] for n in (SHADOW, CANNOT_ARM)}
     assert min(coverage.highest_scores.values()) > 1
     assert min(coverage.refused, coverage.heartbeats) > 10
 

@@ -1,17 +1,30 @@
 """rtpredict.c as a site gets it: to read, and to build with a compiler of its own."""
 
+import ctypes
 import re
 import subprocess
+from math import inf, nan
 
 import numpy as np
 import pytest
 
+from rtpredict.engine.records import VERDICT
+from rtpredict.export import frame_signals
+from rtpredict.export.check import Check
+from rtpredict.export.plasmas import find_plasmas
+from rtpredict.export.streams import Streams
+from rtpredict.spec.messages import INVALID, OK
 from tests.export.rigs import COMPILERS, SANITISED, STRICT, installed, output_of, self_test
 
 
 def needs(*commands):
     if not all(map(installed, commands)):
         pytest.skip(f"needs {' and '.join(commands)}")
+
+
+def a_shot(papers):
+    signals = frame_signals(papers.setup)
+    return next(iter(Streams(signals, 0.01, find_plasmas(papers.setup, signals))))[1]
 
 
 def test_it_reads_as_the_python_does(papers):
@@ -76,6 +89,40 @@ def test_it_refuses_fast_math(papers, compiler, flag):
     command = [*compiler.split(), flag, "-E", papers.folder / "rtpredict.c"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode and "without -ffast-math" in done.stderr
+
+
+def test_nonsense_in_a_frame_is_no_undefined_behaviour(papers, tmp_path):
+    random, events = np.random.default_rng(0), np.tile(a_shot(papers), 40)
+    frames = events["frame"]
+    whole, real = [-(2**63), -1, 0, 2**63 - 1], [nan, inf, -inf, 1e308, -1e308, 5e-324, -0.0, 1e6]
+    odd = {"shot": whole, "seq": whole, "time": real, "samples": real, "armed": [-128, -1, 0]}
+    for name, values in (odd | {"last": [1, 255], "test": [1, 255]}).items():
+        chosen = random.random(frames[name].shape) < 0.03
+        frames[name][chosen] = random.choice(values, chosen.sum())
+    frames["seq"][-160:] = random.choice(whole, 160)
+    events["silent"] = random.random(len(events)) < 0.01
+    events["seconds"][::7] = random.choice(real, len(events[::7]))
+    for name in "rtpredict.c", "rtpredict.h", "selftest.c":
+        (tmp_path / name).symlink_to(papers.folder / name)
+    with (tmp_path / "selftest.dat").open("wb") as data:
+        check = Check(papers.setup, frame_signals(papers.setup), data)
+        check.record([("nonsense", events)])
+        check.finish()
+    done = self_test(tmp_path, tmp_path, "cc", *SANITISED)
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+
+
+@pytest.mark.parametrize("seconds", [-0.01, nan, -inf])
+def test_a_silence_of_no_real_length_is_invalid(papers, seconds):
+    library = ctypes.CDLL(str(papers.folder / "librtpredict.so"))
+    memory, verdict = np.zeros(library.rtp_size() + 64, np.uint8), np.zeros(1, VERDICT)
+    state = ctypes.c_void_p(memory.ctypes.data + -memory.ctypes.data % 64)
+    library.rtp_init(state)
+    for frame in a_shot(papers)["frame"][:18]:
+        library.rtp_step(state, frame.tobytes(), verdict.ctypes)
+    assert verdict["state"] == OK
+    library.rtp_silence(state, ctypes.c_double(seconds), verdict.ctypes)
+    assert verdict["state"] == INVALID
 
 
 def test_the_self_test_tells_each_way_of_failing(papers, tmp_path):

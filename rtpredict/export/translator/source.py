@@ -40,10 +40,11 @@ def _parsed(text: str) -> Source:
     return Source(text)
 
 
+@cache
 def function_source(function: Callable[..., Any]) -> tuple[Source, ast.FunctionDef]:
     source = _parsed("".join(linecache.getlines(function.__code__.co_filename)))
     line = function.__code__.co_firstlineno  # Of its first decorator, if it has one.
-    found = (node for node in ast.walk(source.tree) if isinstance(node, ast.FunctionDef))
+    found = (node for node in source.tree.body if isinstance(node, ast.FunctionDef))
     return source, min(
         (node for node in found if node.lineno >= line), key=lambda node: node.lineno
     )
@@ -59,6 +60,7 @@ def defined_by(node: ast.stmt) -> list[str]:
     return []
 
 
+@cache
 def definition(module: ModuleType, name: str) -> tuple[ModuleType, Source, ast.stmt] | None:
     """The statement that gives a module's constant its value, through any imports."""
     if not getattr(module, "__file__", "").endswith(".py"):
@@ -97,13 +99,14 @@ def short_name(module: str) -> str:
     return module.rpartition(".")[2]
 
 
-def _names(nodes: Sequence[ast.AST], context: type) -> set[str]:
-    found = (each for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name))
-    return {each.id for each in found if isinstance(each.ctx, context)}
+@cache
+def _names(node: ast.AST, context: type) -> frozenset[str]:
+    found = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+    return frozenset(each.id for each in found if isinstance(each.ctx, context))
 
 
 def assigned(*nodes: ast.AST) -> set[str]:
-    return _names(nodes, ast.Store)
+    return {name for node in nodes for name in _names(node, ast.Store)}
 
 
 def needed(statements: Sequence[ast.stmt], after: set[str]) -> set[str]:
@@ -111,14 +114,14 @@ def needed(statements: Sequence[ast.stmt], after: set[str]) -> set[str]:
     for node in reversed(statements):
         match node:
             case ast.If(test, body, orelse):
-                after = _names([test], ast.Load) | needed(body, after) | needed(orelse, after)
+                after = needed(body, after) | needed(orelse, after) | _names(test, ast.Load)
             case ast.For(target, iterable, body):
                 inside = needed(body, set()) - assigned(target)
-                after = after | _names([iterable], ast.Load) | inside
+                after = after | _names(iterable, ast.Load) | inside
             case ast.While(test, body):
-                after = after | _names([test], ast.Load) | needed(body, set())
+                after = after | _names(test, ast.Load) | needed(body, set())
             case ast.AugAssign():
-                after = after | _names([node], ast.expr_context)
+                after = after | _names(node, ast.expr_context)
             case _:
-                after = after - assigned(node) | _names([node], ast.Load)
+                after = after - assigned(node) | _names(node, ast.Load)
     return after

@@ -50,6 +50,7 @@ class Signature(NamedTuple):
     result: Type
     parameters: list[tuple[int, bool]]  # Which argument each is, and whether it is only its length.
     written: set[int]  # The arguments through which it writes.
+    dispatches: bool  # True if it chooses among kernels, or calls a function that does.
 
 
 class Translator(Unit):
@@ -120,6 +121,7 @@ class _Function(Expressions):
         self._blocks: list[_Block] = []
         self._notes: tuple[str, Sequence[str]] = "", ()  # The comments for the next line.
         self._statement: ast.stmt = self._node
+        self._dispatches = 0  # Calls so far of functions that do.
 
     def define(self, types: Sequence[Type]) -> Signature:
         node, names = self._node, [each.arg for each in self._node.args.args]
@@ -152,7 +154,9 @@ class _Function(Expressions):
             FUNCTIONS, "\n".join([*lines, "}"]), module, (node.lineno, 0)
         )
         written = {names.index(each) for each in self.written}
-        return Signature(name, result, [(index, length) for _, index, length in kept], written)
+        is_generated = self.function.__code__.co_filename.startswith("<")
+        used = [(index, length) for _, index, length in kept]
+        return Signature(name, result, used, written, is_generated or self._dispatches > 0)
 
     def call_kernel(self, kernel: Kernel, arguments: Sequence[Value]) -> Value:
         # One function serves integers of every width.
@@ -167,6 +171,7 @@ class _Function(Expressions):
             for each, hint in zip(arguments, [*wanted, *arguments], strict=False)
         ]
         signature = self.unit.signature(kernel, tuple(each.type for each in arguments))
+        self._dispatches += signature.dispatches
         for index in signature.written:
             self.written |= arguments[index].roots
         given = [
@@ -387,6 +392,8 @@ class _Function(Expressions):
             test = compared(index, ">" if (step.constant or 0) < 0 else "<", end).text
             advance = "++" if step.text == "1" else f" += {step.text}"
             block = self._blocks.pop()  # The head is indented as the statement before it.
+            lines, dispatches = self._blocks[-1].lines, self._dispatches
+            head = len(lines)
             self._emit(
                 f"for (int64_t {index.text} = {first.text}; {test}; {index.text}{advance}) {{"
             )
@@ -394,6 +401,8 @@ class _Function(Expressions):
             if item and array:
                 self._assign([item], self.element(array, index))
             self._statements(node.body, needed([node], after))
+        if self._dispatches > dispatches:  # Unrolled, the compiler makes each choice itself.
+            lines.insert(head, _Line([INDENT * len(self._blocks) + "UNROLLED"]))
         for block, variable in zip(self._blocks, outer, strict=True):
             block.variables |= {counter: variable} if variable else {}
         self._emit("}")

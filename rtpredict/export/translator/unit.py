@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from graphlib import TopologicalSorter
 from itertools import groupby
 from types import ModuleType
@@ -37,7 +37,7 @@ RESERVED = frozenset(
     float friend goto inline long memcpy mutable namespace new operator pow private protected public
     register restrict short signed sizeof static struct switch template this throw true typedef
     union unsigned using virtual void volatile xor linux unix errno DOMAIN HUGE INFINITY NAN NULL
-    OVERFLOW UNDERFLOW LENGTH KERNEL ALIGNED UNROLLED""".split()  # noqa: SIM905
+    OVERFLOW UNDERFLOW LENGTH KERNEL ALIGNED OPERATORS UNROLLED""".split()  # noqa: SIM905
 )
 
 
@@ -48,10 +48,11 @@ class Definition(NamedTuple):
     place: tuple[int, int] = (0, 0)  # In that module.
 
 
-def identifiers(text: str) -> set[str]:
+@lru_cache(4096)
+def identifiers(text: str) -> frozenset[str]:
     """The names in some C, but for those of fields."""
     code = re.sub(r"//.*|/\*(?s:.*?)\*/", "", text)
-    return set(re.findall(r"(?<![\w.])(?<!->)[A-Za-z_]\w*", code))
+    return frozenset(re.findall(r"(?<![\w.])(?<!->)[A-Za-z_]\w*", code))
 
 
 def comment(text: str) -> str:
@@ -116,12 +117,13 @@ class Unit:
     def text(self, user: str) -> str:
         """Every definition that this text needs, and no other."""
         known, order = self.definitions, dict[str, None]()
+        numbers = {name: number for number, name in enumerate(known)}
 
         @cache
         def needs(name: str) -> list[str]:
             text = known[name].text if name else user
             text = text[: text.index("=")] if name and known[name].part == DATA else text
-            return sorted(identifiers(text) & known.keys() - {name}, key=list(known).index)
+            return sorted(identifiers(text) & known.keys() - {name}, key=numbers.__getitem__)
 
         def add(name: str) -> None:
             """After all that it needs."""
