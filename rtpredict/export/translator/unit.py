@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 from graphlib import TopologicalSorter
-from itertools import groupby
+from itertools import chain, count, groupby
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -110,8 +110,8 @@ class Unit:
         self._constants: dict[tuple[str, str], Value] = {}
 
     def free_name(self, *wanted: str) -> str:
-        numbered = (f"{wanted[-1]}_{number}" for number in range(2, 1000))
-        names = (*wanted, *numbered)
+        numbered = (f"{wanted[-1]}_{number}" for number in count(2))
+        names = chain(wanted, numbered)
         return next(name for name in names if name not in self.definitions and name not in RESERVED)
 
     def text(self, user: str) -> str:
