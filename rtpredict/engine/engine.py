@@ -137,7 +137,6 @@ class Engine:
         """
         self._answer(self.program, self.state, ON_FAILURE if fault else ON_SILENCE, silence, 0.0)
         beat = self.verdict
-        beat["live"] = bool(self.state.verdict[0].live)
         beat["service"] = marshal.loads(self._outline)  # A quick deep copy.
         beat["reason"] = fault or beat["reason"]
         return beat
@@ -146,11 +145,6 @@ class Engine:
     def verdict(self) -> Verdict:
         """The answer to the latest frame or silence."""
         return self._read(self.instance)
-
-    @property
-    def causes(self) -> Sequence[Any]:
-        """Views of the state. A reason keeps its words while these and the missing scores stay."""
-        return self._diagnosis._causes
 
     def slots(self, names: Sequence[str]) -> list[int]:
         """Where `state.values` holds these quantities."""

@@ -11,7 +11,7 @@ from typing import Any
 from rtpredict.engine.program import MAX_ARGUMENTS, TIME_SLACK
 from rtpredict.engine.signals.features import FORMULAS
 from rtpredict.physics.formulas import FEATURES
-from rtpredict.spec.limits import HUGE, MAX_FILLS, Limits, guard_of
+from rtpredict.spec.limits import HUGE, LATE_INTERVALS, MAX_FILLS, Limits, guard_of
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.model import Model
 from rtpredict.spec.quantities import PARAMETERS, trend
@@ -23,6 +23,10 @@ Fields = dict[str, Any]
 def _holding(name: str, limits: Limits, period: float) -> Fields:
     """The fields of a channel that say which numbers are samples, and how they are held."""
     (low, high), side, known = limits.plausible, limits.dangerous_side, signal(name)
+    # A signal that comes in every frame and never stands still has no repeats to be told from
+    # samples. Leaving its interval out lets a fitted model share the profile's channel.
+    interval = limits.sample_interval or 0.0
+    is_plain = interval <= period and limits.standstill < (LATE_INTERVALS + 0.5) * period
     return {
         "signless": known.signless,
         "shot_sign": known.shot_sign and low > 0,
@@ -35,7 +39,8 @@ def _holding(name: str, limits: Limits, period: float) -> Fields:
         "floor": low if side not in ("low", "both") else 0.0 if low > 0 else -HUGE,
         "ceiling": high if side not in ("high", "both") else HUGE,
         "fills": [*limits.fills, *[math.nan] * (MAX_FILLS - len(limits.fills))],
-        "interval": limits.sample_interval or 0.0,
+        "highest_fill": max(limits.fills, default=math.nan),
+        "interval": 0.0 if is_plain else interval,
         "max_age": limits.max_age + TIME_SLACK * period,
     }
 
@@ -48,6 +53,7 @@ def _trusting(limits: Limits, channel: Fields, period: float) -> Fields:
     return {
         "usual_low": max(low, limits.usual[0]),
         "usual_high": min(high, limits.usual[1]),
+        "interval": max(limits.sample_interval, period) if limits.sample_interval else 0.0,
         "starting_size": limits.starting_size,
         "standstill": limits.standstill + TIME_SLACK * period,
         "first_standstill": limits.first_standstill + TIME_SLACK * period,

@@ -69,8 +69,7 @@ HEALTH = record(
     withheld="u4",  # The `users` of each that must not count.
     awaits_plasma="?",  # True if nothing can be plausible yet, so that arriving is enough.
     hung="?",  # True if it would be, but that no number changes.
-    changed_time="f8",  # s, of the last frame in which any number changed.
-    standard_changed_time="f8",  # The same for the `standard` channels, which no model adds to.
+    first_time="f8",  # s, of the shot's first frame.
 )
 
 # Its times are in seconds.
@@ -82,6 +81,7 @@ CHANNEL_STATE = record(
     established="?",  # True once it has counted while armed. It may then run past its range.
     votes="f8",  # It has the sign of this shot's samples.
     noise_time="f8",  # Of the latest number that showed no plasma.
+    stirred_time="f8",  # Of the latest that was rejected, and differed from the one before.
     changed_time="f8",  # Of the first sample that had the newest value.
     values="i8",  # How many different ones it has had in a row.
     lives="(3,)f8",  # For which the values before the newest stood. 0 for the shot's first.

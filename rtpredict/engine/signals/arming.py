@@ -59,7 +59,7 @@ def _is_lost(program: Program, state: State, reading: float, armed: bool, time: 
     if not (reading < VANISHED * memory.last_current and (armed or had_current(program, state))):
         return False
     seen, unseen = plasma.votes(program, state, time)
-    hung = plasma.is_hung(state.health[0].standard_changed_time, time, settings.period)
+    hung = plasma.is_hung(program, state, time, True)
     return seen >= unseen or (reading == 0 and (hung or not time - memory.lost_since > LOW_TIME))
 
 

@@ -21,7 +21,7 @@ def median(first: float, second: float, third: float) -> float:
 def forget(held: Record) -> None:
     held.rejected = held.established = False
     held.number = held.newest = held.time = nan
-    held.sent_time = held.noise_time = held.highest = -inf
+    held.sent_time = held.noise_time = held.stirred_time = held.highest = -inf
     held.lowest, held.votes, held.count, held.values = inf, 0.5, 0, 0
     held.lives[0] = held.lives[1] = held.lives[2] = held.step = 0.0
 

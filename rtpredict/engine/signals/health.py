@@ -33,6 +33,14 @@ def longest_standstill(limits: Record, held: Record) -> float:
 
 
 @kernel
+def longest_wait(limits: Record, channel: Record, held: Record, period: float) -> float:
+    """For the next sample."""
+    return LATE_INTERVALS * (
+        limits.interval if limits.interval > 0 else interval(channel, held, period)
+    )
+
+
+@kernel
 def _may_be_saturated(channel: Record, held: Record) -> bool:
     """Whether it has moved to its most dangerous value of the shot."""
     at_top = channel.saturates_high and held.confirmed == held.highest
@@ -51,32 +59,29 @@ def check(
     armed: bool,
 ) -> bool:
     """Give the signal its status. Returns False if it must not count."""
-    if isnan(held.number):
-        result.status = ABSENT if isnan(channel.constant) else GOOD
-        return True
-    stopped = IMPLAUSIBLE if held.rejected else STALE
     if held.count < MIN_SAMPLES:
-        result.status = STARTING if held.count else stopped
+        if isnan(held.number):
+            result.status = ABSENT if isnan(channel.constant) else GOOD
+        else:
+            result.status = STARTING if held.count else IMPLAUSIBLE if held.rejected else STALE
         return True
 
     usual, large = is_usual(limits, held), size(held) >= limits.starting_size
     result.was_usual |= armed and usual
-    overdue = held.time - held.changed_time - longest_standstill(limits, held)
-    frozen = overdue > 0 and not (limits.rests_at_zero and held.newest == 0)
+    result.status = GOOD if usual and (large or not armed) else IMPLAUSIBLE
+    counts = usual or (result.was_usual and large)
+    if held.changed_time == time:
+        return bool(counts)
 
-    if (
-        not held.fresh
-        and time - held.time > LATE_INTERVALS * interval(channel, held, period) + period / 2
-    ):
-        result.status = stopped
-    elif frozen:
+    seen_time = held.time if held.rejected else held.sent_time  # Of the value, or a repeat of it.
+    overdue = seen_time - held.changed_time - longest_standstill(limits, held)
+    if overdue > 0 and not (limits.rests_at_zero and held.newest == 0):
         result.status = FROZEN
-    else:
-        result.status = GOOD if usual and (large or not armed) else IMPLAUSIBLE
-
-    if not usual:
-        return bool(result.was_usual and large)
-    return not (frozen and overdue > channel.max_age) or _may_be_saturated(channel, held)
+        if usual and overdue > channel.max_age:
+            counts = _may_be_saturated(channel, held)
+    if time - held.time > longest_wait(limits, channel, held, period) + period / 2:
+        result.status = IMPLAUSIBLE if held.rejected else STALE
+    return bool(counts)
 
 
 @kernel

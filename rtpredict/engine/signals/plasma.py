@@ -13,12 +13,6 @@ NOISE_INTERVALS = 10  # Noise about zero is seldom plausible for this many sampl
 
 
 @kernel
-def forget(summary: Record, time: float, period: float) -> None:
-    """Frames that have not changed by the third count as hung, since a whole shot may be short."""
-    summary.changed_time = summary.standard_changed_time = time + 2 * period - FROZEN_TIME
-
-
-@kernel
 def is_arriving(channel: Record, held: Record, time: float) -> bool:
     """Whether numbers are coming, plausible or not."""
     return bool(time - held.sent_time <= channel.max_age)
@@ -41,9 +35,20 @@ def votes(program: Program, state: State, time: float) -> tuple[int, int]:
 
 
 @kernel
-def is_hung(changed_time: float, time: float, period: float) -> bool:
-    """A source that has hung may resend one frame, which would pass for having no plasma."""
-    return time - changed_time >= FROZEN_TIME - TIME_SLACK * period
+def is_hung(program: Program, state: State, time: float, for_arming: bool) -> bool:
+    """A source that has hung may resend one frame, which would pass for having no plasma.
+
+    Frames that have not changed by the third count as hung, since a whole shot may be short.
+    """
+    settings = program.settings[0]
+    changed_time = state.health[0].first_time + 2 * settings.period - FROZEN_TIME
+    for index in range(settings.signal_channels):
+        channel, held = program.channels[index], state.channels[index]
+        if channel.standard if for_arming else channel.shown:
+            changed_time = max(changed_time, held.stirred_time)
+            if held.values > 1:
+                changed_time = max(changed_time, held.changed_time)
+    return bool(time - changed_time >= FROZEN_TIME - TIME_SLACK * settings.period)
 
 
 @kernel

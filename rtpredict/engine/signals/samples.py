@@ -22,8 +22,9 @@ MAX_VOTES = 2.5  # For the sign of a shot. Three samples overturn it, and it is 
 def is_fill(channel: Record, number: float) -> bool:
     """It compares in float32, in which many sites send their numbers."""
     found = False
-    for fill in channel.fills:
-        found |= np.float32(number) == fill
+    if np.float32(number) <= channel.highest_fill:
+        for fill in channel.fills:
+            found |= np.float32(number) == fill
     return found
 
 
@@ -64,7 +65,7 @@ def _is_repeat(channel: Record, held: Record, silence: float, time: float, perio
 @kernel
 def _is_dip(channel: Record, held: Record, sample: float, time: float, period: float) -> bool:
     """A sudden fall is held back for three samples."""
-    due = interval(channel, held, period)
+    due = repeat_interval(channel, held, period)
     may_wait = min((LATE_INTERVALS + 0.5) * due, channel.max_age - due)
     falls = held.count >= MIN_SAMPLES and sample < DIP * min(held.confirmed, held.newest)
     return bool(falls and time - held.time <= may_wait)
@@ -81,13 +82,18 @@ def _with_shot_sign(channel: Record, held: Record, number: float) -> float:
 
 
 @kernel
-def _is_noise(channel: Record, held: Record, number: float, sample: float) -> bool:
-    """Of a rejected number. With no plasma a diagnostic gives zeros, fills or noise.
+def _reject(channel: Record, held: Record, number: float, sample: float, time: float) -> None:
+    """With no plasma a diagnostic gives zeros, fills or noise.
 
     A signal in a wrong unit is smooth instead, but for the one jump that took it there.
     """
-    smooth = abs(number - held.number) < SMOOTH * abs(number)
-    return bool(sample <= 0 or is_fill(channel, number) or (held.rejected and not smooth))
+    change = abs(number - held.number)
+    is_smooth = change < SMOOTH * abs(number)
+    if sample <= 0 or is_fill(channel, number) or (held.rejected and not is_smooth):
+        held.noise_time = time
+    if change > 0:
+        held.stirred_time = time
+    held.number, held.sent_time, held.rejected = number, time, True
 
 
 @kernel
@@ -101,16 +107,16 @@ def new_sample(
     sample = abs(number) if channel.signless else number
     if channel.shot_sign:
         sample = _with_shot_sign(channel, held, number)
-    low = channel.floor if held.established else channel.low
-    high = channel.ceiling if held.established else channel.high
-    rejected = not low <= sample <= high or is_fill(channel, number)
-    if rejected and _is_noise(channel, held, number, sample):
-        held.noise_time = time
-    silence = time - held.sent_time
-    held.number, held.sent_time, held.rejected = number, time, rejected
-    if rejected or (channel.dips and _is_dip(channel, held, sample, time, period)):
+    plausible = channel.low <= sample <= channel.high
+    if not plausible and held.established and channel.floor <= sample <= channel.ceiling:
+        sample, plausible = min(max(sample, channel.low), channel.high), True
+    if not plausible or is_fill(channel, number):
+        _reject(channel, held, number, sample, time)
         return nan
-    sample = min(max(sample, channel.low), channel.high)
+    silence = time - held.sent_time
+    held.number, held.sent_time, held.rejected = number, time, False
+    if channel.dips and _is_dip(channel, held, sample, time, period):
+        return nan
     if sample == held.newest:
         return nan if _is_repeat(channel, held, silence, time, period) else sample
     held.lives[2], held.lives[1] = held.lives[1], held.lives[0]

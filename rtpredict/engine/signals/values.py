@@ -4,7 +4,7 @@ from math import isfinite, isnan, nan
 
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import Program
-from rtpredict.engine.signals import channels, health, plasma
+from rtpredict.engine.signals import channels, health
 from rtpredict.engine.signals.features import derive
 from rtpredict.engine.signals.samples import new_sample
 from rtpredict.engine.state import State
@@ -19,21 +19,17 @@ def forget(program: Program, state: State, time: float) -> None:
         result.was_usual = False
     for feature in program.features:
         state.values[feature.slot + 1] = 0.0
-    plasma.forget(state.health[0], time, program.settings[0].period)
+    state.health[0].first_time = time
 
 
 @kernel
 def take_signals(program: Program, state: State, time: float, armed: bool) -> None:
-    settings, frame, summary = program.settings[0], state.frame[0], state.health[0]
+    settings, frame = program.settings[0], state.frame[0]
+    period = settings.period
     for index in range(settings.signal_channels):
         channel, held = program.channels[index], state.channels[index]
-        number = frame.samples[channel.source]
-        if abs(number - held.number) > 0 and channel.shown:
-            summary.changed_time = time
-            if channel.standard:
-                summary.standard_changed_time = time
         channels.expire(channel, held, time)
-        sample = new_sample(channel, held, number, time, settings.period, armed)
+        sample = new_sample(channel, held, frame.samples[channel.source], time, period, armed)
         state.values[channel.slot] = channels.hold(channel, held, sample, time)
 
 

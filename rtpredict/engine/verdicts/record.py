@@ -116,9 +116,9 @@ def answer_frame(program: Program, state: State) -> None:
             detector_state, blind = INVALID, blind | 1 << index
         verdict.detector_state[index] = detector_state if armed else IDLE
     time = state.cadence[0].clock
-    summary, period = state.health[0], program.settings[0].period
+    summary = state.health[0]
     no_plasma = not armed and arming.shows_no_plasma(program, state, time)
-    summary.hung = no_plasma and plasma.is_hung(summary.changed_time, time, period)
+    summary.hung = no_plasma and plasma.is_hung(program, state, time, False)
     no_plasma &= not (summary.hung or is_contested(state.order[0]))
     summary.awaits_plasma = no_plasma
     reason = _reason(program, state, blind, no_plasma)

@@ -8,11 +8,11 @@ import numpy as np
 from rtpredict.engine.assemble import Assembly
 from rtpredict.engine.program import FOR_ARMING, TIME_SLACK
 from rtpredict.engine.records import Record
-from rtpredict.engine.signals import health, plasma, samples
+from rtpredict.engine.signals import health, plasma
 from rtpredict.engine.state import State
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec import messages
-from rtpredict.spec.limits import HUGE, LATE_INTERVALS
+from rtpredict.spec.limits import HUGE
 from rtpredict.spec.messages import GOOD, STATUSES, Detail
 from rtpredict.spec.quantities import signals_behind
 from rtpredict.spec.setup import Detector, Setup
@@ -79,7 +79,7 @@ class Diagnosis:
         limits, period = program.checks[index], self._setup.machine.period
         channel, held = program.channels[limits.channel], self._state.channels[limits.channel]
         if status == messages.STALE:
-            late = LATE_INTERVALS * samples.interval(channel, held, period)
+            late = health.longest_wait(limits, channel, held, period)
             late = min(late, channel.max_age - TIME_SLACK * period)
             return f"stale: no sample for over {late * 1e3:.3g} ms"
         if status == messages.FROZEN:
