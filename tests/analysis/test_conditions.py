@@ -188,7 +188,7 @@ def test_a_fitted_model_doubts_a_signal_that_is_repeated_at_a_fifth_of_its_rate(
     shot, engine = next(simulate("sim", 1, kind="stable")), Engine.load("sim", "sim-perceptron")
     q95 = shot.signals["q95"][np.arange(len(shot.time)) // 5 * 5]
     trace = engine.run(replace(shot, signals=shot.signals | {"q95": q95}), features=True)
-    assert "q95 (frozen" in trace.reason_words[trace.state == INVALID][0]
+    assert "q95 (stale" in trace.reason_words[trace.state == INVALID][0]
 
 
 @pytest.mark.parametrize("model", ["sim-perceptron", RELEASED / "sim-perceptron.toml"])
