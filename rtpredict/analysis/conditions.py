@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from rtpredict.analysis.examples import Examples
-from rtpredict.analysis.limits import rounded as rounded
 from rtpredict.spec.conditions import Conditions
 from rtpredict.spec.messages import UNSAID
 from rtpredict.spec.quantities import ingredients, signals_behind

@@ -8,6 +8,7 @@ import numpy as np
 
 from rtpredict.analysis.limits import learn_limits
 from rtpredict.analysis.running import read_shots, run_shots
+from rtpredict.analysis.scoring.drift import quantiles, shot_levels
 from rtpredict.analysis.scoring.rule import SLACK, Event, Rule, ShotTruth
 from rtpredict.analysis.scoring.timeline import Flags, Timeline
 from rtpredict.archive import Archive
@@ -105,6 +106,12 @@ class Examples:
         begun = line.time >= line.spread(starts) - SLACK
         unstable = np.where(line.spread(np.isnan(starts)), ~line.early, begun)
         return line.watched & ~(line.time > line.spread(ends) + SLACK), unstable
+
+    def levels(self, inputs: Sequence[str]) -> dict[str, list[float]]:
+        """How the signals behind these inputs vary from shot to shot, as `Origin.levels`."""
+        shots, armed, *_ = zip(*self.shots, strict=True)
+        names = signals_behind(inputs)
+        return quantiles(shot_levels(shots, np.concatenate(armed), names, self.machine))
 
     def origin(self, seed: int | None) -> Origin:
         kind = "simulated" if self.simulated else "measured"

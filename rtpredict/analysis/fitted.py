@@ -69,7 +69,10 @@ def traces(
 
 
 def score_traces(
-    examples: Examples, found: Sequence[Trace], time_constant: float | None = None
+    examples: Examples,
+    found: Sequence[Trace],
+    time_constant: float | None = None,
+    keep_runs: int = 0,
 ) -> Evaluation:
     """`found` has a trace for each of the examples."""
     outline = Setup(machine=examples.machine).outline()
@@ -85,5 +88,6 @@ def score_traces(
         zip([example.shot for example in examples.shots], found, strict=True),
         outline,
         event=examples.rule.event,
+        keep_runs=keep_runs,
         time_constants={NAME: time_constant} if time_constant else None,
     )

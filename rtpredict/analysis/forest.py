@@ -9,10 +9,11 @@ import numpy as np
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-from rtpredict.analysis.conditions import learn_conditions, rounded
+from rtpredict.analysis.conditions import learn_conditions
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.fitted import CheckedRecipe, Fit
 from rtpredict.analysis.freezing import Nodes, StepList, freeze
+from rtpredict.analysis.limits import rounded
 from rtpredict.analysis.scoring import thresholds
 from rtpredict.analysis.scoring.timeline import Flags
 from rtpredict.spec.errors import InputError, option
@@ -22,6 +23,7 @@ from rtpredict.spec.quantities import WINDSOR_INPUTS
 from rtpredict.spec.shot import Floats
 
 MAX_FRAMES = 10_000  # Of each class. Neighbouring frames are near repeats.
+MAX_DRAWS = 2_500  # Of those, by one tree of a plain random forest. More mostly take longer.
 INNER_FOLDS = 3
 BOOSTED_DEPTH = 3
 EXTRA_INPUT_SHARE = 0.4  # Of the inputs, that each split of an extremely randomised tree tries.
@@ -178,7 +180,10 @@ class ForestRecipe(CheckedRecipe):
             )
         rows = np.concatenate([random.permutation(side)[:MAX_FRAMES] for side in classes])
         weighted = {"sample_weight": weights[rows]} if (weights != 1).any() else {}
-        return self.estimator().fit(inputs[rows], unstable[rows], **weighted)
+        recipe = self
+        if self.method == "random" and not (self.extra or self.share) and len(rows) > MAX_DRAWS:
+            recipe = replace(self, share=MAX_DRAWS / len(rows))
+        return recipe.estimator().fit(inputs[rows], unstable[rows], **weighted)
 
     def fit_and_check(self, examples: Examples) -> Fit:
         from sklearn.exceptions import ConvergenceWarning

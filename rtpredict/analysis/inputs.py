@@ -1,10 +1,10 @@
 """The inputs of a model on a machine that does not give the paper's."""
 
-import logging
+from typing import NamedTuple
 
 import numpy as np
 
-from rtpredict.analysis.examples import Examples, prepare
+from rtpredict.analysis.examples import prepare
 from rtpredict.analysis.running import read_shots
 from rtpredict.analysis.scoring.timeline import Timeline
 from rtpredict.archive import Archive
@@ -13,8 +13,6 @@ from rtpredict.spec.machine import Machine
 from rtpredict.spec.quantities import checked_name, is_signal
 from rtpredict.spec.shot import Floats
 from rtpredict.spec.signals import SIGNALS
-
-log = logging.getLogger(__name__)
 
 # A model is blind wherever one input is missing, so each must be there in these shares of frames.
 ARMED_COVERAGE, WINDOW_COVERAGE = 0.95, 0.85
@@ -60,27 +58,27 @@ def _objection(name: str, values: Floats, line: Timeline) -> str | None:
     return "a clock or a countdown" if even.mean() > CLOCK_SHARE else None
 
 
-def _sound(examples: Examples) -> list[str]:
-    line = examples.timeline()
-    objections = {
-        name: _objection(name, values, line)
-        for name, values in zip(examples.names, examples.columns(examples.names).T, strict=True)
-    }
-    if left_out := [f"{name} ({reason})" for name, reason in objections.items() if reason]:
-        log.info("left out of the inputs: %s", ", ".join(left_out))
-    return [name for name, reason in objections.items() if not reason]
+class Choice(NamedTuple):
+    signals: list[str]
+    left_out: dict[str, str]  # Each with why.
 
 
-def measured_signals(archive: Archive, machine: Machine) -> list[str]:
+def measured_signals(archive: Archive, machine: Machine) -> Choice:
     """The signals of these shots that a model can rely on."""
-    names = possible_inputs(archive)
-    found = names and _sound(prepare(read_shots(archive, machine, names), machine, names).scored())
-    if not found:
+    objections: dict[str, str | None] = {}
+    if names := possible_inputs(archive):
+        examples = prepare(read_shots(archive, machine, names), machine, names).scored()
+        line, columns = examples.timeline(), examples.columns(names).T
+        objections = {
+            n: _objection(n, values, line) for n, values in zip(names, columns, strict=True)
+        }
+    if all(objections.values()):
         raise InputError(
             f"{archive} has no signal that is there in most armed frames; see `rtpredict inspect`, "
             f"and name the inputs with {option('inputs')}"
         )
-    return found
+    left_out = {name: reason for name, reason in objections.items() if reason}
+    return Choice([name for name in names if name not in left_out], left_out)
 
 
 def trend_memories(machine: Machine) -> list[int]:

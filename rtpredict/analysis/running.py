@@ -5,16 +5,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
-
-import numpy as np
 
 from rtpredict.engine import Engine
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.quantities import signals_behind
 from rtpredict.spec.setup import Setup
-from rtpredict.spec.shot import UNSAID, Shot, Trace
+from rtpredict.spec.shot import Shot, Trace
 from rtpredict.spec.signals import SIGNALS
 
 if TYPE_CHECKING:
@@ -48,11 +45,6 @@ def read_shots(archive: "Archive", machine: Machine, names: Iterable[str]) -> It
     """
     needed = signals_behind(["ip", *machine.arming.signals, *names])
     return archive.shots(machine.period, needed, if_sound=SIGNALS, check_labels=True)
-
-
-def under_profile_arming(engine: Engine, shot: Shot) -> Trace:
-    """The shot's trace if no frame had said whether it is armed."""
-    return engine.run(replace(shot, armed=np.full(len(shot.time), UNSAID, np.int8)))
 
 
 def run_shots(

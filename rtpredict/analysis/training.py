@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits
-from rtpredict.analysis.conditions import rounded
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.forest import ForestRecipe
+from rtpredict.analysis.limits import rounded
 from rtpredict.analysis.perceptron import PerceptronRecipe
 from rtpredict.analysis.scoring.evaluation import ARMING_TITLES, Evaluation
 from rtpredict.analysis.scoring.thresholds import Aim
@@ -111,6 +111,7 @@ def train(
     model: Model = fit.model
     score, scored_on = None, "Not scored on held-out shots."
     scores: dict[str, float] = {}
+    alarms = None
     try:
         if folds:
             (held,) = folds.hold_out([recipe], examples)
@@ -129,6 +130,7 @@ def train(
             "{mitigation_time:g} to {prediction_time:g} s: {disruptive} disruptive and {quiet} "
             "quiet. Left out: {left_out}. Blind: {blind}."
         ).format(folds=folds, armed_by=ARMING_TITLES[evaluation.arming], **evaluation.summary())
+        alarms = model.threshold, rounded(evaluation.counts()["alarms"] / len(evaluation.shots))
         figures = evaluation.overall.figures
         for name in (name for name in RECORDED if name in figures):
             parts = zip(("", "_low", "_high", "_never_alarm"), figures[name], strict=True)
@@ -140,5 +142,7 @@ def train(
         "command": command,
         "scored_on": scored_on,
         "scores": scores,
+        "levels": examples.levels(model.input_names),
+        "alarms": alarms,
     }
     return model.model_copy(update={"origin": known.model_copy(update=origin)}), score

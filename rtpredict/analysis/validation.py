@@ -53,11 +53,10 @@ class HeldOut(NamedTuple):
         """The models as they ran on these shots' machine."""
         return [place(NAME, model, self.examples.machine) for model in self.models]
 
-    def evaluation(self) -> Evaluation:
+    def evaluation(self, keep_runs: int = 0) -> Evaluation:
         constants = [found.time_constant for found in self.placed() if found.time_constant]
-        return score_traces(
-            self.examples, self.traces, float(np.median(constants)) if constants else None
-        )
+        constant = float(np.median(constants)) if constants else None
+        return score_traces(self.examples, self.traces, constant, keep_runs)
 
 
 def _hold_out(

@@ -77,6 +77,8 @@ class Calibrated(Result):
             f"{start} profile of {profile.name}. {profile.source}",
             [["Quantity", "Typical", "Low", "High"], *rows] if rows else "",
             slow and f"These signals are slower than the frames: {slow}.",
+            f"It has the usual range, starting size and longest standstill of "
+            f"{len(profile.learnt)} signals, which `rtpredict limits` prints.",
             f"An alarm is good {profile.mitigation_time * 1e3:g} to "
             f"{profile.prediction_time * 1e3:g} ms ahead. Shots cannot show that, so state it with "
             f"{option('mitigation_time')} and {option('prediction_time')}.",

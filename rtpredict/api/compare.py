@@ -16,8 +16,8 @@ from rtpredict.api.display import Block, Result, Rows
 from rtpredict.api.evaluate import Scores, evaluate
 from rtpredict.api.keywords import verb
 from rtpredict.api.read import Source, read_source
-from rtpredict.api.score_tables import MAX_LISTED, counted, remarks, with_interval
 from rtpredict.api.setups import named_setup
+from rtpredict.report.tables import MAX_LISTED, counted, remarks, with_interval
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import profile_of
 from rtpredict.spec.model import Model

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
-Rows = Sequence[Sequence[object]]  # The first row holds the headings.
-Block = str | Rows  # A paragraph or a table.
+from rtpredict.report import Block as Block
+from rtpredict.report import Rows as Rows
 
 
 def _printable(text: object) -> str:

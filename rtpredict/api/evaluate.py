@@ -1,6 +1,6 @@
 """`rtpredict.evaluate`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,24 +10,25 @@ import polars as pl
 
 from rtpredict.analysis.running import Run, read_shots, run_shots
 from rtpredict.analysis.scoring import score_shots
-from rtpredict.analysis.scoring.evaluation import Evaluation
+from rtpredict.analysis.scoring.evaluation import REPORTED_RUNS, Evaluation
 from rtpredict.analysis.scoring.metrics import Figure
+from rtpredict.analysis.scoring.rule import Rule
 from rtpredict.analysis.scoring.thresholds import NO_AIM, Aim
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import verb
 from rtpredict.api.read import Source, usable_signals
 from rtpredict.api.recordings import setup_and_archive
-from rtpredict.api.score_tables import describe
 from rtpredict.api.setups import log_cautions
 from rtpredict.archive.writing import trace_table, trace_writer
+from rtpredict.engine import Engine
 from rtpredict.report import replacing_report
+from rtpredict.report.account import Answer, answer_for
+from rtpredict.report.tables import describe
 from rtpredict.spec.files import refuse_overwrite
 from rtpredict.spec.quantities import signals_behind
 from rtpredict.spec.setup import Outline, Setup, require_signals
 from rtpredict.spec.shot import Trace
 from rtpredict.spec.verbs import AimOptions, EvaluateOptions, ScoreOptions
-
-REPORTED_RUNS = 60  # Shots whose traces a report holds.
 
 SHOT_COLUMNS: dict[str, Any] = {
     "shot": pl.Int64,
@@ -53,6 +54,7 @@ class Scores(Result):
     evaluation: Evaluation
     traces: Callable[[], Iterable[Trace]] = tuple
     all_figures: bool = False  # Whether it shows every figure, or only the main ones.
+    answers: Sequence[Answer] = ()  # For each shot, if they were asked for.
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -65,9 +67,13 @@ class Scores(Result):
         results = self.evaluation.shots
         columns = {name: [getattr(result, name) for result in results] for name in SHOT_COLUMNS}
         first = [min(result.requests.values(), default=None) for result in results]
-        return pl.DataFrame(columns, schema=SHOT_COLUMNS).with_columns(
+        table = pl.DataFrame(columns, schema=SHOT_COLUMNS).with_columns(
             request_time=pl.Series(first, dtype=pl.Float64)
         )
+        if not self.answers:
+            return table
+        schema = {"drivers": pl.List(pl.String), "explanation": pl.String()}
+        return table.hstack(pl.DataFrame(self.answers, schema, orient="row"))
 
     @cached_property
     def detectors(self) -> pl.DataFrame:
@@ -95,15 +101,22 @@ class Scores(Result):
         return trace_table(self.traces())
 
     def as_json(self) -> dict[str, Any]:
-        return self.evaluation.as_json()
+        found = self.evaluation.as_json()
+        for shot, answer in zip(found["shots"], self.answers, strict=False):
+            shot |= answer._asdict()
+        return found
 
     def blocks(self) -> list[Block]:
-        return describe(self.evaluation, self.all_figures)
+        lines = [
+            f"Shot {result.shot}, {result.outcome.replace('_', ' ')}. {answer.explanation}"
+            for result, answer in zip(self.evaluation.shots, self.answers, strict=False)
+        ]
+        return [*describe(self.evaluation, self.all_figures).values(), "\n".join(lines)]
 
 
-def _written(runs: Iterable[Run], write: Callable[[Trace], None]) -> Iterator[Run]:
+def _noted(runs: Iterable[Run], note: Callable[[Run], None]) -> Iterator[Run]:
     for run in runs:
-        write(run[1])
+        note(run)
         yield run
 
 
@@ -118,7 +131,8 @@ def score_and_write(
     trace, report, force = options.trace, options.report, options.force
     with ExitStack() as files:  # They are opened first, so a bad path fails before the long work.
         if trace:
-            runs = _written(runs, files.enter_context(trace_writer(trace, force=force)))
+            write = files.enter_context(trace_writer(trace, force=force))
+            runs = _noted(runs, lambda run: write(run[1]))
         draft = files.enter_context(replacing_report(report, force=force))
         keep = REPORTED_RUNS if draft else 0
         evaluation = score_shots(runs, outline, setup, keep_runs=keep, event=options.event, aim=aim)
@@ -152,8 +166,12 @@ def evaluate(source: Source, options: EvaluateOptions) -> Scores:
         shots = read_shots(archive, setup.machine, names)
         return run_shots(setup, shots, features=features, both_armings=both_armings)
 
-    scored = runs(features=bool(options.trace or options.report), both_armings=True)
+    scored = runs(bool(options.trace or options.report or options.explain), both_armings=True)
+    answers: list[Answer] = []
+    if options.explain:
+        rule, engine = Rule.of(outline, options.event), Engine(setup)
+        scored = _noted(scored, lambda run: answers.append(answer_for(run, rule, outline, engine)))
     evaluation = score_and_write(scored, outline, setup, options, aim)
     return Scores(
-        evaluation, lambda: (found for _, found in runs(features=True)), options.all_figures
+        evaluation, lambda: (trace for _, trace in runs(True)), options.all_figures, answers
     )

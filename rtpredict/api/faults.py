@@ -1,33 +1,21 @@
 """`rtpredict.study(source, "faults")`."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import polars as pl
 
 from rtpredict.analysis.running import read_shots
 from rtpredict.analysis.studies.faults import Cost, FaultStudy, study_faults
 from rtpredict.api.display import Block, Result
-from rtpredict.api.keywords import names_in, several
-from rtpredict.api.read import Choice, Source, open_source
-from rtpredict.api.setups import Models, log_cautions, setup_of
+from rtpredict.api.read import Source, read_source
+from rtpredict.api.setups import log_cautions, named_setup
 from rtpredict.report import replacing_report
-from rtpredict.report.fault_page import fault_page
-from rtpredict.spec.machine import Profile
+from rtpredict.spec.options import names_in
 from rtpredict.spec.setup import require_signals
+from rtpredict.spec.verbs import FaultOptions
 
-FAULT_KEYWORDS = {
-    "models",
-    "thresholds",
-    "mitigation_time",
-    "config",
-    "group",
-    *Choice.__annotations__,
-}
 COUNTS = ("silent_misses", "invalid_misses", "false_alarms", "hidden_alarms")
 
 
@@ -102,29 +90,20 @@ class FaultResult(Result):
         ]
 
 
-def faults(
-    source: Source,
-    machine: Profile | None = None,
-    models: Models = None,
-    *,
-    thresholds: Mapping[str, float] | None = None,
-    mitigation_time: float | None = None,
-    config: str | Path | None = None,
-    group: str | Sequence[str] | None = None,
-    report: str | Path | None = None,
-    force: bool = False,
-    **choice: Unpack[Choice],
-) -> FaultResult:
-    """Each `group` names signals that fail together, with commas between them."""
-    setup = setup_of(machine, models, None, thresholds, mitigation_time, config)
-    archive, outline = open_source(source, setup.machine, **choice), setup.outline()
-    require_signals(outline, archive.signals, archive)
+def faults(source: Source, options: FaultOptions) -> FaultResult:
+    setup = named_setup(options)
+    archive = read_source(source, setup.machine, options).archive
+    require_signals(setup.outline(), archive.signals, archive)
     log_cautions(setup)
-    groups = {text: names_in(text) for text in several(group)}
+    groups = {text: names_in(text) for text in options.group}
     needed = [name for detector in setup.detectors for name in detector.model.input_names]
-    with ExitStack() as files:
-        draft = files.enter_context(replacing_report(report, force=force)) if report else None
-        found = study_faults(setup, read_shots(archive, setup.machine, needed), groups)
+    with replacing_report(options.report, force=options.force) as draft:
+        result = FaultResult(
+            study_faults(setup, read_shots(archive, setup.machine, needed), groups)
+        )
         if draft:
-            draft.write_text(fault_page(found), encoding="utf-8")
-    return FaultResult(found)
+            from rtpredict.report.documents import fault_page
+
+            page = fault_page(result.study, result.summary["kinds"], result.blocks())
+            draft.write_text(page, encoding="utf-8")
+    return result

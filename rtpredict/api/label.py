@@ -13,11 +13,11 @@ import polars as pl
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import verb
 from rtpredict.api.read import Source, profile_if_any, read_source
-from rtpredict.api.score_tables import MAX_LISTED, counted
 from rtpredict.archive.quenches import BORDERLINE, Samples, disagreement, endings
 from rtpredict.archive.writing import TABLE_ENDINGS, write_table
 from rtpredict.physics.currents import PHASES, is_sample
 from rtpredict.physics.quench import Ending
+from rtpredict.report.tables import counted, listed
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.files import OutputKind, output_file
 from rtpredict.spec.options import ShotOptions
@@ -101,11 +101,6 @@ def _with_real_zeros(samples: Samples) -> Samples:
     return number, time, np.where(current == 0, np.finfo(np.float32).tiny, current)
 
 
-def _listed(numbers: list[int]) -> str:
-    more = f" and {len(numbers) - MAX_LISTED} more" if len(numbers) > MAX_LISTED else ""
-    return ", ".join(map(str, numbers[:MAX_LISTED])) + more
-
-
 @dataclass(frozen=True, repr=False)
 class Labels(Result):
     """A shot list that was made by rule. Any verb takes this as its `labels`."""
@@ -149,7 +144,7 @@ class Labels(Result):
                 f"{summary['median_quench_duration'] * 1e3:.3g} ms."
             )
         remarks = [
-            f"{counted(len(numbers))} {meaning}: {_listed(numbers)}"
+            f"{counted(len(numbers))} {meaning}: {listed(numbers)}"
             for name, meaning in REMARKS.items()
             if (numbers := self.shots.filter(remark=name)["shot"].to_list())
         ]
@@ -161,7 +156,7 @@ class Labels(Result):
         if numbers := list(self.disagreements):
             remarks.append(
                 f"{counted(len(numbers))} whose label in the archive disagrees with the current: "
-                f"{_listed(numbers)}"
+                f"{listed(numbers)}"
             )
         return [heading, "\n".join(remarks)]
 

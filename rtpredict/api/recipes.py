@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 from rtpredict.analysis.boundary import FEATURE_SETS, BoundaryRecipe, ScalingRecipe
 from rtpredict.analysis.examples import unavailable
@@ -36,11 +37,14 @@ def _checked(names: Sequence[str], keyword: str) -> tuple[str, ...]:
         raise InputError(f"{option(keyword)}: {error}") from None
 
 
-class Offer(NamedTuple):
-    """The shots that a model is to be fitted to."""
+@dataclass
+class Offer:
+    """The shots that a model is to be fitted to, and what was chosen from them."""
 
     archive: Archive
     machine: Machine
+    note: str = ""  # Which signals were chosen, if the shots do not give the paper's inputs.
+    left_out: dict[str, str] = field(default_factory=dict)  # The others, each with why.
 
 
 def _without(names: Sequence[str], unwanted: Sequence[str]) -> list[str]:
@@ -52,9 +56,13 @@ def chosen_inputs(offer: Offer, options: InputOptions) -> tuple[tuple[str, ...],
     """The inputs, and whether they were chosen from the shots, for want of the paper's."""
     plain, unwanted = [*_checked(options.inputs, "inputs")], options.without
     memories, known = options.trends or [], []
-    lacks = [] if plain else unavailable(*offer, _without(WINDSOR_INPUTS, unwanted))
+    lacks = (
+        []
+        if plain
+        else unavailable(offer.archive, offer.machine, _without(WINDSOR_INPUTS, unwanted))
+    )
     if lacks:
-        plain = measured_signals(*offer)
+        plain, offer.left_out = measured_signals(offer.archive, offer.machine)
         memories = trend_memories(offer.machine) if options.trends is None else memories
         known = [*WINDSOR_INPUTS, *offer.archive.signals]
     plain = plain or [*WINDSOR_INPUTS]
@@ -64,13 +72,13 @@ def chosen_inputs(offer: Offer, options: InputOptions) -> tuple[tuple[str, ...],
         if _without([*every, *known], [name]) == [*every, *known]:
             raise InputError(f"{option('without', name)}: the inputs are {', '.join(every)}")
     if lacks:
-        log.info(
-            "the paper's inputs need %s, so the model takes the signals that these shots have: %s. "
-            "Check that each is known in real time, and leave out any other with %s",
-            ", ".join(lacks),
-            ", ".join(_without(plain, unwanted)),
-            option("without"),
-        )
+        others = ", ".join(f"{name} ({reason})" for name, reason in offer.left_out.items())
+        offer.note = (
+            f"The paper's inputs need {', '.join(lacks)}, so the model takes the signals that "
+            f"these shots have: {', '.join(_without(plain, unwanted))}. Check that each is known "
+            f"in real time, and leave out any other with {option('without')}."
+        ) + f" Left out of the inputs: {others}." * bool(others)
+        log.warning("%s", offer.note)
     return tuple(_without(every, unwanted)), bool(lacks)
 
 

@@ -1,6 +1,6 @@
 """`rtpredict.study`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +11,6 @@ from joblib import parallel_config
 from rtpredict.analysis import studies
 from rtpredict.analysis.examples import can_give, read_examples
 from rtpredict.analysis.forward import STEPS, Forward
-from rtpredict.analysis.scoring.metrics import TITLES
 from rtpredict.analysis.studies.result import Study
 from rtpredict.analysis.validation import Folds, OtherShots
 from rtpredict.api import recipes
@@ -19,9 +18,9 @@ from rtpredict.api.display import Block, Result
 from rtpredict.api.faults import FaultResult, faults
 from rtpredict.api.keywords import require_choice, verb
 from rtpredict.api.read import Source, read_source
-from rtpredict.api.score_tables import baseline, remarks, with_interval
 from rtpredict.report import replacing_report
-from rtpredict.spec.errors import PLURAL_KEYWORDS, InputError, option
+from rtpredict.report.tables import describe_study
+from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import profile_of
 from rtpredict.spec.options import ShotOptions
 from rtpredict.spec.verbs import (
@@ -33,8 +32,6 @@ from rtpredict.spec.verbs import (
     ReportOptions,
     StudyOptions,
 )
-
-SECOND_FIGURES = ("failure_rate", "auc", "auc_30ms")
 
 
 class Design(NamedTuple):
@@ -87,39 +84,13 @@ class StudyResult(Result):
     def as_json(self) -> dict[str, Any]:
         return self.study.as_json()
 
-    def _under_profile_arming(self) -> list[Block]:
-        rows = [
-            [row.key, *(with_interval(second.overall.figures.get(name)) for name in SECOND_FIGURES)]
-            for row in self.study.rows
-            if (second := row.evaluation.profile_arming) and len(second.overall.tally)
-        ]
-        heads = ["Armed by the profile's own rule", *map(TITLES.get, SECOND_FIGURES)]
-        return [[heads, *rows]] if rows else []
-
     def blocks(self) -> list[Block]:
-        found = self.study
-        cards = [row.evaluation.overall.figures for row in found.rows]
-        columns: list[Sequence[object]] = [
-            [found.key, *(row.key for row in found.rows), "Never alarm"],
-            *(
-                [TITLES[name], *(with_interval(card.get(name)) for card in cards), baseline(last)]
-                for name in found.figures
-                for last in [cards[-1].get(name)]
-            ),
-            ["Blind", *(len(row.evaluation.remarks["blind"]) for row in found.rows), "-"],
-            ["", *(row.detail for row in found.rows), ""],
-        ]
-        if len(found.rows) == 2 and (differences := found.first_minus(found.rows[1])):
-            cells = [with_interval(differences.get(name), "+.3f") for name in found.figures]
-            added = ["Paired difference", *cells, "", ""]
-            columns = [[*old[:3], new, old[3]] for old, new in zip(columns, added, strict=True)]
-        return [
-            f"{found.title}.\n{found.description} Brackets hold 95% intervals.",
-            # A study of few rows has many figures, and fits a terminal better on its side.
-            columns if len(found.rows) <= 2 else list(zip(*columns, strict=True)),
-            *self._under_profile_arming(),
-            remarks(found.rows[-1].evaluation),
-        ]
+        blocks = describe_study(self.study)
+        if (
+            len(self.study.rows) <= 2
+        ):  # It has many figures, and fits a terminal better on its side.
+            blocks["study"] = list(zip(*blocks["study"], strict=True))
+        return list(blocks.values())
 
 
 def _check_settings(kind: str, options: StudyOptions) -> None:
@@ -162,7 +133,7 @@ def study(
     require_choice("kind", kind, [*DESIGNS, "faults"])
     if kind == "faults":  # It fits nothing, and so has settings of its own.
         own = options.model_copy(update={"jobs": None}).narrowed(FaultOptions, "study faults")
-        return faults(source, **{PLURAL_KEYWORDS.get(x, x): y for x, y in own.given().items()})
+        return faults(source, own)
     if options.machine is None:
         raise InputError(f"study {kind} needs a machine: give {option('machine')}")
     _check_settings(kind, options)
@@ -181,7 +152,7 @@ def study(
     within = Forward(options.steps or STEPS, folds.block) if is_forward else folds
     helpful = [*recipe.helpful]
     for scaling in studies.scalings().values() if kind == "boundaries" else ():
-        if all(can_give(*opened, scaling.quantities) for opened in sources):
+        if all(can_give(each.archive, each.machine, scaling.quantities) for each in sources):
             helpful += scaling.quantities
 
     with ExitStack() as stack:
@@ -189,7 +160,8 @@ def study(
         if options.jobs:
             stack.enter_context(parallel_config(n_jobs=options.jobs))
         examples, *tests = (
-            read_examples(*opened, recipe.quantities, helpful, recipe.event) for opened in sources
+            read_examples(each.archive, each.machine, recipe.quantities, helpful, recipe.event)
+            for each in sources
         )
         split = OtherShots(tests[0]) if tests else within
         found = design.run(recipe, examples, split, **{name: taken[name] for name in design.takes})

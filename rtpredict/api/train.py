@@ -62,6 +62,7 @@ class Trained(Result):
     threshold: str  # When it alarms, in words.
     folds: Folds | None
     held_out: Scores | None  # Of the same recipe over the folds, if they could be scored.
+    offer: recipes.Offer
     path: Path | None = None  # Where it was written.
 
     def _scores(self) -> Scores:
@@ -73,8 +74,9 @@ class Trained(Result):
 
     @property
     def summary(self) -> dict[str, Any]:
-        """The score on held-out shots, as `evaluate` gives it."""
-        return self._scores().summary
+        """The score on held-out shots, as `evaluate` gives it, and the model's inputs."""
+        inputs = {"inputs": self.model.input_names, "inputs_left_out": self.offer.left_out}
+        return self._scores().summary | inputs
 
     @property
     def shots(self) -> pl.DataFrame:
@@ -91,7 +93,9 @@ class Trained(Result):
             save_model(self.model, draft, Path(path).stem)
 
     def as_json(self) -> dict[str, Any]:
-        scores = self.held_out.as_json() if self.held_out else {"summary": None, "shots": []}
+        scores: dict[str, Any] = {"summary": None, "shots": []}
+        if self.held_out:
+            scores = self.held_out.as_json() | {"summary": self.summary}
         return scores | {"model": {"name": self.name, "threshold": self.model.threshold}}
 
     def blocks(self) -> list[Block]:
@@ -99,9 +103,9 @@ class Trained(Result):
         model = self.model
         made = f"{start}{model.description} Fitted to {model.origin.source}\n{self.threshold}"
         if self.held_out is None:
-            return [made]
+            return [made, self.offer.note]
         heading, *rest = self.held_out.blocks()
-        return [made, f"On held-out shots, {self.folds}:\n{heading}", *rest]
+        return [made, self.offer.note, f"On held-out shots, {self.folds}:\n{heading}", *rest]
 
 
 def call_in_words(name: str, first: list[str], machine: str, keywords: dict[str, Any]) -> str:
@@ -129,7 +133,8 @@ def train(archive: Source, kind: str = "perceptron", *, options: TrainAnyKind) -
     machine, path, force, command = options.machine, options.output, options.force, options.command
     profile = profile_of(machine)
     opened = read_source(archive, profile, options).archive
-    recipe = recipe_of(recipes.Offer(opened, profile), options.narrowed(settings, f"a {kind}"))
+    offer = recipes.Offer(opened, profile)
+    recipe = recipe_of(offer, options.narrowed(settings, f"a {kind}"))
     split = Folds.suiting(opened.numbers, options.folds, options.block) if options.folds else None
     # A table in memory may hold other shots at the next call, so that call is never the same one.
     same_command = command
@@ -161,4 +166,4 @@ def train(archive: Source, kind: str = "perceptron", *, options: TrainAnyKind) -
             save_model(model, draft, name)
     log_cautions(Setup(machine=profile, detectors=[detector]))
     scores = held_out and Scores(held_out.evaluation, lambda: held_out.traces, options.all_figures)
-    return Trained(name, model, recipe.threshold_in_words(model), split, scores, path)
+    return Trained(name, model, recipe.threshold_in_words(model), split, scores, offer, path)

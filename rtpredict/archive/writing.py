@@ -25,6 +25,8 @@ TABLE_ENDINGS = (".csv", ".parquet")
 SIMULATED_SHOTS = OutputKind("shots from `rtpredict simulate`", endings=TABLE_ENDINGS, tag="shots")
 TRACE = OutputKind("a trace", endings=TABLE_ENDINGS, tag="trace")
 
+_GENERAL_REASONS = np.array(REASONS, object)
+
 Columns = Mapping[str, NDArray[Any]]
 
 
@@ -44,6 +46,17 @@ def write_table(table: pl.LazyFrame, draft: Path, mark: str | None) -> None:
     table.rename(inert).sink_csv(draft)
 
 
+def _table(columns: Columns) -> pl.DataFrame:
+    return pl.DataFrame(
+        [
+            pl.Series(name, values.tolist(), pl.String)
+            if values.dtype == object
+            else pl.Series(name, values, nan_to_null=True)
+            for name, values in columns.items()
+        ]
+    )
+
+
 class _Parts:
     """Rows that wait in files beside a draft, until they are joined into it."""
 
@@ -56,7 +69,7 @@ class _Parts:
     def _flush(self) -> None:
         part, waiting = Path(self._folder, f"{len(self._written)}.parquet"), self._waiting
         joined = {name: np.concatenate([each[name] for each in waiting]) for name in waiting[0]}
-        pl.DataFrame(joined, nan_to_null=True).write_parquet(part, compression="lz4")
+        _table(joined).write_parquet(part, compression="lz4")
         self._written.append(pl.scan_parquet(part, glob=False))
         self._waiting, self._rows = [], 0
 
@@ -122,17 +135,19 @@ def write_shots(shots: Iterable[Shot], path: str | Path, *, force: bool = False)
         )
 
 
+def reasons_in(trace: Trace) -> NDArray[np.object_]:
+    """Each frame's reason as its verdict words it, or failing that as its code does."""
+    return trace.reason_words if len(trace.reason_words) else _GENERAL_REASONS[trace.reason]
+
+
 def _trace_columns(trace: Trace) -> Columns:
+    words = reasons_in(trace)
     return {
         "shot": np.full(len(trace.time), trace.shot),
         "time": trace.time,
         "state": trace.state,
         "armed": trace.armed,
-        **(
-            {"ready": trace.reason == NO_REASON, "reason": trace.reason}
-            if len(trace.reason)
-            else {}
-        ),
+        **({"ready": trace.reason == NO_REASON, "reason": words} if len(words) else {}),
         **{f"{name}.score": score for name, score in trace.scores.items()},
         **{
             f"{name}.time_to_disruption": remaining
@@ -145,7 +160,7 @@ def _trace_columns(trace: Trace) -> Columns:
 
 def _with_names(traces: pl.LazyFrame) -> pl.LazyFrame:
     """The table of traces, with a name in place of each code."""
-    names = {"state": STATES, "reason": REASONS}
+    names = {"state": STATES}
     return traces.with_columns(
         pl.col(column).replace_strict(
             dict(enumerate(names.get(column, STATUSES))), return_dtype=pl.String
@@ -157,7 +172,7 @@ def _with_names(traces: pl.LazyFrame) -> pl.LazyFrame:
 
 def trace_table(traces: Iterable[Trace]) -> pl.DataFrame:
     """The rows that `trace_writer` would write, in memory."""
-    parts = [pl.DataFrame(dict(_trace_columns(trace)), nan_to_null=True) for trace in traces]
+    parts = [_table(_trace_columns(trace)) for trace in traces]
     return _with_names(pl.concat(parts, how="diagonal", rechunk=True).lazy()).collect()
 
 

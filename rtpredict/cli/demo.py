@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from rtpredict.playback.played import Played
 
 ROW = "{:<6}{:<20}{:<16}{:>11}{:>9}{:>10}"
-REPORTED_SHOTS = 60
 
 
 def _milliseconds(seconds: float | None) -> str:
@@ -67,6 +66,7 @@ class DemoOptions(ForceOptions):
 def demo(options: DemoOptions) -> None:
     """Play simulated shots through a real service process."""
     from rtpredict.analysis.scoring import score_shots
+    from rtpredict.analysis.scoring.evaluation import REPORTED_RUNS
     from rtpredict.playback import demo as playback
     from rtpredict.report import REPORT
     from rtpredict.spec.files import output_file
@@ -74,7 +74,7 @@ def demo(options: DemoOptions) -> None:
     live, port, report = options.live, options.port, options.report
     if live and port is None:
         port = playback.free_page_port()
-    recent: deque[Played] = deque(maxlen=REPORTED_SHOTS)
+    recent: deque[Played] = deque(maxlen=REPORTED_RUNS)
     with output_file(report, REPORT, force=options.force) as draft:
         print("Simulated shots, through a real service and real sockets, a frame every 10 ms.\n")
         with suppress(KeyboardInterrupt), playback.demo(port if live else None) as running:

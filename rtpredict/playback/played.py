@@ -56,6 +56,7 @@ class Played:
             alarm_time=alarm["time"] if alarm else None,
             alarm_detector=alarm["detector"] if alarm else None,
             reason=np.array([verdict["reason_code"] for verdict in verdicts], np.uint8),
+            reason_words=np.array([verdict["reason"] for verdict in verdicts], object),
             statuses={
                 name: np.array([codes[status] for status in column], np.uint8)
                 for name, column in statuses.items()

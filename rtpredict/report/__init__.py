@@ -3,10 +3,14 @@
 Only `documents` and the modules of plots load Bokeh, so the monitor starts without it.
 """
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from rtpredict.spec.files import OutputKind, output_file
+
+Rows = Sequence[Sequence[object]]  # The first row holds the headings.
+Block = str | Rows  # A paragraph or a table.
 
 REPORT = OutputKind("a report", endings=(".html", ".htm"), tag="report", comment="<!-- {} -->")
 

@@ -39,6 +39,7 @@ class Panel(NamedTuple):
     keys: Sequence[Key]
     caption: str
     slider: Slider | None = None
+    rows: int = 0  # Of a plot that has a labelled row for each thing, which sets its height.
 
 
 class OutcomeStyle(NamedTuple):

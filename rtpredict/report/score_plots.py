@@ -1,12 +1,13 @@
 """The papers' figures, over many shots."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from textwrap import fill
 from typing import Any
 
 import numpy as np
-from bokeh.models import ColumnDataSource, FixedTicker, HoverTool, PlainText
+from bokeh.models import ColumnDataSource, FixedTicker, HoverTool, PlainText, PrintfTickFormatter
 
+from rtpredict.analysis.scoring import drift
 from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.analysis.scoring.metrics import TITLES
 from rtpredict.analysis.studies.result import Study
@@ -14,8 +15,10 @@ from rtpredict.report.canvas import OUTCOME_STYLES, Key, Panel, canvas, percenta
 from rtpredict.report.shot_plots import fit_axes, plane
 from rtpredict.report.threshold_plots import Card, choices, roc, threshold_scan
 from rtpredict.report.view import COLOURS, DANGER, GREY, colour, plane_limits
+from rtpredict.spec.setup import Detector
 
 MAX_POINTS = 6000  # In a cloud of frames.
+DRIFTING_SIGNALS = 4  # In one plot.
 LABEL_WIDTH = 26  # Characters in one line of a label on an axis.
 BLUE, ORANGE, GREEN = COLOURS[:3]
 
@@ -25,7 +28,7 @@ def _sample(*columns: Iterable[Any]) -> list[Any]:
     return [column[:: len(column) // MAX_POINTS + 1].astype(np.float32) for column in joined]
 
 
-def predicted_against_true(evaluation: Evaluation, name: str) -> Panel:
+def predicted_against_true(evaluation: Evaluation, name: str) -> Panel | None:
     rule = evaluation.rule
     soonest, earliest = rule.mitigation_time * 1e3, rule.prediction_time * 1e3
     edge = 2 * earliest
@@ -66,6 +69,8 @@ def predicted_against_true(evaluation: Evaluation, name: str) -> Panel:
                 plot.scatter(source=source, marker=marker, size=7, color=shade, alpha=0.7)
             )
             keys.append(Key(text, shade, mark))
+    if not alarms and not any(map(len, true)):
+        return None
     plot.add_tools(HoverTool(renderers=alarms, tooltips=[("Shot", "@shot")], visible=False))
     frames = " Grey dots are the frames of the shots that have traces below." if true else ""
     return Panel(
@@ -137,7 +142,7 @@ def population_plane(evaluation: Evaluation) -> Panel | None:
         "The ν*–β plane",
         plot,
         [*(key for name, key in groups.items() if points[name]), *limits],
-        "Armed frames of the shots that have traces below, which favour failures.",
+        "Armed frames of the shots that have traces below.",
     )
 
 
@@ -145,18 +150,47 @@ def curves(cards: Sequence[Card]) -> list[Panel]:
     """The curves that the shots allow. An ROC needs both quiet and disruptive shots."""
     ranked = [card for card in cards if "auc" in card.scores.figures]
     warned = [card for card in cards if "true_positive_rate" in card.scores.figures]
+    if not any(len(card.scores.warning_curve.x) for card in warned) and not ranked:
+        warned = []
     return [*([roc(ranked)] if ranked else []), *([warning_times(warned)] if warned else [])]
 
 
-def evaluation_panels(evaluation: Evaluation) -> list[Panel]:
+def drift_panel(evaluation: Evaluation, detector: Detector) -> Panel | None:
+    """The signals that have moved most since training, shot by shot."""
+    moved = {}
+    for name, stored in detector.model.origin.levels.items():
+        middle, spread = drift.middle_and_range(stored)
+        if np.isfinite(levels := (evaluation.levels[name] - middle) / spread).sum() > 1:
+            moved[name] = levels
+    named = [each.signal for each in evaluation.shifts if each.model == detector.name]
+    order = sorted(moved, key=lambda name: (name not in named, -abs(np.nanmedian(moved[name]))))
+    if not order:
+        return None
+    plot = canvas("Shot", "From training, interquartile ranges", y_range=(-5, 5))
+    plot.xaxis.formatter = PrintfTickFormatter(format="%d")
+    plot.hstrip(y0=[-0.5], y1=[0.5], fill_color=GREEN, fill_alpha=0.1, line_alpha=0)
+    numbers = np.array([result.shot for result in evaluation.shots], float)
+    shown = slice(None, None, len(numbers) * DRIFTING_SIGNALS // MAX_POINTS + 1)
+    keys = [Key(name, colour(at), "●") for at, name in enumerate(order[:DRIFTING_SIGNALS])]
+    for name, shade, _ in keys:
+        plot.scatter(numbers[shown], moved[name][shown].clip(-4.9, 4.9), color=shade, alpha=0.6)
+    caption = (
+        "Each dot is a signal's median on one shot's flat-top. The band is as wide as the middle "
+        "half of the training shots. These signals have moved most."
+    )
+    return Panel(f"Drift: {detector.name}", plot, keys, caption)
+
+
+def evaluation_panels(evaluation: Evaluation) -> list[Panel | None]:
+    drifts = [drift_panel(evaluation, each) for each in drift.at_home(evaluation.setup)]
     if not len(evaluation.overall.tally):
-        return []
+        return drifts
     found = {name: choices(evaluation, name) for name in evaluation.detectors}
     cards = [
         Card(Key(name, colour(index)), scores, evaluation.rule, found[name])
         for index, (name, scores) in enumerate(evaluation.detectors.items())
     ]
-    panels = [
+    return [
         *(
             predicted_against_true(evaluation, name)
             for name, detector in evaluation.outline["detectors"].items()
@@ -165,12 +199,51 @@ def evaluation_panels(evaluation: Evaluation) -> list[Panel]:
         *(threshold_scan(evaluation, name, each) for name, each in found.items()),
         *curves(cards),
         population_plane(evaluation),
+        *drifts,
     ]
-    return [panel for panel in panels if panel]
+
+
+def _labelled_rows(x_label: str, labels: Sequence[object]) -> Any:
+    plot = canvas(x_label, "", y_range=(len(labels) - 0.5, -0.5))
+    plot.yaxis.ticker = FixedTicker(ticks=list(range(len(labels))))
+    # Bokeh would take text between dollar signs for mathematics.
+    plot.yaxis.major_label_overrides = {
+        index: PlainText(text=fill(str(label), LABEL_WIDTH)) for index, label in enumerate(labels)
+    }
+    return plot
+
+
+def fault_panel(kinds: Mapping[str, Any], count: str, title: str) -> Panel | None:
+    found = {kind: costs[count] for kind, costs in kinds.items() if count in costs}
+    if not found:
+        return None
+    plot, places = _labelled_rows("Of the shots", list(found)), list(range(len(found)))
+    percentages(plot.xaxis)
+    plot.x_range.start = 0
+    plot.hbar(places, 0.6, right=[each["share"] for each in found.values()], color=BLUE)
+    plot.scatter([each["worst_share"] for each in found.values()], places, color=DANGER, size=8)
+    plot.scatter([0.05], [0], alpha=0)  # So that an axis of zeros has a length.
+    keys = [Key("Mean over the signals", BLUE, "█"), Key("Worst signal", DANGER, "●")]
+    return Panel(title, plot, keys, "By kind of fault.", rows=len(found))
+
+
+def _changes_panel(study: Study, name: str) -> Panel | None:
+    found = {row.key: change for row in study.rows if (change := study.change(row, name))}
+    if not found:
+        return None
+    value, low, high = zip(*found.values(), strict=True)
+    plot, places = _labelled_rows("Change", list(found)), list(range(len(found)))
+    plot.vspan(x=[0], line_color=GREY, line_dash="dashed", line_width=2)
+    plot.segment(low, places, high, places, color=BLUE, line_width=2)
+    plot.scatter(value, places, color=BLUE, size=8)
+    keys = [Key(f"{study.key}: {study.rows[0].key}", GREY, "┇")]
+    return Panel(TITLES[name], plot, keys, "Paired, with its 95% interval.", rows=len(found))
 
 
 def study_panel(study: Study, name: str) -> Panel | None:
     """One figure, with its interval, against whatever the study varied."""
+    if study.against_first:
+        return _changes_panel(study, name)
     found = [
         (row.key if study.scan else index, figure)
         for index, row in enumerate(study.rows)
@@ -187,17 +260,13 @@ def study_panel(study: Study, name: str) -> Panel | None:
         plot.line(places, value, color=BLUE, line_width=2, name="scan")
         plot.scatter(places, value, color=BLUE, size=7)
     else:
-        plot = canvas(TITLES[name], "", y_range=(len(study.rows) - 0.5, -0.5))
-        plot.yaxis.ticker = FixedTicker(ticks=list(range(len(study.rows))))
-        # Bokeh would take text between dollar signs for mathematics.
-        plot.yaxis.major_label_overrides = {
-            index: PlainText(text=fill(str(row.key), LABEL_WIDTH))
-            for index, row in enumerate(study.rows)
-        }
+        plot = _labelled_rows(TITLES[name], [row.key for row in study.rows])
         plot.segment(low, places, high, places, color=BLUE, line_width=2)
         plot.scatter(value, places, color=BLUE, size=8)
     if None not in baseline:
         points = (places, baseline) if study.scan else (baseline, places)
         plot.line(*points, color=GREY, line_dash="dashed", line_width=2)
         keys.append(Key("Never alarm", GREY, "┅"))
-    return Panel(TITLES[name], plot, keys, "With its 95% interval.")
+    return Panel(
+        TITLES[name], plot, keys, "With its 95% interval.", rows=len(found) * (not study.scan)
+    )

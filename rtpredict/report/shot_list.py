@@ -3,12 +3,15 @@
 from math import inf
 from typing import Any
 
+import numpy as np
+
 from rtpredict.analysis.running import Run
 from rtpredict.analysis.scoring.evaluation import Evaluation, ShotResult
-from rtpredict.analysis.scoring.rule import EXCLUSIONS, OUTCOMES, SLACK
+from rtpredict.analysis.scoring.rule import EXCLUSIONS, OUTCOMES
 from rtpredict.engine import Engine
 from rtpredict.report import track as tracks
 from rtpredict.report import view
+from rtpredict.report.account import account_of
 from rtpredict.report.why import explain, frames_up_to
 
 TRACK_POINTS = 1000
@@ -17,19 +20,29 @@ TAGS = ("failure", *OUTCOMES, "missed", "left_out", "request")
 EVENT_WORDS = {"disruption": "disruption", "precursor": "end of precursor"}
 
 
+def _request(name: str, time: float, run: Run, engine: Engine | None) -> dict[str, Any]:
+    """It is explained at its own moment."""
+    shot, trace = run
+    request: dict[str, Any] = {"detector": name, "time": time, "sentence": None}
+    if engine:
+        frame, names = int(np.argmax(trace.time >= time)), [d.name for d in engine.setup.detectors]
+        scores = [view.number(float(trace.scores[each][frame])) for each in names]
+        found = explain(engine, frames_up_to(shot, frame), scores)["detectors"]
+        request["sentence"] = found[names.index(name)].get("sentence")
+    return request
+
+
 def _shot_view(evaluation: Evaluation, run: Run, engine: Engine | None) -> dict[str, Any]:
-    (shot, trace), rule, outline = run, evaluation.rule, evaluation.outline
-    track, event = tracks.from_trace(trace, outline), rule.truth(shot, trace.armed).event_time
-    window = (-inf, inf)
-    if event < inf:
-        window = (event - rule.prediction_time - SLACK, event - rule.mitigation_time + SLACK)
-    moment = view.telling_moment(track, outline, window)
-    explanation = engine and explain(engine, frames_up_to(shot, moment["frame"]), moment["scores"])
+    shot, trace = run
+    track, event, moment, explanation = account_of(run, evaluation.rule, evaluation.outline, engine)
+    drawn = track
+    if "ip" in shot.signals:  # The engine holds a current that it rejects, which hides a quench.
+        drawn = track.with_columns(measured=np.abs(shot.signals["ip"]))
     return {
-        "track": tracks.page_columns(tracks.thinned(track, TRACK_POINTS, frame=moment["frame"])),
+        "track": tracks.page_columns(tracks.thinned(drawn, TRACK_POINTS, frame=moment["frame"])),
         "alarm_time": trace.alarm_time,
         "requests": [
-            {"detector": name, "time": time}
+            _request(name, time, run, engine)
             for name, time in trace.request_times.items()
             if time is not None
         ],
@@ -40,18 +53,17 @@ def _shot_view(evaluation: Evaluation, run: Run, engine: Engine | None) -> dict[
 
 
 def _row(result: ShotResult, view_index: int | None) -> dict[str, Any]:
-    missed = result.outcome == "late" and result.alarm_time is None
     tags = {
         result.outcome: True,
         "failure": result.outcome in OUTCOMES[1:],
-        "missed": missed,
+        "missed": result.is_missed,
         "request": bool(result.requests),
         "left_out": result.outcome in EXCLUSIONS,
     }
     event_time = result.disruption_time if result.event_time is None else result.event_time
     return result._asdict() | {
         "shot": str(result.shot),  # JavaScript would round a large number.
-        "outcome": "missed" if missed else result.outcome.replace("_", " "),
+        "outcome": "missed" if result.is_missed else result.outcome.replace("_", " "),
         "tags": [tag for tag, holds in tags.items() if holds],
         "event_time": event_time,
         "event": None if event_time is None else EVENT_WORDS[result.event or "disruption"],

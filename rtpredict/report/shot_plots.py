@@ -9,7 +9,7 @@ from bokeh.models import ColumnDataSource, DataRange1d, Range1d
 
 from rtpredict.report.canvas import canvas
 from rtpredict.report.track import schema
-from rtpredict.report.view import DANGER, GREY, SCORE_RANGE, colour, plane_limits
+from rtpredict.report.view import COLOURS, DANGER, GREY, SCORE_RANGE, colour, plane_limits
 from rtpredict.spec.messages import WARNING_SCORE
 from rtpredict.spec.setup import Outline, Setup
 
@@ -23,7 +23,7 @@ def _source(name: str, columns: Sequence[str]) -> ColumnDataSource:
 def time_plots(outline: Outline, setup: Setup | None) -> Any:
     """Scores, predicted times and the current, one above the other."""
     detectors = list(outline["detectors"].values())
-    track = _source("track", list(schema(len(detectors))))
+    track = _source("track", [*schema(len(detectors)), "measured"])
     time = Range1d(start=0, end=1, name="time")
     scores = canvas(
         "", "Score", x_range=time, y_range=SCORE_RANGE, y_axis_type="log", name="scores"
@@ -48,20 +48,23 @@ def time_plots(outline: Outline, setup: Setup | None) -> Any:
                 remaining.hspan(y=[threshold], line_color=colour(index), line_dash="dashed")
 
     current = canvas("Plasma time, s", "Ip, MA", x_range=time, y_range=DataRange1d(start=0))
-    current.line("time", "ip", source=track, color=GREY, line_width=2)
+    current.line("time", "ip", source=track, color=GREY, line_dash="dotted", line_width=1.5)
+    current.line("time", "measured", source=track, color=GREY, line_width=2)
+    current.scatter("time", "measured", source=track, color=GREY, size=2)
     current.hspan(y=[0.05], line_alpha=0)  # With no data at all, Bokeh would draw no axes.
     current.update(sizing_mode="stretch_width", height=130)
     current.yaxis.ticker.desired_num_ticks = 3
     plots.append(current)
 
     unarmed, invalid = (_source(name, ["start", "end"]) for name in ("unarmed", "invalid"))
-    alarm, event = (_source(name, ["time"]) for name in ("alarm", "event"))
+    alarm, event, request = (_source(name, ["time"]) for name in ("alarm", "event", "request"))
     for plot in plots:
         strip = {"x0": "start", "x1": "end", "line_alpha": 0, "level": "underlay"}
         plot.vstrip(source=unarmed, fill_color=GREY, fill_alpha=0.16, **strip)
         plot.vstrip(source=invalid, fill_alpha=0, **_HATCH, **strip)
         plot.vspan(x="time", source=alarm, line_color=DANGER, line_width=2)
         plot.vspan(x="time", source=event, line_color=GREY, line_width=2, line_dash="dashed")
+        plot.vspan(x="time", source=request, line_color=COLOURS[1], line_width=2)
         plot.xaxis.visible = plot is current
     return column(plots, sizing_mode="stretch_both")
 

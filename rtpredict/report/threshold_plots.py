@@ -20,6 +20,7 @@ class Choices(NamedTuple):
     """Thresholds that each give another result on these shots, from the lowest to the highest."""
 
     thresholds: Floats  # In the unit of `--threshold`. Without the model, they are scores.
+    edges: Floats  # Where each result begins, and where the last one ends.
     names: list[str]  # Each as it is typed, with its unit.
     failures: dict[str, Floats]  # Shares of all shots, by outcome.
     best: int  # The index of the one with the fewest failures.
@@ -62,6 +63,7 @@ def choices(evaluation: Evaluation, name: str) -> Choices:
     values[kept.searchsorted(in_force)] = detector.threshold if detector else 1.0
     return Choices(
         np.array(values),
+        np.append(low[gaps[kept]], high[gaps[-1]]),
         [
             f"--threshold {name}={value:.15g} ({detector.model.threshold_unit})"
             if detector
@@ -101,11 +103,15 @@ def threshold_scan(evaluation: Evaluation, name: str, found: Choices) -> Panel:
         {"x": found.thresholds, "total": total, "readout": readouts}, name="choices"
     )
     keys = [Key("All failures", COLOURS[0])]
-    line = plot.line("x", "total", source=source, color=COLOURS[0], line_width=3)
-    plot.add_tools(_readout_tool([line], "vline"))
+    plot.add_tools(_readout_tool([plot.line("x", "total", source=source, alpha=0)], "vline"))
+
+    def steps(shares: Floats, **style: Any) -> None:
+        plot.step(found.edges, np.append(shares, shares[-1]), mode="after", **style)
+
+    steps(total, color=COLOURS[0], line_width=3, name="steps")
     for outcome, share in found.failures.items():
         style = OUTCOME_STYLES[outcome]
-        plot.line(found.thresholds, share, color=style.colour, line_width=1.5)
+        steps(share, color=style.colour, line_width=1.5)
         keys.append(Key(style.text, style.colour))
     in_force = detector.threshold if detector else 1.0
     plot.vspan(x=[in_force], line_color=GREY, line_dash="dashed", line_width=2)

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from rtpredict.spec.messages import ALARM, BLIND, CANNOT_ARM, GOOD, INVALID, REASONS, STATUSES
+from rtpredict.archive.writing import reasons_in
+from rtpredict.spec.messages import ALARM, BLIND, CANNOT_ARM, GOOD, INVALID
 from rtpredict.spec.messages import PLOTTED_FEATURES as FEATURES
 from rtpredict.spec.setup import Outline, needed_signals
 from rtpredict.spec.shot import Trace
 
 FULL_ROWS = 500  # Thinning keeps this many of the newest rows, and of those up to the alarm.
 START_UP_FRAMES = 20  # A shot that is armed from its first frame waits for its first samples.
-BAD_INPUT = "the signals are good, but a trend or a feature of them is missing or implausible"
 
 Track = pl.DataFrame
 
@@ -37,13 +37,23 @@ def schema(detectors: int) -> dict[str, Any]:
     }
 
 
+def _without_nan(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.Float64:
+        return column
+    return pl.Series(column.name, column.to_numpy(), nan_to_null=True)
+
+
 def from_columns(columns: Mapping[str, Any], detectors: int) -> Track:
     """A column that is not given is null, and so is NaN."""
     given = pl.DataFrame(dict(columns))
-    return given.select(
-        (pl.col(name) if name in columns else pl.lit(None)).cast(kind).alias(name)
-        for name, kind in schema(detectors).items()
-    ).fill_nan(None)
+    return pl.DataFrame(
+        [
+            _without_nan(given[name].cast(kind))
+            if name in columns
+            else pl.Series(name, dtype=kind).clear(len(given))
+            for name, kind in schema(detectors).items()
+        ]
+    )
 
 
 def from_trace(trace: Trace, outline: Outline) -> Track:
@@ -64,29 +74,15 @@ def suspects(faults: Iterable[str], outline: Outline) -> str | None:
 
 
 def _causes(trace: Trace, outline: Outline) -> dict[str, pl.Series]:
-    """The columns `reason` and `suspects`, in words, from the trace's codes."""
+    """The columns `reason` and `suspects`."""
     if not len(trace.reason):  # The trace was made from scores alone.
         return {}
-
-    def in_words(code: int, *statuses: int) -> tuple[str | None, str | None]:
-        if code not in (BLIND, CANNOT_ARM):
-            return REASONS[code], None
-        faults = {
-            name: f"{name} is {STATUSES[status]}"
-            for name, status in zip(trace.statuses, statuses, strict=True)
-            if status != GOOD and suspects([name], outline)
-        }
-        otherwise = BAD_INPUT if code == BLIND else REASONS[code]
-        return ", ".join(faults.values()) or otherwise, suspects(faults, outline)
-
-    codes = np.column_stack([trace.reason, *trace.statuses.values()])
-    changes = np.append(True, (codes[1:] != codes[:-1]).any(axis=1))
-    words = pl.DataFrame(
-        [in_words(*row) for row in codes[changes].tolist()],
-        schema={"reason": pl.String, "suspects": pl.String},
-        orient="row",
-    )
-    return {column.name: column.gather(np.cumsum(changes) - 1) for column in words}
+    named = np.full(len(trace.time), None, object)
+    faulty = {name: codes != GOOD for name, codes in trace.statuses.items()}
+    for row in np.flatnonzero(np.isin(trace.reason, (BLIND, CANNOT_ARM))).tolist():
+        named[row] = suspects([name for name in faulty if faulty[name][row]], outline)
+    columns = {"reason": reasons_in(trace), "suspects": named}
+    return {name: pl.Series(words.tolist(), dtype=pl.String) for name, words in columns.items()}
 
 
 def _scores(track: Track) -> list[pl.Expr]:

@@ -7,7 +7,6 @@ signal's effect. None of this runs in the service.
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from math import isclose, log
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
 
 HISTORY_FRAMES = 10_000  # The engine runs again from at most this many frames before the moment.
 RIPPLE = 1e-9  # Relative. The engine would drop a signal that is exactly constant, as frozen.
+SMALL_EFFECT = 0.05  # Relative. A signal that changes the score by less has no effect.
 SAME_SCORE = 0.05  # Relative. A larger difference means that frames are missing, or models differ.
 
 
@@ -59,6 +59,26 @@ def _effect(score: float, calm_score: float | None) -> float | None:
     """The logarithm of the ratio. Scores below the plot's range are all equally far from 1."""
     floor = SCORE_RANGE[0]
     return None if calm_score is None else log(max(score, floor) / max(calm_score, floor))
+
+
+def ranked(effects: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The signal that raises the score most comes first."""
+    return sorted(effects, key=lambda each: -(each["effect"] or 0))
+
+
+def _sentence(score: float, effects: list[dict[str, Any]]) -> str | None:
+    """It names the signal that raises the score most, if the score is worth explaining."""
+    if not effects or score < WARNING_SCORE:
+        return None
+    first = ranked(effects)[0]
+    if (first["effect"] or 0) < SMALL_EFFECT:
+        return "No single signal raises the score."
+    unit = "" if first["unit"] in ("", "1") else f" {first['unit']}"
+    value, calm = (f"{first[part] or 0:.3g}{unit}" for part in ("value", "calm"))
+    return (
+        f"{first['name']} raises the score most: it is {value}, and at its calm {calm} the score "
+        f"would be {first['calm_score']:.2g}, not {score:.3g}."
+    )
 
 
 def _outside_training(detector: Detector, features: Mapping[str, float]) -> list[dict[str, Any]]:
@@ -95,21 +115,33 @@ def explain(engine: "Engine", shot: Shot, scores: list[float | None]) -> dict[st
     setup, outline, trace = engine.setup, engine.setup.outline(), engine.run(shot, features=True)
     features = {name: float(values[-1]) for name, values in trace.features.items()}
 
-    @cache
-    def scores_with(held_name: str, value: float) -> dict[str, float | None]:
-        samples = value * (1 + RIPPLE * np.cos(np.arange(len(shot.time))))
-        held = replace(shot, signals={**shot.signals, held_name: samples})
-        return {name: number(float(own[-1])) for name, own in engine.run(held).scores.items()}
+    needs = [outline["detectors"][detector.name]["signals"] for detector in setup.detectors]
+    calms = [
+        _shots_own_calm(detector, trace, signals) | _fitted_calm(detector, setup.machine)
+        for detector, signals in zip(setup.detectors, needs, strict=True)
+    ]
+    trials = [
+        *{
+            (name, calm[name]): 0
+            for calm, names in zip(calms, needs, strict=True)
+            for name in names
+            if name in calm
+        }
+    ]
+    ripple = 1 + RIPPLE * np.cos(np.arange(len(shot.time)))
+    held = [replace(shot, signals={**shot.signals, name: x * ripple}) for name, x in trials]
+    reruns = dict(zip(trials, engine.run_many(held) if held else [], strict=True))
 
-    def of_detector(detector: Detector, signals: list[str], score: float | None) -> dict[str, Any]:
+    def of_detector(
+        detector: Detector, signals: list[str], calms: dict[str, float], score: float | None
+    ) -> dict[str, Any]:
         if score is None:
             return {}
         if not isclose(trace.scores[detector.name][-1], score, rel_tol=SAME_SCORE, abs_tol=1e-3):
             return {"problem": "Frames are missing, so the score cannot be worked out again."}
         effects = []
-        calms = _shots_own_calm(detector, trace, signals) | _fitted_calm(detector, setup.machine)
         for name, calm in ((name, calms[name]) for name in signals if name in calms):
-            calm_score = scores_with(name, calm)[detector.name]
+            calm_score = number(float(reruns[name, calm].scores[detector.name][-1]))
             effects.append(
                 {
                     "name": name,
@@ -123,14 +155,12 @@ def explain(engine: "Engine", shot: Shot, scores: list[float | None]) -> dict[st
         return {
             "problem": None if effects else "The shot has no calm frames to compare with.",
             "effects": effects,
+            "sentence": _sentence(score, effects),
             "outside": _outside_training(detector, features),
             "limit": _limit(detector, score, features),
         }
 
     return {
-        "detectors": [
-            of_detector(detector, outline["detectors"][detector.name]["signals"], score)
-            for detector, score in zip(setup.detectors, scores, strict=True)
-        ],
+        "detectors": list(map(of_detector, setup.detectors, needs, calms, scores)),
         "signals": signal_rows(setup.machine, outline, _last_detail(shot, trace, features)),
     }

@@ -100,7 +100,7 @@ class ScoreOptions(EventOptions, FigureOptions, ReportOptions):
 
 
 class EvaluateOptions(SetupOptions, ConfigOptions, ShotOptions, AimOptions, ScoreOptions):
-    pass
+    explain: bool = switch("Say why each shot alarmed or did not.")
 
 
 class CompareOptions(ModelOptions, ShotOptions, EventOptions):

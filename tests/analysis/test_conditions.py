@@ -12,7 +12,7 @@ import rtpredict
 from rtpredict import Engine, InputError
 from rtpredict.analysis.conditions import learn_conditions
 from rtpredict.analysis.examples import prepare
-from rtpredict.analysis.soundness import InvalidShots
+from rtpredict.analysis.scoring.soundness import InvalidShots
 from rtpredict.archive import write_shots
 from rtpredict.simulator import simulate
 from rtpredict.spec.machine import Machine, load_machine

@@ -16,12 +16,14 @@ from rtpredict.analysis.running import run_shots
 from rtpredict.analysis.scoring.metrics import failures
 from rtpredict.analysis.scoring.thresholds import Aim
 from rtpredict.api.evaluate import Scores
+from rtpredict.report.tables import describe
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.setup import load_setup
 from rtpredict.spec.shot import UNSAID, Label, Shot
 
-MACHINE = Machine(format_version=1, name="test", source="", mitigation_time=0.01)
+STEADY = {"ip": False, "n_e": False}  # These shots have no noise.
+MACHINE = Machine(format_version=1, name="test", source="", mitigation_time=0.01, standstill=STEADY)
 TIME = np.round(np.arange(101) * 0.01, 9)
 QUIET = Label()
 
@@ -175,7 +177,7 @@ def test_a_perfect_score_is_not_given_as_certain(sim_shots):
 @pytest.mark.parametrize("model", ["collisionality", "sim-perceptron"])
 @pytest.mark.parametrize("rate", [0, 0.05, 0.1, 0.2, 0.3])
 def test_the_printed_threshold_meets_its_budget_when_it_is_typed_back(model, rate, sim_shots):
-    found = score(sim_shots, [model], machine="sim", false_alarm_target=rate)
+    found = score(sim_shots, [model], machine="sim", aim=Aim(rate))
     number, unit = found.printed_threshold(model).split(" [")[0].split(" ", 1)
     assert unit == {"collisionality": "times the limit", "sim-perceptron": "s"}[model]
     assert float(number) == found.summary()["thresholds"][model]["value"]
@@ -289,7 +291,7 @@ def test_a_request_is_scored_and_raises_no_alarm():
     assert (summary["alarms"], summary["requests"], summary["setup_id"]) == (0, 2, setup.id)
     assert (summary["late"], summary["detectors"]["greenwald"]["early"]) == (1, 1)
     assert found.shots["request_time"].to_list() == [0.5, 0.3, None]
-    assert ["greenwald", 2, 1, "0.300", 0, 1] in found.blocks()[4]
+    assert ["greenwald", 2, 1, "0.300", 0, 1] in describe(found.evaluation)["requests"]
 
 
 def test_the_default_table_is_short():
@@ -341,10 +343,10 @@ def test_only_shots_of_the_training_set_are_named_so(sim_shots):
     assert ["in_training" in result.remarks for result in results] == [True, False, False]
 
 
-def test_kept_runs_put_failures_first():
+def test_kept_runs_are_spread_over_the_outcomes_and_the_campaign():
     shots = [shot(number=n) for n in range(10)] + [shot(0.5, number=n) for n in range(10, 20)]
-    assert [run[0].number for run in score(shots, keep_runs=4).runs] == [10, 11, 12, 13]
-    assert [run[0].number for run in score(shots, keep_runs=12).runs][9:] == [19, 0, 1]
+    assert [run[0].number for run in score(shots, keep_runs=4).runs] == [10, 14, 0, 4]
+    assert len(score(shots, keep_runs=30).runs) == 20
 
 
 def test_a_window_in_which_no_alarm_could_be_good_is_refused():

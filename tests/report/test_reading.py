@@ -190,9 +190,36 @@ def test_a_scan_is_sorted_and_each_row_has_its_own_window(page, tmp_path, shots)
     ]
     write_study_report(tmp_path / "s.html", Study("", "", "", ("failure_rate",), rows))
     opened(page, tmp_path / "s.html")
-    assert page.locator("#study td:first-child").all_inner_texts() == ["1", "2", "4", "8"]
+    assert page.locator("#study td:first-child").all_inner_texts() == [*"1248", "Never alarm"]
     scan = "Bokeh.documents[0].get_model_by_name('scan').data_source.data.x"
     assert page.evaluate(f"Array.from({scan})") == [1, 2, 4, 8]
     np.testing.assert_allclose(plotted(page, "windows", "x0"), [10, 20, 40, 80])
-    windows = page.locator("#study td.number").all_inner_texts()
+    windows = page.locator("#study td:nth-child(4)").all_inner_texts()[:-1]
     assert [text.split()[0] for text in windows] == ["10", "20", "40", "80"]
+
+
+def test_the_filter_finds_causes_phases_and_parts_of_words(page, tmp_path):
+    late = CALM + CALM[:48] + [LOCKED] * 2
+    cases = {1: (CALM * 2, Label(1.0, "VDE")), 2: (late, Label(1.0, "ramp-down trip"))}
+    cases[3] = CALM + CALM[:40] + [LOCKED] * 10, Label(1.0, "late VDE")
+    shots = [replace(shot_of(x), number=n, label=label) for n, (x, label) in cases.items()]
+    setup = load_setup("sim", [network(tmp_path)])
+    write_evaluation_report(tmp_path / "r.html", evaluated(setup, shots))
+    opened(page, tmp_path / "r.html")
+    for text, found in {"late VDE": ["1", "3"], "miss": ["1"], "ramp-down": ["2"]}.items():
+        page.fill("#filter", text)
+        assert column(page, 1) == found
+
+
+def test_a_shot_shows_its_measured_current_its_request_and_its_driver(page, tmp_path):
+    shot = next(simulate("sim", 1, seed=3, kind="density-limit"))
+    shot.signals["ip"][-3:] = 500.0  # The engine rejects these, and holds the value before.
+    setup = load_setup("sim", ["sim-perceptron"], request=["collisionality"])
+    evaluation = evaluated(setup, [shot])
+    write_evaluation_report(tmp_path / "r.html", evaluation)
+    opened(page, tmp_path / "r.html")
+    assert plotted(page, "track", "measured")[-1] == pytest.approx(500e-6)
+    assert plotted(page, "request", "time") == [evaluation.shots[0].requests["collisionality"]]
+    shows(page, "#shot-notes", "raises the score most")
+    shows(page, "#detectors .why", "raises the score most")
+    assert "1 shots" not in page.inner_text("main")

@@ -112,7 +112,7 @@ def test_shots_that_a_model_was_trained_on_are_owned_up_to_at_the_top(tmp_path, 
         tmp_path / "r.html", evaluated(load_setup("sim", [model]), shots, keep=0)
     )
     top = (tmp_path / "r.html").read_text().partition("</header>")[0]
-    assert "2 of these shots are in a model's training set" in top
+    assert "a model was trained on 2 of these shots" in top
 
 
 @pytest.mark.parametrize("keys", [[0.5, 1.0, 2.0], ["plain", HOSTILE, "$$x$$"], ["alone"]])
@@ -128,7 +128,9 @@ def test_a_study(page, tmp_path, shots, keys):
     assert "ROC" in titles
     assert ("Failure rate (Windsor)" in titles) == (len(keys) > 1)
     assert HOSTILE in page.inner_text("h1")
-    cells = page.locator("#study td:nth-child(2)").all_inner_texts()
+    assert "Never alarm" in page.inner_text("#study")
+    assert "Armed by the profile's own rule" in page.inner_text("#profile-arming")
+    cells = page.locator("#study td:nth-child(2)").all_inner_texts()[:-1]
     assert [cell.split()[0] for cell in cells] == [
         f"{row.evaluation.overall.figures['failure_rate'].value:.3f}" for row in rows
     ]

@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rtpredict.analysis.conditions import learn_conditions, rounded
+from rtpredict.analysis.conditions import learn_conditions
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.fitted import NAME, CheckedRecipe, Fit, traces
+from rtpredict.analysis.limits import rounded
 from rtpredict.analysis.scoring.rule import SLACK, Event
 from rtpredict.analysis.scoring.thresholds import NO_AIM, Aim, catching_95
 from rtpredict.spec.documents import validated

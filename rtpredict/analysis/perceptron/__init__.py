@@ -11,9 +11,10 @@ from scipy.special import log_expit
 from threadpoolctl import ThreadpoolController
 
 from rtpredict.analysis.calibration import calm_values, training_range
-from rtpredict.analysis.conditions import learn_conditions, rounded
+from rtpredict.analysis.conditions import learn_conditions
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.fitted import CheckedRecipe, Fit
+from rtpredict.analysis.limits import rounded
 from rtpredict.analysis.perceptron import losses
 from rtpredict.analysis.perceptron.network import (
     Activation,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
-from rtpredict.analysis.conditions import rounded
+from rtpredict.analysis.limits import rounded
 from rtpredict.spec.model.perceptron import USUAL_CLIP
 from rtpredict.spec.shot import Floats
 

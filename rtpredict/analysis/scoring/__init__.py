@@ -5,18 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from rtpredict.analysis.running import Run, batches, under_profile_arming
-from rtpredict.analysis.scoring import breakdown, metrics
+from rtpredict.analysis.running import Run, batches
+from rtpredict.analysis.scoring import breakdown, drift, metrics
 from rtpredict.analysis.scoring.evaluation import Evaluation, ShotResult
-from rtpredict.analysis.scoring.rule import FAILURES, Event, Outcome, Rule, ShotTruth
-from rtpredict.analysis.scoring.thresholds import Aim
+from rtpredict.analysis.scoring.rule import Event, Outcome, Rule, ShotTruth
+from rtpredict.analysis.scoring.soundness import InvalidShots
+from rtpredict.analysis.scoring.thresholds import NO_AIM, Aim
 from rtpredict.analysis.scoring.timeline import TALLY, Tally, Timeline
 from rtpredict.engine import Engine
 from rtpredict.physics.currents import Phase, phases_at
 from rtpredict.spec.setup import Outline, Setup
-from rtpredict.spec.shot import UNSAID, Trace
+from rtpredict.spec.shot import UNSAID, Floats, Trace
 
-FALSE_ALARM_TARGET = 0.05
+USUAL_AIM = Aim(false_alarm_rate=0.05)
+# The kinds of shot that take turns for the traces of a report.
+_SHOWN = ("missed", "late", "false_alarm", "early", "good", "left out")
 
 
 def _tallies(
@@ -85,6 +88,9 @@ class _Scorer:
         self.overall: list[Tally] = [np.zeros(0, TALLY)]
         self.detectors = {name: [np.zeros(0, TALLY)] for name in outline["detectors"]}
         self.frames, self.simulated = 0, False
+        self.invalid_shots = InvalidShots()
+        stored = [name for each in drift.at_home(setup) for name in each.model.origin.levels]
+        self.levels: dict[str, list[Floats]] = {name: [np.zeros(0)] for name in stored}
 
     def _result(
         self, run: Run, truth: ShotTruth, outcome: Outcome, sight: str, phase: Phase | None
@@ -138,6 +144,14 @@ class _Scorer:
         phases = _phases(batch, overall, known)
         results = list(map(self._result, batch, truths, outcomes, sights, phases))
         self.results += results
+        if self.setup and self.levels:
+            shots = [shot for shot, _ in batch]
+            found = drift.shot_levels(shots, line.armed, self.levels, self.setup.machine)
+            for name, levels in found.items():
+                self.levels[name].append(levels)
+        for trace, truth in zip(traces, truths, strict=True) if not known else ():
+            if not truth.left_out and len(trace.reason):
+                self.invalid_shots.add(trace, truth.event_time, self.outline)
         return results
 
     def follow(self, other: "_Scorer", shots: int) -> None:
@@ -162,7 +176,9 @@ class _Scorer:
         else:
             overall = metrics.scorecard(np.concatenate(self.overall)[counted], self.rule, weights)
         thresholds = {
-            detector.name: aim.threshold(detector, cards[detector.name].tally, weights)
+            detector.name: (aim or USUAL_AIM).threshold(
+                detector, cards[detector.name].tally, weights
+            )
             for detector in (self.setup.detectors if self.setup else [])
         }
         return Evaluation(
@@ -177,14 +193,49 @@ class _Scorer:
             tallies=tallies,
             causes=breakdown.by_cause(scored),
             phases=breakdown.by_phase(scored, overall.tally, weights),
-            aim=aim,
+            aim=aim or USUAL_AIM,
+            is_aim_stated=bool(aim),
+            invalid_shots=self.invalid_shots,
+            levels={name: np.concatenate(parts) for name, parts in self.levels.items()},
             thresholds={name: found for name, found in thresholds.items() if found},
         )
 
 
-def _runs_to_show(kept: Mapping[str, list[Run]], room: int) -> list[Run]:
-    """A shot that went well is shown only where the failures leave room."""
-    return [*kept["failed"], *kept["good"], *kept["left out"]][:room]
+class _Sample:
+    """Some runs of each outcome, spread evenly over the campaign, in bounded memory."""
+
+    def __init__(self, room: int) -> None:
+        self._room = room
+        self._kept: dict[str, list[Run]] = {kind: [] for kind in _SHOWN}
+        self._seen, self._strides = dict.fromkeys(_SHOWN, 0), dict.fromkeys(_SHOWN, 1)
+
+    def add(self, run: Run, result: ShotResult) -> None:
+        kind = "missed" if result.is_missed else result.outcome if result.is_scored else "left out"
+        if self._seen[kind] % self._strides[kind] == 0:
+            self._kept[kind].append(run)
+            if len(self._kept[kind]) == 2 * self._room:
+                del self._kept[kind][1::2]
+                self._strides[kind] *= 2
+        self._seen[kind] += 1
+
+    def runs(self) -> list[Run]:
+        turns = [k for turn in range(self._room) for k in _SHOWN if turn < len(self._kept[k])]
+        return [
+            runs[index * len(runs) // count]
+            for kind, runs in self._kept.items()
+            for count in [turns[: self._room].count(kind)]
+            for index in range(count)
+        ]
+
+
+def _under_profile(batch: Sequence[Run], said: Sequence[bool], engine: Engine | None) -> list[Run]:
+    """The same shots if no frame had said whether it is armed. Empty if that is not known."""
+    found = [t.under_profile if is_said else t for (_, t), is_said in zip(batch, said, strict=True)]
+    shots = [shot for shot, _ in batch]
+    if all(found):
+        return [(shot, trace) for shot, trace in zip(shots, found, strict=True) if trace]
+    unsaid = [replace(shot, armed=np.full_like(shot.armed, UNSAID)) for shot in shots]
+    return list(zip(shots, engine.run_many(unsaid), strict=True)) if engine else []
 
 
 def score_shots(
@@ -193,22 +244,19 @@ def score_shots(
     setup: Setup | None = None,
     *,
     event: Event = "disruption",
-    false_alarm_target: float = FALSE_ALARM_TARGET,
-    aim: Aim | None = None,
+    aim: Aim = NO_AIM,
     keep_runs: int = 0,
     time_constants: Mapping[str, float] | None = None,
-    both_armings: bool = True,
 ) -> Evaluation:
     """Score each shot by its trace, holding only a few numbers a shot.
 
-    Thresholds are found for `aim`, or else for `false_alarm_target`. Shots that a column armed are
-    scored again under the profile's arming, unless `both_armings` is False. Up to `keep_runs` runs
-    are kept, for plots.
+    Thresholds are found for `aim`, or else for the usual one. Shots that a column armed are scored
+    again under the profile's arming. Up to `keep_runs` runs are kept, for plots.
 
     Without `setup` there are no thresholds, no check of the training set, no second score unless
     the traces carry one, and no output residual unless `time_constants` gives each detector's.
     """
-    aim, rule = aim or Aim(false_alarm_target), Rule.of(outline, event)
+    rule = Rule.of(outline, event)
     time_constants = time_constants or {
         detector.name: detector.time_constant
         for detector in (setup.detectors if setup else [])
@@ -216,28 +264,18 @@ def score_shots(
     }
     scorer = _Scorer(outline, setup, rule, time_constants)
     second_scorer = _Scorer(outline, None, rule, time_constants)
-    engine = Engine(setup) if setup and both_armings else None
-    kept: dict[str, list[Run]] = {"failed": [], "good": [], "left out": []}
-    by_column = 0
+    engine, sample, by_column = Engine(setup) if setup else None, _Sample(keep_runs), 0
 
     for batch in batches(runs, lambda run: len(run[0].time)):
         results = scorer.add(batch)
-        for run, result in zip(batch, results, strict=True):
-            group = "failed" if result.outcome in FAILURES else "good"
-            if len(shown := kept[group if result.is_scored else "left out"]) < keep_runs:
-                shown.append(run)
+        for run, result in zip(batch, results, strict=True) if keep_runs else ():
+            sample.add(run, result)
         said = [bool(shot.armed.max(initial=UNSAID) != UNSAID) for shot, _ in batch]
         by_column += sum(said)
-        second = [
-            (shot, trace)
-            if not is_said
-            else (shot, trace.under_profile or (engine and under_profile_arming(engine, shot)))
-            for (shot, trace), is_said in zip(batch, said, strict=True)
-        ]
         if not any(said):
             second_scorer.follow(scorer, len(batch))
-        elif both_armings and all(trace for _, trace in second):
-            second_scorer.add([(shot, trace) for shot, trace in second if trace], results)
+        elif second := _under_profile(batch, said, engine):
+            second_scorer.add(second, results)
 
     shots = len(scorer.results)
     has_second = by_column and len(second_scorer.results) == shots
@@ -245,5 +283,5 @@ def score_shots(
         scorer.evaluation(aim),
         arming="profile" if not by_column else "archive" if by_column == shots else "mixed",
         profile_arming=second_scorer.evaluation(aim, by_detector=False) if has_second else None,
-        runs=_runs_to_show(kept, keep_runs),
+        runs=sample.runs(),
     )

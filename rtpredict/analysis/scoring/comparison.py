@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from rtpredict.analysis.scoring.evaluation import Evaluation, ShotResult
 from rtpredict.analysis.scoring.metrics import figure
-from rtpredict.analysis.scoring.rule import OUTCOMES
 
 
 class Difference(NamedTuple):
@@ -24,7 +23,7 @@ class Difference(NamedTuple):
 
 
 def _scored(evaluation: Evaluation) -> list[ShotResult]:
-    return [result for result in evaluation.shots if result.outcome in OUTCOMES]
+    return [result for result in evaluation.shots if result.is_scored]
 
 
 def can_pair(first: Evaluation, second: Evaluation) -> bool:

@@ -2,18 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import isnan
+from functools import cached_property
+from math import isnan, sqrt
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rtpredict.analysis.scoring.metrics import Figure, Scorecard
+from rtpredict.analysis.scoring import drift
+from rtpredict.analysis.scoring.metrics import Z_95, Figure, Scorecard
 from rtpredict.analysis.scoring.rule import EXCLUSIONS, OUTCOMES, REMARKS, Event, Outcome, Rule
-from rtpredict.analysis.scoring.thresholds import Aim
+from rtpredict.analysis.scoring.soundness import InvalidShots
+from rtpredict.analysis.scoring.thresholds import Aim, outcomes_at
 from rtpredict.analysis.scoring.timeline import Tally
 from rtpredict.physics.currents import Phase
 from rtpredict.spec.setup import Detector, Outline, Setup
 from rtpredict.spec.shot import Floats, Shot, Trace
+
+REPORTED_RUNS = 60  # Shots whose traces a report holds.
 
 ArmedBy = Literal["archive", "profile", "mixed"]
 
@@ -50,6 +55,18 @@ class ShotResult(NamedTuple):
     def is_scored(self) -> bool:
         return self.outcome in OUTCOMES
 
+    @property
+    def is_missed(self) -> bool:
+        return self.outcome == "late" and self.alarm_time is None
+
+
+class AlarmShare(NamedTuple):
+    """The share of all the shots in which a model alarms."""
+
+    value: float
+    training: float  # The same in its training shots, when they were held out.
+    change: Literal["more", "less"] | None  # None if the difference may be luck.
+
 
 class CauseResult(NamedTuple):
     counts: dict[Outcome, int]
@@ -77,6 +94,9 @@ class Evaluation:
     phases: dict[Phase, PhaseResult]  # Empty if the shots have no current.
     aim: Aim
     thresholds: dict[str, Figure]  # That meet the aim on these shots, by detector.
+    is_aim_stated: bool
+    invalid_shots: InvalidShots
+    levels: dict[str, Floats]  # By signal, with one for each of `shots`. See `drift`.
     arming: ArmedBy = "profile"
     # The same shots under the profile's rule, if a column armed these. It has no `detectors`.
     profile_arming: "Evaluation | None" = None
@@ -87,12 +107,38 @@ class Evaluation:
         """The detectors by name, if the set-up is known."""
         return {found.name: found for found in (self.setup.detectors if self.setup else [])}
 
+    @cached_property
+    def shifts(self) -> list[drift.Shift]:
+        at_home = drift.at_home(self.setup)
+        return [shift for each in at_home for shift in drift.shifts(each, self.levels)]
+
+    @cached_property
+    def alarm_shares(self) -> dict[str, AlarmShare]:
+        """Of each model that is on its own machine, and at the threshold of its training."""
+        found = {}
+        for detector in drift.at_home(self.setup):
+            origin, alarmed = detector.model.origin, self.tallies[detector.name]["alarm_time"]
+            if origin.alarms and origin.alarms[0] == detector.threshold and len(alarmed):
+                now, before = float(np.isfinite(alarmed).mean()), origin.alarms[1]
+                sizes = len(alarmed), max(len(origin.shots), 1)
+                both = float(np.average([now, before], weights=sizes))
+                error = sqrt(both * (1 - both) * (1 / sizes[0] + 1 / sizes[1]))
+                change: Any = "more" if now > before else "less"
+                is_clear = abs(now - before) > Z_95 * error
+                found[detector.name] = AlarmShare(now, before, change if is_clear else None)
+        return found
+
+    def outcomes_at_aim(self, name: str) -> dict[Outcome, int]:
+        """With this detector alone, at the threshold that meets the aim."""
+        tally, threshold = self.detectors[name].tally, self.thresholds[name].value
+        return outcomes_at(self.placed[name], tally, threshold)
+
     def printed_threshold(self, name: str) -> str:
         """With its unit. The number meets the aim just as it is printed."""
         if (found := self.thresholds.get(name)) is None:
             return "-"
         unit = self.placed[name].model.threshold_unit
-        return f"{found.value:.12g} {unit} [{found.low:.3g}, {found.high:.3g}]".replace("  ", " ")
+        return f"{found.value:.12g} {unit} [{found.low:.4g}, {found.high:.4g}]".replace("  ", " ")
 
     @property
     def event(self) -> str:
@@ -123,7 +169,7 @@ class Evaluation:
             "quiet": len(self.overall.tally) - len(disruptive),
             "left_out": sum(len(remarks[name]) for name in EXCLUSIONS),
             **{name: len(numbers) for name, numbers in remarks.items()},
-            "missed": sum(result.alarm_time is None for result in disruptive),
+            "missed": sum(result.is_missed for result in disruptive),
             "alarms": len(alarmed),
             "requests": sum(bool(result.requests) for result in self.shots),
             "left_out_alarms": sum(not result.is_scored for result in alarmed),
@@ -141,6 +187,7 @@ class Evaluation:
             "role": self.outline["detectors"][name].get("role"),
             "blind": int(tally["blind"].sum()),
             "alarms": int(np.isfinite(tally["alarm_time"]).sum()),
+            "alarm_share": share._asdict() if (share := self.alarm_shares.get(name)) else None,
             **_with_curves(card),
         }
         if detector := self.placed.get(name):
@@ -169,11 +216,15 @@ class Evaluation:
                 name: _plain(result.counts, {"failure_rate": result.failure_rate})
                 for name, result in self.causes.items()
             },
+            "invalid_shots": self.invalid_shots.as_json(),
+            "drift": [shift._asdict() for shift in self.shifts],
             "false_alarm_target": self.aim.false_alarm_rate,
             "early_alarm_target": self.aim.early_alarm_rate,
             "miss_cost": self.aim.miss_cost,
             "thresholds": {
-                name: found._asdict() | {"unit": self.placed[name].model.threshold_unit}
+                name: found._asdict()
+                | {"unit": self.placed[name].model.threshold_unit}
+                | {"outcomes": self.outcomes_at_aim(name)}
                 for name, found in self.thresholds.items()
             },
         }

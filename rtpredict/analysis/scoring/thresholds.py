@@ -8,7 +8,8 @@ from math import inf
 import numpy as np
 
 from rtpredict.analysis.scoring.metrics import ROUNDING, Figure, Ranking, Weights, figure
-from rtpredict.analysis.scoring.timeline import Tally
+from rtpredict.analysis.scoring.rule import Outcome
+from rtpredict.analysis.scoring.timeline import Flags, Tally
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.setup import Detector
 from rtpredict.spec.shot import Floats
@@ -150,7 +151,25 @@ class Aim:
         stricter = at(detector, 2 * levels[:1])[0]
         rounding = ROUND_CEILING if stricter > found.value else ROUND_FLOOR
         digits = Context(PRINTED_DIGITS, rounding).create_decimal_from_float(found.value)
-        return found._replace(value=float(digits))
+        value = float(digits)
+        return Figure(value, min(found.low, value), max(found.high, value))
 
 
 NO_AIM = Aim()
+
+
+def outcomes_at(detector: Detector, tally: Tally, threshold: float) -> dict[Outcome, int]:
+    """How these shots would have gone with this detector alone, at another threshold."""
+    at = detector.model.threshold_at
+    is_rising = np.diff(at(detector, np.array([0.5, 1.0])))[0] > 0
+
+    def alarms(peaks: Floats) -> Flags:
+        passed = at(detector, np.where(peaks > 0, peaks, np.nan))
+        return passed > threshold if is_rising else passed < threshold
+
+    disrupts = np.isfinite(tally["event_time"])
+    unwanted = alarms(tally["peak_early"])
+    early, false = int(np.sum(unwanted & disrupts)), int(np.sum(unwanted & ~disrupts))
+    late = int(np.sum(disrupts & ~alarms(tally["peak_in_time"])))
+    good = len(tally) - early - late - false
+    return {"good": good, "early": early, "late": late, "false_alarm": false}

@@ -10,13 +10,13 @@ from typing import Any, cast
 import numpy as np
 
 from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits
-from rtpredict.analysis.conditions import rounded
 from rtpredict.analysis.examples import Examples
 from rtpredict.analysis.fitted import traces
 from rtpredict.analysis.forest import ForestRecipe
 from rtpredict.analysis.forward import Forward, pooled
+from rtpredict.analysis.limits import rounded
 from rtpredict.analysis.perceptron import PerceptronRecipe
-from rtpredict.analysis.scoring.evaluation import ARMING_TITLES
+from rtpredict.analysis.scoring.evaluation import ARMING_TITLES, REPORTED_RUNS
 from rtpredict.analysis.studies.result import Row, Study
 from rtpredict.analysis.validation import Folds, HeldOut, OtherShots, Recipe, Split, fit_and_test
 from rtpredict.spec.errors import InputError, option
@@ -76,7 +76,8 @@ def _rows(recipes: Mapping[Any, Recipe], examples: Examples, split: Split) -> li
 
 def held_out(recipe: PerceptronRecipe, examples: Examples, split: Split) -> Study:
     """Windsor, table 1, runs 1 and 4."""
-    rows = _rows({"Perceptron": recipe}, examples, split)
+    (held,) = split.hold_out([recipe], examples)
+    rows = [Row("Perceptron", held.evaluation(REPORTED_RUNS), _detail(held))]
     shown = (*FAILURES, "best_failure_rate", *RESIDUALS, "time_error", "auc", "auc_30ms")
     return _study(str(recipe), "Predictor", shown, rows, examples, split)
 
@@ -122,13 +123,20 @@ def f_factor(
 
 
 def saliency(recipe: PerceptronRecipe, examples: Examples, split: Split) -> Study:
-    """Windsor, table 2."""
+    """Windsor, table 2, with first the input whose loss costs most."""
     recipes = {"(none)": recipe} | {
         name: replace(recipe, inputs=tuple(other for other in recipe.inputs if other != name))
         for name in recipe.inputs
     }
-    rows = _rows(recipes, examples, split)
-    return _study("Saliency", "Input left out", (*FAILURES, "auc"), rows, examples, split)
+    whole, *rows = _rows(recipes, examples, split)
+
+    def merit(row: Row) -> tuple[float, float]:
+        figures = row.evaluation.overall.figures
+        return figures["auc"].value if "auc" in figures else 0, -figures["failure_rate"].value
+
+    rows = [whole, *sorted(rows, key=merit)]
+    found = _study("Saliency", "Input left out", (*FAILURES, "auc"), rows, examples, split)
+    return replace(found, against_first=True)
 
 
 def threshold(

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from rtpredict.analysis.running import run_shots
 from rtpredict.analysis.scoring.rule import SLACK, Rule
-from rtpredict.analysis.soundness import InvalidShots
+from rtpredict.analysis.scoring.soundness import InvalidShots
 from rtpredict.analysis.studies.sensor_faults import FAULTS, GROUPS, Fault, Stretch
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.messages import INVALID, UNSAID

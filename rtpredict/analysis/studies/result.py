@@ -20,6 +20,7 @@ class Study:
     key: str  # What differs from row to row.
     figures: tuple[str, ...]  # The keys of `figures.TITLES` that answer its question.
     rows: list[Row]
+    against_first: bool = False  # Whether each row is a change from the first.
 
     @property
     def scan(self) -> bool:
@@ -35,6 +36,11 @@ class Study:
         first = self.rows[0]
         comparable = row is not first and can_pair(first.evaluation, row.evaluation)
         return paired(first.evaluation, row.evaluation) if comparable else {}
+
+    def change(self, row: Row, figure: str) -> Difference | None:
+        """This row's figure minus the first's."""
+        found = self.first_minus(row).get(figure)
+        return found and Difference(0 - found.value, 0 - found.high, 0 - found.low)
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -2,6 +2,7 @@
 // The words and tables that explain one moment of a shot, for the live page and the reports.
 
 const ROLE_WORDS = { request: ", only requests", advise: ", only advises" };
+const MAX_OUTSIDE = 3; // Inputs that are named as outside their range.
 const SMALL_EFFECT = 0.05; // A signal that changes the score by less than this share has no effect.
 
 function effectsTable(effects, ranked) {
@@ -17,7 +18,7 @@ function effectsTable(effects, ranked) {
 }
 
 function explanationOf(found, ranked) {
-  const parts = [];
+  const parts = ranked && found.sentence ? [element("p", "why", found.sentence)] : [];
   if (found.limit) {
     const { quantity, unit, value, limit } = found.limit;
     parts.push(element("p", "soft", `${quantity} ${measure(value, unit)}, against a limit of ${measure(limit, unit)}`));
@@ -30,6 +31,7 @@ function explanationOf(found, ranked) {
   if (slight.length) parts.push(element("p", "soft", `Little effect: ${slight.map(({ name }) => name).join(", ")}`));
   if (found.outside?.length) {
     const inputs = found.outside.map(({ name, value, range }) => `${name} ${figure(value)} (${range.map(brief).join(" to ")})`);
+    if (inputs.length > MAX_OUTSIDE) inputs.splice(MAX_OUTSIDE, Infinity, `and ${inputs.length - MAX_OUTSIDE} more`);
     parts.push(element("p", "caution outside", `▲ Outside the range of its training: ${inputs.join(", ")}`));
   }
   return parts;

@@ -57,6 +57,8 @@ class ShotPlots {
       ...(legend.detectors.some((detector) => detector.predicts_time)
         ? [key("threshold", "#8a94a3", "╍"), key("too late to mitigate", "#e5484d66", "█")]
         : []),
+      ...(legend.detectors.some((detector) => detector.role === "request") ? [key("request", "#e69f00", "┃")] : []),
+      key("held current", "#8a94a3", "┈"),
       key("not armed", "#8a94a366", "█"),
       key("invalid", "#a371f7", "▨"),
     );
@@ -105,7 +107,7 @@ class ShotPlots {
     const another = name !== this.name;
     const keepsZoom = !another && this.isZoomed();
     Object.assign(this, { name, momentTime: moment.time });
-    this.model("track").data = this.asDrawn(track);
+    this.model("track").data = this.asDrawn({ measured: track.ip, ...track });
     const start = Math.min(...time);
     const end = Math.max(until, ...time, shot.event_time ?? -Infinity, start + 0.001);
     const whole = { start, end: end + 0.01 * (end - start) };
@@ -116,6 +118,7 @@ class ShotPlots {
     this.model("invalid").data = stretches(time, (index) => track.state[index] === invalid);
     this.model("alarm").data = { time: shot.alarm_time == null ? [] : [shot.alarm_time] };
     this.model("event").data = { time: shot.event_time == null ? [] : [shot.event_time] };
+    this.model("request").data = { time: (shot.requests ?? []).map((request) => request.time) };
 
     const onPlane = (wanted) => {
       const rows = [...time.keys()].filter((index) => track.nu_star[index] > 0 && wanted(index));
@@ -133,7 +136,7 @@ class ShotPlots {
     const [low, high] = this.legend.score_range;
     const scaling = (column) => {
       if (column.startsWith("score")) return (value) => Math.min(Math.max(value, 1.05 * low), 0.95 * high);
-      const scale = column.startsWith("remaining") ? 1e3 : column === "ip" ? 1e-6 : 1;
+      const scale = column.startsWith("remaining") ? 1e3 : ["ip", "measured"].includes(column) ? 1e-6 : 1;
       return (value) => value * scale;
     };
     return Object.fromEntries(

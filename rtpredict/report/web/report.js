@@ -17,13 +17,17 @@ function connectReadout(slider, views) {
   slider.oninput();
 }
 
-// A word that names an outcome matches only that outcome, so "late" does not find "disrupts later".
+// A word that names an outcome matches only that outcome or a cause, so "late" finds a "late VDE",
+// but not "disrupts later".
 function matches(result, outcome, text) {
-  const others = [result.shot, result.cause, result.detector, result.remarks].join(" ").toLowerCase();
-  const words = text.toLowerCase().replace(/(false|left) (alarm|out)s?/, "$1_$2").split(/\s+/);
-  return [outcome, ...words]
-    .filter(Boolean)
-    .every((word) => (OUTCOME_TAGS.has(word) ? result.tags.includes(word) : others.includes(word)));
+  const plain = (...parts) => parts.join(" ").toLowerCase().replace(/[-_]/g, " ");
+  const others = plain(result.shot, result.outcome, result.cause, result.phase, result.detector, result.remarks);
+  const words = plain(text).replace(/(false|left) (alarm|out)s?/, "$1_$2").split(/\s+/).filter(Boolean);
+  const isTagged = (word) => result.tags.includes(word) || (words.length > 1 && plain(result.cause).includes(word));
+  return (
+    (!outcome || result.tags.includes(outcome)) &&
+    words.every((word) => (OUTCOME_TAGS.has(word) ? isTagged(word) : others.includes(word)))
+  );
 }
 
 // Shot numbers are text, since JavaScript would round a large one. Empty cells always come last.
@@ -52,7 +56,7 @@ async function listShots() {
     say(byId("no-trace-flag"), `--shot ${result.shot} --report shot${result.shot}.html`);
     if (shot) {
       say(byId("shot-title"), `Shot ${result.shot}: ${[result.outcome, result.cause].filter(Boolean).join(", ")}`);
-      say(byId("shot-notes"), shot.requests.map((request) => `Request from ${raisedInWords(request)}.`).join(" "));
+      say(byId("shot-notes"), shot.requests.map((request) => `Request from ${raisedInWords(request)}. ${request.sentence ?? ""}`).join(" "));
       plots.show(result.index, shot);
       showMoment(shot.moment, data.legend);
       showSignals(shot.moment.explanation?.signals ?? []);

@@ -2,7 +2,9 @@
 
 import hashlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
+
+from pydantic import Field
 
 from rtpredict.spec.conditions import Conditions
 from rtpredict.spec.documents import Number, Spec
@@ -27,6 +29,9 @@ class Origin(Spec):
     shots: list[int] = []  # The shots that it was fitted to.
     scored_on: str | None = None  # The shots, the split and the event behind `scores`.
     scores: dict[str, Number] = {}
+    # Drift is measured against these two.
+    levels: dict[str, Annotated[list[Number], Field(min_length=1)]] = {}  # Quantiles, by signal.
+    alarms: tuple[Number, Number] | None = None  # A threshold, and the share of shots that alarmed.
 
 
 class PowerLaw(NamedTuple):

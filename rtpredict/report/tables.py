@@ -1,4 +1,4 @@
-"""A score in words and tables."""
+"""Scores and studies in words and tables, which the terminal and a report both show."""
 
 from collections.abc import Sequence
 from statistics import median
@@ -7,10 +7,10 @@ from rtpredict.analysis.scoring.comparison import Difference
 from rtpredict.analysis.scoring.evaluation import ARMING_TITLES, Evaluation, ShotResult
 from rtpredict.analysis.scoring.metrics import TITLES, Figure
 from rtpredict.analysis.scoring.rule import EXCLUSIONS, REMARKS
-from rtpredict.api.display import Block, Rows
+from rtpredict.analysis.studies.result import Study
+from rtpredict.report import Block, Rows
 
-MAX_LISTED = 20  # Shots in a table. The JSON has them all.
-MAX_NAMED = 20  # Shots in a remark.
+MAX_LISTED = 20  # Shots in a table or a remark. The JSON has them all.
 MAX_EXPLAINED = 3
 MAIN_FIGURES = (
     "failure_rate",
@@ -20,6 +20,7 @@ MAIN_FIGURES = (
     "auc_30ms",
     "median_warning_time",
 )
+SECOND_FIGURES = ("failure_rate", "auc", "auc_30ms")  # Under the profile's arming.
 SAID_ELSEWHERE = ("ramp_down", "in_training")  # In the table of phases, and in the heading.
 
 
@@ -29,6 +30,11 @@ def with_interval(figure: Figure | Difference | None, form: str = ".3f") -> str:
 
 def counted(shots: int, simulated: bool = False) -> str:
     return f"{shots} {'simulated ' * simulated}shot{'s' * (shots != 1)}"
+
+
+def listed(names: Sequence[object]) -> str:
+    more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
+    return ", ".join(map(str, names[:MAX_LISTED])) + more
 
 
 def _seconds(time: float | None, form: str = ".3f") -> str:
@@ -85,6 +91,31 @@ def _figures(evaluation: Evaluation, all_figures: bool) -> Rows:
     return rows
 
 
+def _at_aim(evaluation: Evaluation) -> Rows:
+    rows = [
+        [name, f"{found.value:.12g}", *evaluation.outcomes_at_aim(name).values()]
+        for name, found in evaluation.thresholds.items()
+    ]
+    heads = [f"Alone, for {evaluation.aim}", "Threshold", "Good", "Early", "Late", "False alarms"]
+    return [heads, *rows] if rows and evaluation.is_aim_stated else []
+
+
+def _drift(evaluation: Evaluation) -> str:
+    lines = [
+        f"Drift: {each.signal} is {abs(each.shift):.2g} interquartile ranges "
+        f"{'higher' if each.shift > 0 else 'lower'} than in the training of {each.model}: "
+        f"{each.level:.4g} against {each.training:.4g}."
+        for each in evaluation.shifts
+    ]
+    lines += [
+        f"{name} alarms {f'{share.change} often than' if share.change else 'about as often as'} "
+        f"in training: in {share.value:.0%} of the shots, against {share.training:.0%}."
+        for name, share in evaluation.alarm_shares.items()
+        if share.change or any(each.model == name for each in evaluation.shifts)
+    ]
+    return "\n".join(lines)
+
+
 def _requests(evaluation: Evaluation) -> Rows:
     """A request is of use however early it comes, so it is not held to the window."""
     rows = []
@@ -130,8 +161,9 @@ def profile_arming(evaluation: Evaluation) -> str:
     disruptive = sum(result.event is not None for result in second.shots)
     failure = figures["failure_rate"]
     text = (
-        f"{start}, {disruptive} shots are disruptive and {len(second.overall.tally) - disruptive} "
-        f"quiet.\nThe failure rate is then {with_interval(failure)}, against {baseline(failure)} "
+        f"{start}, {counted(disruptive)} {'is' if disruptive == 1 else 'are'} disruptive and "
+        f"{len(second.overall.tally) - disruptive} quiet."
+        f"\nThe failure rate is then {with_interval(failure)}, against {baseline(failure)} "
         "for never alarming."
     )
     if "auc" in figures:
@@ -149,12 +181,8 @@ def remarks(evaluation: Evaluation) -> str:
         found = [result for result in evaluation.shots if name in result.remarks]
         if found and name not in SAID_ELSEWHERE:
             explained = name == "mistimed" or (name in EXCLUSIONS and len(found) <= MAX_EXPLAINED)
-            listed = [
-                f"{result.shot} ({result.note})" if result.note and explained else str(result.shot)
-                for result in found[:MAX_NAMED]
-            ]
-            more = f" and {len(found) - MAX_NAMED} more" if len(found) > MAX_NAMED else ""
-            lines.append(f"{counted(len(found))} {title}: {', '.join(listed)}{more}")
+            names = [f"{r.shot} ({r.note})" if r.note and explained else r.shot for r in found]
+            lines.append(f"{counted(len(found))} {title}: {listed(names)}")
     return "\n".join(lines)
 
 
@@ -188,17 +216,60 @@ def _heading(evaluation: Evaluation) -> str:
     )
 
 
-def describe(evaluation: Evaluation, all_figures: bool = False) -> list[Block]:
-    is_scored = len(evaluation.overall.tally) > 0
-    return [
-        _heading(evaluation),
-        _shots(evaluation.shots, _time_form(evaluation))
-        if len(evaluation.shots) <= MAX_LISTED
-        else "",
-        _figures(evaluation, all_figures) if is_scored else "",
-        profile_arming(evaluation),
-        _requests(evaluation),
-        _phases(evaluation),
-        _causes(evaluation),
-        remarks(evaluation),
+def describe(evaluation: Evaluation, all_figures: bool = False) -> dict[str, Block]:
+    """Each block by its name. Some are empty."""
+    is_scored, is_short = len(evaluation.overall.tally) > 0, len(evaluation.shots) <= MAX_LISTED
+    return {
+        "heading": _heading(evaluation),
+        "shots": _shots(evaluation.shots, _time_form(evaluation)) if is_short else "",
+        "scores": _figures(evaluation, all_figures) if is_scored else "",
+        "aim": _at_aim(evaluation),
+        "profile-arming": profile_arming(evaluation),
+        "invalid": str(evaluation.invalid_shots) if evaluation.invalid_shots.shots else "",
+        "drift": _drift(evaluation),
+        "requests": _requests(evaluation),
+        "phases": _phases(evaluation),
+        "causes": _causes(evaluation),
+        "remarks": remarks(evaluation),
+    }
+
+
+def _study_rows(study: Study) -> Rows:
+    shown = study.figures
+    changed = [name for name in SECOND_FIGURES if name in shown and study.against_first]
+    windows = [row.evaluation.rule for row in study.rows]
+    has_windows = len(set(windows)) > 1
+    heads = [study.key, *map(TITLES.get, shown), *(f"{TITLES[name]}: change" for name in changed)]
+    rows: list[list[object]] = [[*heads, "Blind", *["Good window"] * has_windows, ""]]
+    for row, rule in zip(study.rows, windows, strict=True):
+        window = f"{rule.mitigation_time * 1e3:g} to {rule.prediction_time * 1e3:g} ms"
+        rows.append(
+            [
+                f"{row.key:g}" if study.scan else row.key,
+                *(with_interval(row.evaluation.overall.figures.get(name)) for name in shown),
+                *(with_interval(study.change(row, name), "+.3f") for name in changed),
+                *(len(row.evaluation.remarks["blind"]), *[window] * has_windows, row.detail),
+            ]
+        )
+    if len(study.rows) == 2 and (differences := study.first_minus(study.rows[1])):
+        rows.append(
+            ["Paired difference", *(with_interval(differences.get(n), "+.3f") for n in shown)]
+        )
+    last = study.rows[-1].evaluation.overall.figures
+    rows.append(["Never alarm", *(baseline(last.get(name)) for name in shown)])
+    return [row + [""] * (len(rows[0]) - len(row)) for row in rows]
+
+
+def describe_study(study: Study) -> dict[str, Block]:
+    second = [
+        [row.key, *(with_interval(found.overall.figures.get(name)) for name in SECOND_FIGURES)]
+        for row in study.rows
+        if (found := row.evaluation.profile_arming) and len(found.overall.tally)
     ]
+    heads = ["Armed by the profile's own rule", *map(TITLES.get, SECOND_FIGURES)]
+    return {
+        "heading": f"{study.title}.\n{study.description} Brackets hold 95% intervals.",
+        "study": _study_rows(study),
+        "profile-arming": [heads, *second] if second else [],
+        "remarks": remarks(study.rows[-1].evaluation),
+    }
