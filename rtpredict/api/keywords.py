@@ -7,11 +7,8 @@ from typing import Any, TypeVar
 
 from rtpredict.spec.errors import PLURAL_KEYWORDS, InputError, option
 from rtpredict.spec.options import is_repeatable
-from rtpredict.spec.options import names_in as names_in
-from rtpredict.spec.options import several as several
 
 Returned = TypeVar("Returned")
-Names = str | Iterable[str] | None
 
 
 class UnknownKeyword(InputError, TypeError):

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,6 @@ import polars as pl
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import verb
 from rtpredict.archive import Archive, open_archive
-from rtpredict.spec.errors import PLURAL_KEYWORDS
 from rtpredict.spec.machine import Machine, profile_of
 from rtpredict.spec.options import Options, ShotOptions
 from rtpredict.spec.shot import UNSAID, Label
@@ -18,20 +17,6 @@ from rtpredict.spec.verbs import SourceOptions
 
 # A path, several paths, a pandas or Polars DataFrame, an xarray Dataset, or what `read` returned.
 Source = Any
-
-
-class Choice(TypedDict, total=False):
-    shots: Any
-    causes: Any
-    labels: Any
-    columns: Any
-    arming: Any
-
-
-def open_source(source: Source, machine: Machine | None, **choice: Unpack[Choice]) -> Archive:
-    flags = {plural: name for name, plural in PLURAL_KEYWORDS.items()}
-    given = {flags.get(name, name): value for name, value in choice.items()}
-    return read_source(source, machine, ShotOptions.of(given)).archive
 
 
 def read_source(source: Source, machine: Machine | None, options: Options) -> "Shots":

@@ -3,7 +3,6 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
@@ -11,15 +10,8 @@ import rtpredict
 from rtpredict.cli.app import Archives, Json, app, command, show
 from rtpredict.spec.verbs import TrainBoundary, TrainForest, TrainOptions, TrainPerceptron
 
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The model to write.")]
-
 train = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(train, name="train", help="Fit a model to an archive, score it, and freeze it.")
-
-
-def typed_command(context: typer.Context) -> str:
-    named = [context.params.get(name) for name in ("file", "machine", "output", "labels")]
-    return as_typed(*(context.params["archive"] or ()), *named)
 
 
 def as_typed(*files: str | Path | None) -> str:

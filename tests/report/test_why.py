@@ -9,7 +9,8 @@ from rtpredict.engine import Engine
 from rtpredict.report import track, view
 from rtpredict.report.why import explain, frames_up_to
 from rtpredict.simulator import simulate
-from rtpredict.spec.conditions import Conditions, FittedSignal
+from rtpredict.spec.conditions import Conditions
+from rtpredict.spec.limits import Learnt
 from rtpredict.spec.model import load_model
 from rtpredict.spec.setup import load_setup
 from rtpredict.spec.shot import Shot
@@ -44,7 +45,7 @@ def test_the_known_cause_is_ranked_first(model, kind, causes):
 
 def test_a_fitted_model_blames_a_signal_that_was_high_all_through_the_shot(tmp_path):
     model = load_model(network(tmp_path))
-    fitted = {"locked_mode": FittedSignal(usual=(0, 2), interval=0.01, calm=0.02)}
+    fitted = {"locked_mode": Learnt(usual=(0, 2), interval=0.01, calm=0.02)}
     conditions = Conditions(machine="sim", period=0.01, arming="frames", signals=fitted)
     shot = shot_of([LOCKED] * 20)
     for known, blamed in [(None, []), (conditions, [("locked_mode", 0.02)])]:
