@@ -110,7 +110,7 @@ CALM = [QUIET] * 50
         (CALM + [LOCKED] * 50, 0, "Never armed"),
         (CALM + [LOCKED] * 50, [0] * 90 + [1] * 10, "Not armed until 0.900 s"),
         (CALM + [LOCKED] * 50, [1] * 50 + [0] * 50, "above 1 at 0.500 s, but not armed"),
-        (CALM + [BLIND] * 50, 1, "and 0.800 s: locked_mode is stale"),
+        (CALM + [BLIND] * 50, 1, "0.800 s: net cannot evaluate: locked_mode (stale"),
     ],
 )
 def test_why_there_was_no_alarm_in_time(tmp_path, plasmas, armed, words):
