@@ -427,6 +427,9 @@ class _Function(Expressions):
         if not is_number(place.type) or not place.roots:
             raise Unsupported("an assignment to anything but one number in a record or an array")
         self.written |= place.roots
+        indices = (each.slice for each in ast.walk(target) if isinstance(each, ast.Subscript))
+        if value.writes and any(self.value(each).reads_memory for each in indices):
+            raise Unsupported("a call that writes, beside a read in the index of its target")
         self._emit(f"{place.text} {sign} {converted(value, place.type).text};")
 
     def _unpack(self, targets: Sequence[ast.expr], whole: Value) -> None:
