@@ -120,18 +120,23 @@ class Cases:
         for peer in ECHOES:
             # On each transport, the two that have been fastest get every round.
             likely = (WARM, SPINNING) if transport == "udp" else (WARM, WARM_YIELDING)
-            self.echo(transport, "", peer, share=HEADLINE if peer in (*likely, BLOCKING) else PEER)
+            self.echo(
+                transport,
+                "",
+                peer,
+                share=HEADLINE if peer in (*likely, SPINNING, BLOCKING) else PEER,
+            )
         self.plain_python(transport, PYTHON_WARM)
         self.ours(transport, peer=MADE_TO_BLOCK, program=[sys.executable, "-c", NEVER_WARM])
         self.plain_python(transport, PYTHON_BLOCKING)
 
-    def other_checkout(self, checkout: Path) -> None:
+    def other_checkout(self, transport: str, checkout: Path) -> None:
         variables = {"PYTHONPATH": str(checkout), "NUMBA_CACHE_DIR": str(RESULTS / "other-cache")}
         options = {
             "cwd": checkout,
             "env": os.environ | variables | {"PYTHONDONTWRITEBYTECODE": "1"},
         }
-        self.ours("ipc", peer=OTHER, share=HEADLINE, options=options)
+        self.ours(transport, peer=OTHER, share=HEADLINE, options=options)
 
     def hosts(self, transport: str) -> None:
         busy = {"beside": [BUSY] * 4, "share": PEER}
@@ -185,8 +190,8 @@ def cases(folder: Path, other_checkout: Path | None) -> list[Case]:
         made = Cases(folder, held)
         for transport in ("udp", "ipc"):
             made.headline(transport)
-            if other_checkout and transport == "ipc":
-                made.other_checkout(other_checkout.resolve())
+            if other_checkout:
+                made.other_checkout(transport, other_checkout.resolve())
             made.campaign(transport)
             made.hosts(transport)
             made.watchers(transport)

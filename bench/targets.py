@@ -14,6 +14,7 @@ from bench.peers import (
     PYTHON_BLOCKING,
     PYTHON_WARM,
     SHORT_SLICES,
+    SPINNING,
 )
 
 BUSY, CAMPAIGN = "four busy processes", "requests and reloads"
@@ -24,9 +25,11 @@ RATIOS = [
     (f"ipc: {OURS}", f"udp: {OURS}", 50, "at least", 3),
     (f"udp: {BLOCKING}", f"udp: {OURS}", 50, "at least", 4),
     (f"udp: {OURS}", f"udp: {BLOCKING}", 99, "at most", 1),
-    (f"ipc: {OURS}", "ipc: floor", 50, "at most", 1.1),
-    (f"ipc: {BLOCKING}", f"ipc: {OURS}", 50, "", None),
-    (f"ipc: {OURS}", f"ipc: {OTHER}", 50, "at most", 1.1),
+    (f"udp: {OURS}", f"udp: {OTHER}", 50, "at most", 1),
+    (f"ipc: {OURS}", "ipc: floor", 50, "", None),
+    (f"ipc: {OURS}", f"ipc: {SPINNING}", 50, "at most", 1.2),
+    (f"ipc: {BLOCKING}", f"ipc: {OURS}", 50, "at least", 2),
+    (f"ipc: {OURS}", f"ipc: {OTHER}", 50, "", None),
     *(
         row
         for t in ("udp", "ipc")

@@ -126,6 +126,8 @@ def loop_over(steps: Steps, digest: str = "") -> Callable[..., tuple[bool, int]]
                 waited = steps.waited(port, now - control.emptied_at)
                 if steps.answer(port, side, now, waited) and is_live:
                     control.accepted_at = control.published_at = steps.clock(port)
+                    if way == SPIN and waited < steps.WARMUP_INTERVAL:  # There is no backlog.
+                        steps.pause(port, control, way, now, now)  # The verdict may need this core.
                     steps.keep(port, live, now, control.published_at)
 
             if now >= _next_heartbeat(control):

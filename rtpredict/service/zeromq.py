@@ -32,7 +32,7 @@ from rtpredict.wire.zmq.codec import OversizedFrame, decode_frame
 from rtpredict.wire.zmq.link import POLLIN, RCVMORE, Context, Link
 from rtpredict.wire.zmq.subscribers import Subscribers
 
-WARMUP_INTERVAL = 0.00023  # s
+WARMUP_INTERVAL = 0.00013  # s
 UPKEEP_DELAY = 0.0005  # s after a verdict, in which it has the processors to itself.
 BUSY_UPKEEP_INTERVAL = 0.005  # s. On a busy host, the upkeep follows a verdict at once instead.
 NAP_TIME = 0.001  # s, which a frame cuts short.

@@ -3,6 +3,7 @@
 import struct
 from math import nan
 from numbers import Real
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -63,10 +64,9 @@ class FrameWriter:
             last = _flag(last, "last", False)
         if type(test) is not bool:
             test = _flag(test, "test", False)
-        samples = [
-            sample if type(sample) is float else _number(sample)
-            for sample in map(sample_of, self._signals, self._missing)
-        ]
+        samples = [*map(sample_of, self._signals, self._missing)]
+        if countOf(map(type, samples), float) < len(samples):
+            samples = [each if type(each) is float else _number(each) for each in samples]
         try:
             self._pack(self._bytes, 0, armed, last, test, shot, seq, time, *samples)
         except struct.error:
