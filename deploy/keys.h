@@ -24,7 +24,8 @@ static void *client_socket(void *context, int type, int argc, char **argv) {
     void *socket = zmq_socket(context, type);
     /* All in ms. A subscriber must set no heartbeat: with a full queue, libzmq 4.3.5 aborts. */
     zmq_setsockopt(socket, ZMQ_HEARTBEAT_IVL, &(int){type == ZMQ_SUB ? 0 : 250}, sizeof(int));
-    zmq_setsockopt(socket, ZMQ_HEARTBEAT_TIMEOUT, &(int){1000}, sizeof(int));
+    /* A publisher that hangs up on a frozen service loses the frames that are waiting for it. */
+    zmq_setsockopt(socket, ZMQ_HEARTBEAT_TIMEOUT, &(int){10000}, sizeof(int));
     zmq_setsockopt(socket, ZMQ_CONNECT_TIMEOUT, &(int){1000}, sizeof(int));
     zmq_setsockopt(socket, ZMQ_RECONNECT_IVL, &(int){20}, sizeof(int));
     zmq_setsockopt(socket, ZMQ_LINGER, &(int){100}, sizeof(int));

@@ -19,8 +19,8 @@ static void pack_name(msgpack_packer *out, const char *name) {
 /* SI units and eV. For a diagnostic with no new sample send NaN, never its last value again. */
 static void pack_signals(msgpack_packer *out, double time) {
     const struct { const char *name; double value; } signals[] = {
-        {"ip", 1e6},    {"bt", 2.0},      {"a_minor", 0.6},             {"r_major", 1.67},
-        {"kappa", 1.8}, {"n_edge", 3e19}, {"t_edge", 250 - 200 * time},
+        {"ip", 1e6 + 1e3 * time}, {"bt", 2.0}, {"a_minor", 0.6}, {"r_major", 1.67}, {"kappa", 1.8},
+        {"n_edge", 3e19 + 1e17 * time}, {"t_edge", 250 - 200 * time},
     };
     const size_t count = sizeof signals / sizeof *signals;
     msgpack_pack_map(out, count);

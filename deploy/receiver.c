@@ -2,6 +2,7 @@
  * show. It fires once for each alarm, and nothing that the service says later takes that back.
  *
  *     cc -O2 -o receiver receiver.c -lzmq -lmsgpackc    (-lmsgpack-c from version 6)
+ *     ./receiver [--act-on-tests] ENDPOINT [OWN.key_secret SERVICE.key]
  */
 #include <msgpack.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "keys.h"
+#include "latch.h"
 
 enum { SILENCE_MS = 80, RECONNECT_MS = 1000, PRESENCE_MS = 10, TEXT = 64 };
 
@@ -36,6 +38,8 @@ static char *text(char out[TEXT], msgpack_object value) {
     return out;
 }
 
+static int is_true(msgpack_object value) { return value.type == MSGPACK_OBJECT_BOOLEAN && value.via.boolean; }
+
 /* Fires for a new alarm, and copies the verdict's state. */
 static void act_on(const char *bytes, size_t size, char state[TEXT]) {
     static char fired[TEXT];
@@ -47,19 +51,21 @@ static void act_on(const char *bytes, size_t size, char state[TEXT]) {
     if (!whole || version.type != MSGPACK_OBJECT_POSITIVE_INTEGER || version.via.u64 != 1) {
         strcpy(state, "invalid");
     } else {
-        if (alarm.type == MSGPACK_OBJECT_MAP && strcmp(fired, text(word, field(alarm, "id"))) != 0) {
+        const int has_alarm = alarm.type == MSGPACK_OBJECT_MAP, is_test = is_true(field(alarm, "test"));
+        const int counts = has_alarm && (!is_test || acts_on_tests);
+        if (counts && strcmp(fired, text(word, field(alarm, "id"))) != 0) {
             strcpy(fired, word);
             mitigate(text(word, field(alarm, "detector")));
         }
         text(state, field(verdict.data, "state"));
+        if (has_alarm && !counts) strcpy(state, "test alarm");
+        const int is_real_armed_frame = is_true(field(verdict.data, "armed")) &&
+            !is_true(field(verdict.data, "test")) && !is_true(field(verdict.data, "heartbeat"));
+        const uint64_t instance = strtoull(text(word, field(verdict.data, "instance")), NULL, 16);
+        if (alarm_stands(instance, field(verdict.data, "shot").via.i64, has_alarm && !is_test, is_real_armed_frame))
+            strcpy(state, "alarm");
     }
     msgpack_unpacked_destroy(&verdict);
-}
-
-static long now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
 /* Reads one message and acts on it. Returns 0 if none came. */
@@ -75,7 +81,7 @@ static int take(void *alarms, int flags, char state[TEXT]) {
 /* Gives the newest state, however seldom it is called, and acts on every alarm on the way there.
  * Returns 0 after SILENCE_MS without a message. */
 static int receive(void *alarms, char state[TEXT]) {
-    static long emptied_at;
+    static int64_t emptied_at;
     for (;;) {
         const int heard = take(alarms, 0, state);
         while (heard && take(alarms, ZMQ_DONTWAIT, state)) {}
@@ -88,13 +94,14 @@ static int receive(void *alarms, char state[TEXT]) {
 
 int main(int argc, char **argv) {
     setvbuf(stdout, NULL, _IOLBF, 0);
+    read_test_flag(&argc, &argv);
     void *alarms = client_socket(zmq_ctx_new(), ZMQ_SUB, argc, argv);
     zmq_setsockopt(alarms, ZMQ_RCVTIMEO, &(int){SILENCE_MS}, sizeof(int));
     zmq_setsockopt(alarms, ZMQ_SUBSCRIBE, "", 0);
     if (zmq_connect(alarms, argv[1]) != 0) return perror(argv[1]), 2;
     char presence[TEXT], state[TEXT];
     snprintf(presence, sizeof presence, "alive:%d-%ld", (int)getpid(), (long)time(NULL));
-    for (long silent_ms = 0, acknowledged_at = 0;;) {
+    for (int64_t silent_ms = 0, acknowledged_at = 0;;) {
         if (receive(alarms, state)) {
             silent_ms = 0;
             show(state);

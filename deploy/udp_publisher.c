@@ -18,12 +18,12 @@ enum { SHOT = 1, FRAMES = 100, PERIOD_NS = 10000000 };
 /* SI units and eV. A signal with no new sample stays NaN. */
 static void fill_samples(double *samples, double time) {
     for (int i = 0; i < RTP_SIGNALS; i++) samples[i] = NAN;
-    samples[RTP_SAMPLE_ip] = 1e6;
+    samples[RTP_SAMPLE_ip] = 1e6 + 1e3 * time;
     samples[RTP_SAMPLE_bt] = 2.0;
     samples[RTP_SAMPLE_a_minor] = 0.6;
     samples[RTP_SAMPLE_r_major] = 1.67;
     samples[RTP_SAMPLE_kappa] = 1.8;
-    samples[RTP_SAMPLE_n_edge] = 3e19;
+    samples[RTP_SAMPLE_n_edge] = 3e19 + 1e17 * time;
     samples[RTP_SAMPLE_t_edge] = 250 - 200 * time;
 }
 

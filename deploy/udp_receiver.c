@@ -4,22 +4,23 @@
  *
  *     rtpredict layout --signals ip,bt,a_minor,r_major,kappa,n_edge,t_edge > rtpredict_layout.h
  *     cc -O2 -I. -o udp_receiver udp_receiver.c
- *     ./udp_receiver OWN_ADDRESS ALARMS_PORT SERVICE_ADDRESS
+ *     ./udp_receiver [--act-on-tests] OWN_ADDRESS ALARMS_PORT SERVICE_ADDRESS
  */
 #include <arpa/inet.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "latch.h"
 #include "rtpredict_layout.h"
 
-enum { SILENCE_MS = 80, ACKNOWLEDGE_MS = 10, SILENT = -1 };
+enum { SILENCE_MS = 80, ACKNOWLEDGE_MS = 10, INSTANCES = 8, SILENT = -1, TEST_ALARM = RTP_ALARM + 1 };
 
 static int alarms;
 static struct in_addr allowed;
 static struct sockaddr_in service; /* Where the verdicts come from. */
 static rtp_verdict newest;
+static int newest_state;
 
 static const char *name_of(int detector) {
     return (const char *)newest.detector_name + detector * RTP_NAME_BYTES;
@@ -31,28 +32,37 @@ static void respond_softly(int detector) { printf("REQUEST: %.*s\n", RTP_NAME_BY
 
 /* "invalid" and "silent" both mean that there is no protection. */
 static void show(int state) {
-    static const char *const names[] = {"silent", "idle", "ok", "warning", "invalid", "alarm"};
+    static const char *const names[] = {"silent", "idle", "ok", "warning", "invalid", "alarm", "test alarm"};
     static int shown = SILENT - 1;
     if (state != shown) puts(names[(shown = state) + 1]);
 }
 
-static long now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+/* The latest verdict of that run of the service, or zeros. A datagram can outlive its sender. */
+static rtp_verdict *latest_of(uint64_t instance) {
+    static rtp_verdict latest[INSTANCES];
+    static unsigned count;
+    for (int index = 0; index < INSTANCES; index++)
+        if (latest[index].instance == instance) return &latest[index];
+    return memset(&latest[count++ % INSTANCES], 0, sizeof *latest);
 }
 
 /* Acts on a verdict, unless it is a copy or has been overtaken. Returns 1 if it was new. */
 static int act_on(const rtp_verdict *verdict) {
-    const rtp_verdict before = newest;
-    const int same_service = verdict->instance == before.instance;
-    if (same_service && verdict->message <= before.message) return 0;
-    newest = *verdict;
-    if (newest.state == RTP_ALARM && !(same_service && newest.alarm_number == before.alarm_number))
-        mitigate(newest.alarm_detector);
-    const int known = same_service && newest.shot == before.shot ? before.requests : 0;
+    rtp_verdict *const latest = latest_of(verdict->instance);
+    if (verdict->message <= latest->message) return 0;
+    const rtp_verdict before = *latest;
+    newest = *latest = *verdict;
+    const int has_alarm = newest.state == RTP_ALARM;
+    const int counts = has_alarm && (!newest.alarm_test || acts_on_tests);
+    if (counts && newest.alarm_number != before.alarm_number) mitigate(newest.alarm_detector);
+    const int known = newest.shot == before.shot && newest.test == before.test ? before.requests : 0;
     for (int detector = 0; detector < RTP_MAX_DETECTORS; detector++)
-        if ((newest.requests & ~known) >> detector & 1) respond_softly(detector);
+        if ((newest.requests & ~known) >> detector & 1 && (!newest.test || acts_on_tests))
+            respond_softly(detector);
+    newest_state = has_alarm && !counts ? TEST_ALARM : newest.state;
+    if (alarm_stands(newest.instance, newest.shot, has_alarm && !newest.alarm_test,
+                     newest.armed && !newest.test && !newest.heartbeat))
+        newest_state = RTP_ALARM;
     return 1;
 }
 
@@ -73,14 +83,14 @@ static int read_waiting(void) {
 
 /* Gives the newest state, however seldom it is called, and acts on every alarm on the way there. */
 static int receive(void) {
-    static long emptied_at;
-    long deadline = now_ms() + SILENCE_MS;
+    static int64_t emptied_at;
+    int64_t deadline = now_ms() + SILENCE_MS;
     for (;;) {
         const int heard = read_waiting();
         /* After a pause, the newest datagram may be the last of a service that has since died. */
         const int paused = now_ms() - emptied_at > SILENCE_MS;
         emptied_at = now_ms();
-        if (heard && !paused) return newest.state;
+        if (heard && !paused) return newest_state;
         if (heard) deadline = emptied_at + SILENCE_MS;
         if (emptied_at >= deadline) return SILENT;
         poll(&(struct pollfd){alarms, POLLIN, 0}, 1, deadline - emptied_at);
@@ -89,13 +99,14 @@ static int receive(void) {
 
 int main(int argc, char **argv) {
     struct sockaddr_in own = {.sin_family = AF_INET};
+    read_test_flag(&argc, &argv);
     if (argc != 4 || inet_pton(AF_INET, argv[1], &own.sin_addr) != 1 || inet_pton(AF_INET, argv[3], &allowed) != 1)
-        return fprintf(stderr, "usage: %s OWN_ADDRESS ALARMS_PORT SERVICE_ADDRESS\n", argv[0]), 2;
+        return fprintf(stderr, "usage: %s [--act-on-tests] OWN_ADDRESS ALARMS_PORT SERVICE_ADDRESS\n", argv[0]), 2;
     own.sin_port = htons(atoi(argv[2]));
     alarms = socket(AF_INET, SOCK_DGRAM, 0);
     if (bind(alarms, (struct sockaddr *)&own, sizeof own) != 0) return perror("bind"), 2;
     setvbuf(stdout, NULL, _IOLBF, 0);
-    for (long acknowledged_at = 0;;) {
+    for (int64_t acknowledged_at = 0;;) {
         const int state = receive();
         show(state);
         /* Any datagram sent back tells the service that this program is still reading. */

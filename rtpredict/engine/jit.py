@@ -183,3 +183,24 @@ def address_of(compiled: Callable[..., Any]) -> int:
     """Of an entry point's machine code, which has Numba's calling convention. 0 if it has none."""
     result = _results.get(compiled)
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name) if result else 0
+
+
+def caller_by_address() -> Any:
+    """A function by which compiled code calls the engine's `answer` at its `address_of`."""
+    from numba import types
+    from numba.extending import intrinsic
+
+    def call(
+        _: Any, address: Any, program: Any, state: Any, event: Any, time: Any, wait: Any
+    ) -> Any:
+        kinds = program, state, types.int64, types.float64, types.float64
+
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            convention = context.call_conv
+            pointer = convention.get_function_type(types.boolean, kinds).as_pointer()
+            function = builder.inttoptr(values[0], pointer)
+            return convention.call_function(builder, function, types.boolean, kinds, values[1:])[1]
+
+        return types.boolean(types.intp, *kinds), generate
+
+    return intrinsic(call)

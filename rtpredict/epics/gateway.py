@@ -12,7 +12,7 @@ from rtpredict.epics import network
 from rtpredict.epics.variables import HEARTBEAT, Reading, Readings, Variables
 from rtpredict.service.logs import detached_log
 from rtpredict.service.systemd import Notifier
-from rtpredict.spec.errors import InputError, RunError
+from rtpredict.spec.errors import InputError
 from rtpredict.spec.messages import MonitorMessage
 from rtpredict.spec.settings import Settings
 from rtpredict.wire import MonitorReceiver
@@ -62,8 +62,6 @@ class Gateway:
             log.info("%s", said)
 
     def _take(self, message: MonitorMessage) -> None:
-        if "setup_id" not in message:
-            raise RunError(f"the service at {self._receiver.endpoint} is too old; upgrade it")
         self._taken_at = monotonic()
         self._kept_latch.apply(message, self._taken_at)
         previous, self._latest = self._latest, message

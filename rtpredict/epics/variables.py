@@ -56,6 +56,11 @@ SERVICE_VARIABLES = {
     "READY": Variable("flag", "Frames and signals are arriving"),
     "REQUEST:DETECTORS": Variable("text", "Models with a latched request"),
     "REQUEST": Variable("flag", "A request is latched"),
+    "LAST_ALARM:SHOT": Variable("integer", "Shot of the latest alarm"),
+    "LAST_ALARM:DETECTOR": Variable("text", "Model that raised the latest alarm"),
+    "LAST_ALARM:TIME": Variable("number", "Plasma time of the latest alarm", "s"),
+    "LAST_ALARM:DELAY": Variable("number", "How late the latest alarm was sent", "s"),
+    "LAST_ALARM:TEST": Variable("flag", "The latest alarm was from test frames"),
     "ALARM:DETECTOR": Variable("text", "Model that raised the alarm"),
     "ALARM:TIME": Variable("number", "Plasma time of the alarm", "s"),
     "ALARM": Variable("flag", "The alarm is latched"),
@@ -109,6 +114,12 @@ def _service_readings(message: MonitorMessage) -> Readings:
     }
 
 
+def _last_alarm_readings(message: MonitorMessage, alarm: Mapping[str, Any]) -> Readings:
+    fields = {"shot": message["shot"], **alarm}
+    names = "shot", "detector", "time", "delay", "test"
+    return {f"LAST_ALARM:{name.upper()}": _known(fields.get(name)) for name in names}
+
+
 class Variables:
     """An IOC cannot add a variable once it runs, and the service's detectors can change.
 
@@ -117,6 +128,7 @@ class Variables:
 
     def __init__(self, prefix: str, models: Sequence[str] = ()) -> None:
         self._models = models
+        self._alarm_id, self._last_alarm = "", Readings()
         self.prefix = f"{prefix}:" if prefix[-1:].isalnum() else prefix
         self.table = {
             f"{group}:{name}": variable
@@ -145,20 +157,26 @@ class Variables:
             yield f"MODEL:{model}", model if model in running else None
 
     def readings(self, message: MonitorMessage | None, silence: str | None = None) -> Readings:
-        """Of all but the heartbeat. `silence` says why the last message is not fresh."""
+        """Of all but the heartbeat. `silence` says why the last message is not fresh.
+
+        The latest alarm is remembered, and stays good also in a silence.
+        """
         found = {}
         if message is not None:
             for group, model in self._groups(list(message["detectors"])):
                 for name, reading in (_detector_readings(message, model) if model else {}).items():
                     found[f"{group}:{name}"] = reading
             found |= _service_readings(message)
+            if (alarm := message["alarm"]) and alarm["id"] != self._alarm_id:
+                self._alarm_id, self._last_alarm = alarm["id"], _last_alarm_readings(message, alarm)
         readings = {name: found.get(name, _known(None)) for name in self.table if name != HEARTBEAT}
         if silence is None:
-            return readings
+            return readings | self._last_alarm
         # For a client that ignores severities, nothing may still look good. The latches stay.
         values = {name: reading.value for name, reading in readings.items()}
         for name in values:
             if name.endswith((":SCORE", ":TIME_LEFT", ":DENSITY_LIMIT", "STATE", "LISTENERS")):
                 values[name] = None
         values |= {"READY": False, "REASON": silence}
-        return {name: Reading(value, INVALID, COMM_ALARM) for name, value in values.items()}
+        stale = {name: Reading(value, INVALID, COMM_ALARM) for name, value in values.items()}
+        return stale | self._last_alarm

@@ -10,11 +10,10 @@ import numpy as np
 import polars as pl
 
 from rtpredict.archive.recording import End
-from rtpredict.monitor.record import THINNED_ROWS, Raised, ShotRecord, requests_in
+from rtpredict.monitor.record import THINNED_ROWS, Raised, ShotRecord, requests_in, telling_moment
 from rtpredict.monitor.recording_file import faults_in
 from rtpredict.monitor.rows import Columns, Rows
 from rtpredict.report import track as tracks
-from rtpredict.report import view
 from rtpredict.report.why import HISTORY_FRAMES
 from rtpredict.spec.messages import INVALID, PLOTTED_FEATURES, STATES, MonitorMessage
 from rtpredict.spec.setup import Outline, Setup
@@ -103,6 +102,12 @@ class ShotHistory:
         armed = self.latest["armed"]
         self._add_rows((self._frame_count - 1, self._time, INVALID, armed, None, reason, *blank))
 
+    def reword_silence(self, reason: str) -> None:
+        """Of the silence that was added last, while no frame has followed it."""
+        track = self._whole_track()
+        self._track = pl.concat([track[:-1], track[-1:].with_columns(reason=pl.lit(reason))])
+        self.revision += 1
+
     def _add_rows(self, row: tuple[Any, ...], block: Columns | None = None) -> None:
         self.revision += 1
         self._new_rows.add(row, block)
@@ -120,14 +125,19 @@ class ShotHistory:
         return np.array(self._recent).reshape(-1, len(self._signals) + 2)
 
     def _keep_telling_frames(self) -> None:
-        frame = view.telling_moment(self._whole_track(), self.outline)["frame"]
+        requests = requests_in(self._requests)
+        frame = telling_moment(self._whole_track(), self.outline, requests)["frame"]
         if frame not in self._kept:
             self._kept = {frame: _up_to(self._recent_frames(), self._frame_count, frame).copy()}
 
     def finish(self, end: End) -> None:
-        self._keep_telling_frames()
-        self.end, self._recent = end, array("d")
+        self.end = end
         self.revision += 1
+
+    def shrink(self) -> None:
+        """Call this once no more frames can follow."""
+        self._keep_telling_frames()
+        self._recent = array("d")
 
     def record(self) -> ShotRecord:
         """The shot as it is now. Another thread may use this while messages go on coming."""

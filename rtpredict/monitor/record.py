@@ -32,6 +32,18 @@ def requests_in(requests: Mapping[str, Any]) -> list[Raised]:
     return [Raised(name, request["time"]) for name, request in requests.items()]
 
 
+def telling_moment(track: tracks.Track, outline: Outline, requests: list[Raised]) -> view.Moment:
+    """The alarm, or else the first request, or else the row that came nearest to an alarm."""
+    moment = view.telling_moment(track, outline)
+    if requests and not tracks.alarm_row(track):
+        rows = track.filter(pl.col("time") == min(request.time for request in requests))
+        if len(rows):
+            at_request = view.moment_at(rows.row(0, named=True), "At the request", outline)
+            at_request["why_not"] = moment["why_not"]
+            return at_request
+    return moment
+
+
 @dataclass(frozen=True)
 class ShotRecord:
     name: str  # Of its recording, without the ending. The page's URL holds it.
@@ -65,16 +77,17 @@ class ShotRecord:
             "test": self.test,
             "protection_lost": any(not stretch.start_up for stretch in stretches),
             "never_ready": self.ended and track["ready"].max() is False,
+            "cut_short": self.end == "frames_stopped" and not track["armed"].any(),
             "end_unseen": UNSEEN_ENDS.get(self.end) if self.ended else None,
             "missed": self.missed,
         }
 
     def moment(self, *, following: bool) -> view.Moment:
         """The frame that explains the shot best."""
-        if following and not self.ended and not self.alarm:
+        if following and not (self.ended or self.alarm or self.requests):
             newest = self.track.filter(pl.col("frame") == pl.max("frame")).row(0, named=True)
             return view.moment_at(newest, view.LATEST_FRAME, self.outline)
-        found = view.telling_moment(self.track, self.outline)
+        found = telling_moment(self.track, self.outline, self.requests)
         if self.alarm and not isclose(found["time"], self.alarm.time):
             found["title"] = "The first word after the alarm"
         return found

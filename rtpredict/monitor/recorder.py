@@ -27,12 +27,19 @@ class Recorder:
         self.written = self.unwritten = 0  # Frames.
         self.fault: str | None = None  # Why the last write failed.
         self.file: RecordingFile | None = None  # Of the shot that is under way.
+        self._ended: RecordingFile | None = None
         self._stored: StoredSetup | None = None
 
     def start_shot(self, name: str, setup: Setup) -> None:
         if self._stored is None or self._stored.setup is not setup:
             self._stored = StoredSetup(setup, self.folder)
         self.file = RecordingFile(name, self._stored)
+
+    def resume_shot(self) -> None:
+        """Go on with the file that ended last."""
+        self.file = self._ended
+        if self.file:
+            self.file.amend("end", None)
 
     def _attempt(self, write: Callable[[], None], frames: int) -> None:
         try:
@@ -60,4 +67,4 @@ class Recorder:
         self._attempt(lambda: file.close(end, missed), 0)
         if file.path:
             log.info("recorded %s", file.path)
-        self.file = None
+        self.file, self._ended = None, file

@@ -27,6 +27,7 @@ from rtpredict.wire.blocks import Block
 
 MAX_SETUP_CELL = 1_000_000  # Characters. A larger set-up is written once, in a file of its own.
 
+_UNREAD_COLUMNS = {"alarm_delay": pl.Float64}  # For people. No reader of ours needs these.
 _HAS_COLUMN = frozenset(recording.SIGNALS)
 
 
@@ -83,7 +84,7 @@ class RecordingFile:
             for detector in self._detectors
             for field, kind in recording.DETECTOR_FIELDS.items()
         }
-        self._rows = Rows(recording.FRAME_COLUMNS | own | recording.LATER_COLUMNS)
+        self._rows = Rows(recording.FRAME_COLUMNS | own | recording.LATER_COLUMNS | _UNREAD_COLUMNS)
         self._tail = self._rows.take()  # The file's last row, and then rows that it lacks so far.
         self._last_line = b""  # That row, as the file has it.
         self._last_start = 0  # Its offset in the file.
@@ -115,7 +116,7 @@ class RecordingFile:
         row += [alarm["id"], inert(alarm["detector"]), alarm["time"]] if alarm else [None] * 3
         row += [json.dumps(each) if each else None for each in (requests, faults_in(message))]
         row.append(message["latency"])
-        row += [message["setup_id"], None, None, None, None]
+        row += [message["setup_id"], None, None, None, None, alarm and alarm.get("delay")]
         self._rows.add(row, block and self._columns(block))
         self.waiting += (frame is not None) + (len(block.rows) if block else 0)
 
@@ -138,7 +139,7 @@ class RecordingFile:
             self._tail = self._tail.vstack(self._rows.take())
         return self._tail
 
-    def amend(self, column: str, value: str | int) -> None:
+    def amend(self, column: str, value: str | int | None) -> None:
         """Say in the newest row what happened after it: `silence`, `missed_after` or `end`."""
         if len(table := self._gathered()):
             table[len(table) - 1, column] = inert(value) if isinstance(value, str) else value

@@ -38,6 +38,11 @@ def _samples_in(frame: dict[str, Any]) -> dict[str, float]:
     }
 
 
+def _playing(message: MonitorMessage) -> object:
+    """What is the same all through one playing of a shot."""
+    return message["instance"], message["setup_id"], message["counters"]["shots"]
+
+
 def dropped_frames(counters: Mapping[str, Any]) -> dict[str, int]:
     """The totals of frames that got no verdict, by the reason."""
     return {reason: counters[reason] for reason in DROP_REASONS if reason in counters}
@@ -63,6 +68,8 @@ class Watch:
         self._latencies: deque[float] = deque(maxlen=LATENCY_FRAMES)
         self._live: ShotHistory | None = None
         self._silence: str | None = None  # Why protection has been lost since the latest frame.
+        self._silent_for = 0.0  # s
+        self._seq = 0  # Of the latest frame.
         self._accounted = 0  # The service's count of frames, at the last one seen or missed.
         self._joined_at = 0  # That count before the monitor's first message.
 
@@ -110,21 +117,32 @@ class Watch:
         if message["counters"]["accepted"] > max(self._accounted, self._joined_at):
             self._take_verdict(message, None)  # It is the only word on the frames that were missed.
         elif message["state"] == "invalid":
-            self._note_silence(message["reason"] or "")
+            self._note_silence(message["reason"] or "", message["frame_age"] or 0.0)
         if not message["live"]:
             self.end_shot("frames_stopped" if (message["frame_age"] or 0) >= LATCH_TIME else "last")
 
     def _take_verdict(
         self, message: MonitorMessage, frame: Any, block: Block | None = None
     ) -> None:
-        live, earlier = self._live, message["counters"]["accepted"] - 1
-        if live is None or live.latest["counters"]["shots"] != message["counters"]["shots"]:
+        earlier, unanswered = message["counters"]["accepted"] - 1, 0
+        self._end_silence()
+        live = self.shots[-1] if self.shots else None
+        if live and _playing(live.latest) == _playing(message) and live.end in (None, "last"):
+            if live.end:  # Frames count on after `last`.
+                live.end, self._live = None, live
+                if self.recorder:
+                    self.recorder.resume_shot()
+        else:
+            if live and live.end == "service_lost" and live.latest["shot"] == message["shot"]:
+                unanswered = max((message["seq"] or 0) - self._seq - 1 - earlier, 0)
             # Only `seq` can tell how many of the unseen frames were of this shot.
             missed = self._count_missed(earlier - max(message["seq"] or 0, 0))
             self.end_shot("next_shot", missed)
             live = self._start_shot(message)
-        missed = self._count_missed(earlier + (frame is None))
-        self._accounted, self._silence = earlier + 1 + (len(block.rows) if block else 0), None
+        missed = self._count_missed(earlier + (frame is None)) + unanswered
+        live.missed += unanswered
+        self._accounted = earlier + 1 + (len(block.rows) if block else 0)
+        self._seq = int(block.rows["seq"][-1]) if block else message["seq"] or 0
         samples = _samples_in(frame) if frame else {}
         live.add(message, frame, samples, block)
         if self.recorder and self.recorder.file:
@@ -140,6 +158,8 @@ class Watch:
         while name in taken or (recorder and (recorder.folder / (name + SUFFIX)).exists()):
             copy += 1
             name = f"{stem}_{copy}"
+        if self.shots:
+            self.shots[-1].shrink()
         self._live = ShotHistory(name, started, self.setup, self._outline, message)
         self.shots.append(self._live)
         if recorder:
@@ -161,11 +181,21 @@ class Watch:
             log.warning("a gap: the monitor missed %d frames %s", missed, where)
         return missed
 
-    def _note_silence(self, reason: str) -> None:
+    def _note_silence(self, reason: str, seconds: float) -> None:
         """Keep the first reason for which protection was lost after the latest frame."""
+        self._silent_for = seconds
         if self._live and self._silence is None:
             self._silence = reason
             self._live.add_silence(reason)
+            if self.recorder and self.recorder.file:
+                self.recorder.file.amend("silence", reason)
+
+    def _end_silence(self) -> None:
+        """Say how long it lasted by the clock, since plasma time may have stood still."""
+        reason, self._silence = self._silence, None
+        if self._live and reason is not None:
+            reason += f", for {self._silent_for:.1f} s"
+            self._live.reword_silence(reason)
             if self.recorder and self.recorder.file:
                 self.recorder.file.amend("silence", reason)
 
@@ -173,12 +203,13 @@ class Watch:
         """The monitor has been reading for this long, and the service has sent nothing."""
         live = self._live
         if live and seconds > STALE_AFTER and live.latest["armed"] and not live.latest["alarm"]:
-            self._note_silence(SERVICE_SILENT)
+            self._note_silence(SERVICE_SILENT, seconds)
         if seconds > LATCH_TIME:
             self.end_shot("service_lost")
 
     def end_shot(self, end: End, missed: int = 0) -> None:
         """`missed` frames came after the last one that the monitor saw."""
+        self._end_silence()
         if self._live:
             self._live.finish(end)
             self._live = None
@@ -215,6 +246,7 @@ class Watch:
             "service": {
                 **{name: latest[name] for name in shown},
                 "shot": latest["shot"] if latest["shot"] is None else str(latest["shot"]),
+                "receivers": latest.get("receivers", {}),
                 "dropped": dropped_frames(latest["counters"]),
                 "signals": signal_rows(self.setup.machine, self._outline, self.latest),
                 "machine": self.setup.machine.name,

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from rtpredict.engine.jit import kernel
-from rtpredict.engine.kernel import between_shots, starts_next_shot
+from rtpredict.engine.kernel import between_shots
 from rtpredict.engine.records import Record, record
 from rtpredict.service.contention import SLEEP, SPIN
 from rtpredict.spec.messages import (
@@ -57,6 +57,9 @@ class Steps(Protocol):
 
     def load(self, port: Any, side: Any, size: int) -> bool:
         """Put that message into the engine's frame. Returns False if it is dropped instead."""
+
+    def starts_next_shot(self, port: Any, side: Any) -> bool:
+        """Whether that frame will start a new shot, after one that has ended."""
 
     def waited(self, port: Any, at_most: float) -> float:
         """The seconds for which that message may have lain in the queue."""
@@ -121,7 +124,7 @@ def loop_over(steps: Steps, digest: str = "") -> Callable[..., tuple[bool, int]]
 
             # Both kinds of frame share these lines, or the warming would miss the live copy.
             if size != NOTHING and steps.load(port, side, size):
-                if control.switch and is_live and starts_next_shot(live.program, live.state):
+                if control.switch and is_live and steps.starts_next_shot(port, live):
                     return True, size
                 waited = steps.waited(port, now - control.emptied_at)
                 if steps.answer(port, side, now, waited) and is_live:

@@ -104,6 +104,9 @@ class Port:
             return True
         return False
 
+    def starts_next_shot(self, side: Side) -> bool:
+        return side.engine.starts_next_shot()
+
     def waited(self, at_most: float) -> float:
         return at_most  # ZeroMQ does not say when a message came.
 

@@ -15,7 +15,7 @@ import pytest
 from rtpredict import Engine, FramePublisher
 from rtpredict.epics.variables import INVALID, MAJOR, MINOR, NO_ALARM, Variables
 from tests.epics.rigs import PROTOCOLS, Client, confined, gateway, needs_epics
-from tests.support import DOOMED, QUIET, frame, serve, wait_until
+from tests.support import DOOMED, QUIET, frame, serve, steady, wait_until
 
 pytestmark = needs_epics
 
@@ -38,9 +38,7 @@ def feeding(plasma):
 
     def feed():
         for seq in itertools.count():
-            ripple = 1 + 1e-6 * (seq % 7)
-            signals = {name: value * ripple for name, value in dict(plasma).items()}
-            publisher.send(frame(seq, signals, shot=2**40, test=True))
+            publisher.send(frame(seq, steady(seq, dict(plasma)), shot=2**40, test=True))
             if done.wait(0.01):
                 return
 
@@ -96,7 +94,9 @@ def test_a_day_of_operation_as_both_protocols_show_it(site, runtime, stack):
         assert client.sees("STATE", "silent", INVALID) - killed_at < 1
     client.sees("ALARM", "yes", INVALID)
     client.sees("REASON", "no word from the service", INVALID)
-    for name, protocol in itertools.product(set(NAMES) - {"HEARTBEAT"}, PROTOCOLS):
+    client.sees("LAST_ALARM:DETECTOR", "collisionality", NO_ALARM)
+    present = {name for name in NAMES if not name.startswith(("HEARTBEAT", "LAST_ALARM"))}
+    for name, protocol in itertools.product(present, PROTOCOLS):
         wait_until(lambda: client.updates(protocol, name)[-1].severity == INVALID, name, 5)  # noqa: B023
 
     # Another set-up takes the first place, and the model that was named no longer runs.

@@ -41,6 +41,8 @@ def test_an_alarm_that_comes_and_goes_within_one_batch_is_written():
     alarms = [readings["ALARM"][:2] for readings in written]
     assert (True, MAJOR) in alarms
     assert alarms[-1] == (False, NO_ALARM)
+    kept = [written[-1][f"LAST_ALARM:{name}"][:2] for name in ("SHOT", "DETECTOR", "TIME", "DELAY")]
+    assert kept == [(value, NO_ALARM) for value in (1, "collisionality", 0.03, 0.0)]
 
 
 def test_the_alarm_outlasts_a_restart_of_the_service():

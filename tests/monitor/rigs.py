@@ -87,7 +87,9 @@ def watched(stream, folder=None):
 
 def alive(seq, signals=QUIET, **fields):
     """A test frame whose signals waver a little, as measured ones do, so that none is frozen."""
-    samples = signals | steady(seq, {k: v for k, v in signals.items() if v is not None})
+    samples = signals | steady(
+        seq, {k: v for k, v in signals.items() if v is not None and k in QUIET}
+    )
     return frame(seq, samples, **{"test": True} | fields)
 
 
@@ -139,21 +141,23 @@ def room(folder, *arguments, model="net", serving=(), **options):
 
 
 class Feed(threading.Thread):
-    """Sends `signals` at about the real cadence until its block ends."""
+    """Sends `signals` at the real cadence until its block ends."""
 
-    def __init__(self, publisher, shot=1):
+    def __init__(self, publisher, shot=1, test=True):
         super().__init__()
+        self._test = test
         self.signals, self.sent = QUIET, 0
         self._publisher, self._shot, self._ending = publisher, shot, False
 
     def run(self):
+        began = time.monotonic()
         for seq in count():
-            last = self._ending
-            self._publisher.send(alive(seq, self.signals, shot=self._shot, last=last))
+            last, fields = self._ending, {"shot": self._shot, "test": self._test}
+            self._publisher.send(alive(seq, self.signals, last=last, **fields))
             self.sent += 1
             if last:
                 return
-            time.sleep(0.01)
+            time.sleep(max(began + self.sent / 100 - time.monotonic(), 0))
 
     def __enter__(self):
         self.start()

@@ -1,16 +1,44 @@
 """The live page, in a real browser against a real service."""
 
+import json
+import re
 import signal
 import threading
 
+import pandas as pd
 import pytest
 
 from rtpredict.spec.messages import INVALID
-from rtpredict.wire import VerdictReceiver
-from tests.monitor.rigs import MARKUP, Feed, axis_range, drag_to_zoom, plotted, room, shows
-from tests.support import QUIET, serve, wait_until
+from rtpredict.wire import FramePublisher, VerdictReceiver
+from tests.monitor.rigs import (
+    LOCKED,
+    MARKUP,
+    Feed,
+    Monitor,
+    axis_range,
+    drag_to_zoom,
+    network,
+    plotted,
+    room,
+    shows,
+)
+from tests.support import (
+    QUIET,
+    RTPREDICT,
+    Process,
+    free_udp_endpoints,
+    serve,
+    udp_flags,
+    wait_until,
+)
 
 pytestmark = pytest.mark.usefixtures("runtime")
+
+ON_ONE_LINE = """(cells) => cells.every((cell) => {
+    const text = document.createRange();
+    text.selectNodeContents(cell);
+    return text.getClientRects().length === 1;
+})"""
 
 
 def test_an_operator_follows_two_shots_and_asks_why_one_fired(page, tmp_path):
@@ -121,3 +149,56 @@ def test_a_request_shows_and_a_zoom_outlasts_the_redrawing_of_a_live_shot(page, 
         shows(page, "#shots", "Request: greenwald")
         wait_until(lambda: monitor.metrics()["rtpredict_test_frames_total"] == feed.sent)
         assert monitor.metrics()["rtpredict_requests_total greenwald"] == 1
+
+
+def test_a_service_on_udp_is_frozen_for_longer_than_a_latch_lasts(page, tmp_path, stack):
+    at, folder = free_udp_endpoints(), tmp_path / "shots"
+    monitor = stack.enter_context(Monitor(tmp_path, "--record", folder))
+    models = "--machine=sim", f"--model={network(tmp_path)}"
+    service = stack.enter_context(serve(tmp_path, *models, *udp_flags(at)))
+    publisher = stack.enter_context(FramePublisher(at["frames"], signals=list(QUIET)))
+    listener = stack.enter_context(
+        Process(tmp_path, [*RTPREDICT, "listen", "--alarms", at["alarms"]])
+    )
+    page.goto(monitor.wait_for("watching").url)
+    with Feed(publisher, test=False) as feed:
+        shows(page, "#state", "OK")
+        shows(page, "#health", "1 subscribed")
+        service.popen.send_signal(signal.SIGSTOP)
+        shows(page, "#state", "SILENT")
+        feed.signals = LOCKED
+        shows(page, "#shots .caution", "end not seen")  # That takes 5 s.
+        service.popen.send_signal(signal.SIGCONT)
+        shows(page, "#state", "ALARM")
+        shows(page, "#particulars", re.compile(r"Sent up to \d{4}\sms late.*TOO LATE"))
+    shows(page, "#shots", "ALARM")
+    assert re.search(r"sent up to \d{4} ms late.*TOO LATE", listener.wait_for("ALARM").output())
+    monitor.wait_for("recorded", times=2)
+    table = pd.concat(map(pd.read_csv, folder.iterdir()))
+    assert len(table) == feed.sent
+    assert table["alarm_delay"].min() > 3
+
+
+def test_a_small_window_in_tokyo_shows_it_all_while_an_explanation_is_slow(page, tmp_path):
+    page.set_viewport_size({"width": 1366, "height": 650})  # Within a screen of 1366 by 768.
+    zone = {"timezoneId": "Asia/Tokyo"}
+    page.context.new_cdp_session(page).send("Emulation.setTimezoneOverride", zone)
+    held = []
+    page.route("**/why?*", lambda route: held.append(route))
+    with room(tmp_path) as (_, monitor, publisher), Feed(publisher) as feed:
+        page.goto(monitor.url)
+        shows(page, "#pending", "working it out")
+        feed.signals = QUIET | {"t_edge": None}
+        shows(page, "#signals .bad", "stale")
+        (shot,) = json.loads(monitor.get("shots"))["shots"]
+        shows(page, "#shot-notes", f"{shot['started'][11:19]} UTC")
+        shows(page, "#shots", shot["started"][11:19])
+        page.unroute("**/why?*")
+        page.locator("#pending").wait_for(state="hidden")
+        shows(page, "#detectors", "Calm value")
+        plots = page.locator("#time-plots").bounding_box()
+        assert 250 < plots["height"] <= 650 - plots["y"]
+        warnings = page.locator("#health .trouble small, #detail")
+        assert warnings.evaluate_all("(all) => all.every((e) => e.scrollWidth <= e.clientWidth)")
+        names = page.locator("#signals td:first-child, #detectors td:first-child")
+        assert names.evaluate_all(ON_ONE_LINE)

@@ -143,7 +143,7 @@ def test_each_invalid_stretch_has_its_own_reason(setup, tmp_path):
         assert 0.3 <= edge["start"] < 0.6 <= edge["end"] < 0.7
         assert "kappa" in shape["reason"]
         assert "t_edge" not in shape["reason"]
-        assert (stop["start"], stop["reason"]) == (1.39, "frames have stopped")
+        assert (stop["start"], stop["reason"]) == (1.39, "frames have stopped, for 0.2 s")
 
 
 def test_the_marks_of_a_clean_shot_and_of_one_that_was_never_ready(setup, tmp_path):
@@ -163,6 +163,35 @@ def test_a_request_is_listed_and_counted(tmp_path):
     assert shot["alarm"] is None
     assert [request["detector"] for request in shot["requests"]] == ["collisionality"]
     assert watch.requests == {"collisionality": 1}
+    for shots in (Shots(watch), Shots(Watch(Recorder(tmp_path / "shots")))):
+        moment = shots.explained(shots.record(shot["name"]), following=False)
+        assert (moment["title"], moment["time"]) == ("At the request", shot["requests"][0]["time"])
+        assert moment["explanation"]["detectors"][1]["effects"]
+
+
+def test_frames_that_count_on_after_last_stay_in_their_shot_and_its_recording(setup, tmp_path):
+    frames = [alive(seq, LOCKED if seq > 24 else QUIET, last=seq in (19, 29)) for seq in range(30)]
+    stream = messages(setup, [*frames[:20], 0.03, *frames[20:]])
+    (shot,) = listed(watched(stream, tmp_path / "shots"))
+    assert (shot["alarm"]["time"], shot["missed"], shot["end_unseen"]) == (0.26, 0, None)
+    (path,) = tmp_path.glob("shots/*")
+    assert Engine(setup).run(read_recording(path)).alarm_time == 0.26
+    assert pd.read_csv(path)["end"].count() == 1
+
+
+def test_a_shot_whose_publisher_died_before_the_arming_is_marked(setup, tmp_path):
+    frames = [*played([QUIET] * 9, last=False, armed=False), 5.0]
+    frames += played([QUIET] * 9, shot=2, armed=False)
+    shots = listed(watched(messages(setup, frames), tmp_path / "shots"))
+    assert [(shot["armed"], shot["cut_short"]) for shot in shots] == [(False, True), (False, False)]
+
+
+def test_the_frames_that_went_by_during_a_restart_count_as_missed(setup, tmp_path):
+    frames = played([QUIET] * 200)
+    before, after = messages(setup, frames[:50]), list(messages(setup, frames[180:]))
+    after[1]["setup"] = after[0]["setup"]  # The monitor joined a frame later than the publisher.
+    shots = listed(watched([*before, *after[1:]], tmp_path / "shots"))
+    assert [shot["missed"] for shot in shots] == [0, 131]
 
 
 def test_a_shot_is_explained_at_its_alarm(setup):

@@ -1,7 +1,7 @@
 """Requests, reloading, shadow running and `check`, on both transports."""
 
 import signal
-from itertools import pairwise
+from itertools import count, pairwise
 
 import pytest
 
@@ -110,6 +110,34 @@ def test_a_bad_file_or_a_new_endpoint_leaves_the_old_setup_in_force(start, runti
     site.hang_up("not valid TOML")
     verdict = site.play(range(4))
     assert (verdict["setup_id"], verdict["state"]) == (site.setup_id, "ok")
+
+
+def test_over_udp_a_reload_cannot_move_the_bit_of_a_request(runtime, stack):
+    site = Site(runtime, stack, "udp", SECOND)
+    site.write('model = ["collisionality-2025", "collisionality"]\nrequest = "greenwald"')
+    site.hang_up("the request of greenwald would move from bit 1 to bit 2")
+    advised = site.write(f'{SECOND}\nadvise = "collisionality"')
+    site.hang_up(f"setup_id {advised} is in force")
+    assert list(site.play([0])["detectors"]).index("greenwald") == 1
+
+
+def test_check_gives_the_one_cause_of_frames_that_are_all_zero_and_takes_noise(start):
+    def outcome(shot, noise):
+        seq = next(seqs)
+        signals = dict.fromkeys(QUIET, noise * (seq % 3))
+        site.publisher.send(frame(seq, signals, shot=shot, armed=False, test=True))
+        site.receiver.receive(0)
+        try:
+            return check(load_settings(), allow_test_frames=True)
+        except RunError as error:
+            return str(error)
+
+    site, seqs = start(FIRST), count()
+    cause = "the service is not ready: no number in the frames is changing, so their source may"
+    assert "implausible" not in wait_until(
+        lambda: (said := outcome(1, 0)).startswith(cause) and said
+    )
+    wait_until(lambda: "not ready" not in outcome(2, 1e-3))
 
 
 def test_a_reload_says_that_it_cannot_withdraw_a_key(runtime):

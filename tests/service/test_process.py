@@ -1,7 +1,9 @@
 """The service as a Linux process: systemd, scheduling, read-only folders and the kernel cache."""
 
 import os
+import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -11,7 +13,9 @@ import psutil
 import pytest
 
 import rtpredict as package
-from tests.support import DOOMED, RTPREDICT, Process, frame, rtpredict, serve
+from rtpredict.service.stage import Stage
+from rtpredict.spec.setup import load_setup
+from tests.support import DOOMED, RTPREDICT, Process, frame, rtpredict, serve, wait_until
 
 MODELS = ("--machine", "diii-d", "--model", "collisionality")
 
@@ -33,6 +37,29 @@ def test_systemd_hears_ready_then_a_watchdog_fed_by_the_loop(runtime, abstract):
             while systemd.recv(64) != b"STOPPING=1":
                 pass
             assert service.popen.wait(10) == 0
+
+
+def test_a_reload_while_it_starts_does_not_end_it(runtime):
+    def hang_up_until_ready():
+        service.popen.send_signal(signal.SIGHUP)
+        return service.popen.poll() is not None or "ready on" in service.output()
+
+    # Python's own start, of some tens of ms, is over once it has the first module of the package.
+    announcing = "from rtpredict.cli.main import main, sys; print(*sys.modules, flush=True); main()"
+    with Process(runtime, [sys.executable, "-c", announcing, "serve", *MODELS]) as service:
+        loaded = service.wait_for("rtpredict.cli.main").output().split()
+        assert not {"typer", "pydantic", "numpy"} & set(loaded)
+        status = Path(f"/proc/{service.popen.pid}/status")
+        wait_until(lambda: int(re.search(r"SigIgn:\s(\w+)", status.read_text())[1], 16) & 1)
+        wait_until(hang_up_until_ready, timeout=120)
+        assert service.popen.poll() is None
+
+
+def test_the_made_up_frames_keep_being_answered_and_reach_an_alarm():
+    stage = Stage(load_setup("sim", ["collisionality", "sim-perceptron"]))
+    verdicts = [stage.warmup_engine.step(each) for each in stage.warmup_frames * 3]
+    assert all(verdicts)
+    assert verdicts[-1]["alarm"]["id"].endswith("-6")
 
 
 def test_pinned_to_one_core_it_answers(start):

@@ -4,6 +4,7 @@ import random
 import signal
 import socket
 import struct
+import subprocess
 import sys
 import time
 import zlib
@@ -13,21 +14,26 @@ import psutil
 import pytest
 
 from rtpredict import Engine, FramePublisher, InputError, RunError, VerdictReceiver
+from rtpredict.service.readiness import check
 from rtpredict.service.start import serve as serve_here
 from rtpredict.simulator import simulate
 from rtpredict.spec.settings import load_settings
-from rtpredict.wire import MonitorReceiver, decode_frame
+from rtpredict.wire import MonitorReceiver, decode_frame, endpoints
 from rtpredict.wire.blocks import block_in
 from rtpredict.wire.udp import sockets
+from rtpredict.wire.udp.datagrams import DatagramReader
 from tests.support import (
     DOOMED,
     QUIET,
+    RTPREDICT,
     Process,
     frame,
     free_udp_endpoints,
     host_and_port,
+    ip,
     next_verdict,
     serve,
+    streaming,
     udp_flags,
     wait_until,
 )
@@ -157,7 +163,7 @@ def test_it_runs_with_no_receiver_and_knows_of_one_where_it_can(runtime, stack, 
     monitor = stack.enter_context(MonitorReceiver())
     publisher = stack.enter_context(FramePublisher(at["frames"], signals=list(QUIET)))
     for seq in range(4):
-        publisher.send(frame(seq, {"ip": 1e6}))
+        publisher.send(frame(seq, {"ip": 1e6}, test=True))
     assert watched(monitor, accepted=4)["listeners"] == 0
     with socket.socket(type=socket.SOCK_DGRAM) as mute:
         mute.bind(host_and_port(at["alarms"]))
@@ -286,6 +292,8 @@ def test_a_frozen_service_is_silent_and_then_answers_its_backlog(runtime, stack)
         ({"signals": []}, "--signals n_edge,t_edge,bt,"),
         ({"signals": ["ip", "bt", "spare"]}, "collisionality needs n_edge, t_edge"),
         ({"frames": None, "alarms": None, "feed_addresses": "127.0.0.1"}, "only UDP checks"),
+        ({"alarms": ["udp://127.0.0.1:9"] * 2}, "given twice"),
+        ({"frames": None, "alarms": ["ipc://a", "ipc://b"]}, "only udp:// may be given more than"),
         ({"feed_addresses": "::1"}, "is IPv6"),
         ({"feed_addresses": "control-host"}, "feed_addresses"),
     ],
@@ -310,6 +318,73 @@ def test_beyond_loopback_it_needs_plain_and_a_list_of_sources(monkeypatch, host)
         FramePublisher(endpoint)
     with pytest.raises(InputError, match="--service-address"):
         VerdictReceiver(endpoint, plain=True)
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "message"),
+    [
+        ("udp://239.1.2.3:5555", "multicast address, which is not supported"),
+        ("udp://[ff02::1]:5555", "multicast address, which is not supported"),
+        ("tcp://224.0.0.1:5555", "multicast address, which is not supported"),
+        ("udp://[fe80::1]:5555", r"add its interface, as in \[fe80::1%eth0\]"),
+    ],
+)
+def test_an_address_that_would_hear_nothing_is_refused(monkeypatch, endpoint, message):
+    """By the rule alone: no socket is opened."""
+    monkeypatch.delattr(socket, "socket")
+    with pytest.raises(InputError, match=message):
+        endpoints.address(load_settings(frames=endpoint), "frames")
+
+
+def test_a_link_local_address_works_with_its_interface(runtime, stack, hosts):
+    try:
+        for number, name in enumerate(hosts, 1):
+            ip(f"-n {name} address add fe80::{number}/64 dev cable nodad")
+    except subprocess.CalledProcessError:
+        pytest.skip("needs IPv6")
+    at = {"frames": "udp://[fe80::1%cable]:5555", "alarms": "udp://[fe80::2%cable]:5556"}
+    flags = [*udp_flags(at), "--plain=frames", "--plain=alarms", "--feed-addresses=fe80::2"]
+    within = [["ip", "netns", "exec", name] for name in hosts]
+    listen = [
+        "listen",
+        "--alarms",
+        at["alarms"],
+        "--plain=alarms",
+        "--service-address=fe80::1%cable",
+    ]
+    listener = stack.enter_context(Process(runtime, [*within[1], *RTPREDICT, *listen]))
+    stack.enter_context(serve(runtime, *MODELS, *flags, prefix=within[0]))
+    listener.wait_for("no frame yet: idle")
+
+
+def test_each_receiver_gets_every_verdict_and_check_needs_them_all(runtime, stack):
+    def outcome(**allowed):
+        try:
+            return check(load_settings(), allow_test_frames=True, **allowed)
+        except RunError as error:
+            return f"failed: {error}"
+
+    at = free_udp_endpoints()
+    mute = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+    mute.bind(("127.0.0.1", 0))
+    mute.settimeout(30)
+    second = f"udp://127.0.0.1:{mute.getsockname()[1]}"
+    stack.enter_context(serve(runtime, *MODELS, *udp_flags(at), f"--alarms={second}"))
+    receiver = stack.enter_context(VerdictReceiver(at["alarms"], every_verdict=True))
+    publisher = stack.enter_context(FramePublisher(at["frames"], signals=list(QUIET)))
+    reader = DatagramReader()
+    for seq in range(5):
+        publisher.send(frame(seq, DOOMED if seq < 2 else QUIET, armed=False, test=True))
+        while (verdict := reader.read(mute.recv(2048)))["heartbeat"]:
+            pass
+        assert verdict["detectors"] == next_verdict(receiver)["detectors"]
+        assert verdict["seq"] == seq
+    with streaming(publisher, receiver, shot=2):
+        wait_until(lambda: outcome().startswith(f"failed: whether a receiver listens on {second}"))
+        wait_until(lambda: outcome(allow_unknown_receiver=True).startswith("ready"))
+        mute.close()
+        gone = f"failed: no receiver is listening on {second}"
+        wait_until(lambda: outcome(allow_unknown_receiver=True) == gone)
 
 
 def test_a_key_never_seems_to_protect_udp():

@@ -6,15 +6,16 @@ const LIST_MS = 1000; // The list is read again this often, while anything in it
 const shotList = { skip: 0, pageSize: 0, newest: null, asked: null, askedAt: -Infinity, drawn: null };
 
 const urlOf = (name) => (name == null ? "." : `?${new URLSearchParams({ shot: name })}`);
-const dateInWords = (started) => new Date(started).toLocaleString("sv-SE"); // As 2027-01-02 09:41:03.
+const dateInWords = (started) => started.slice(0, 19).replace("T", " "); // In UTC, as the search and the files are.
 
 // What makes the shot's result less than the whole truth.
 function doubtsAbout(shot) {
   return [
     shot.protection_lost && "protection was lost",
+    shot.cut_short && "its frames stopped before any arming",
     shot.never_ready && "never ready",
     shot.end_unseen && `end not seen: ${shot.end_unseen}`,
-    shot.missed && `${count(shot.missed)} frames missed`,
+    shot.missed && `${counted(shot.missed, "frame")} missed`,
   ].filter(Boolean);
 }
 

@@ -1,9 +1,10 @@
 "use strict";
-// The shot that is open, live or past. The list, the plots and the explanation each have their own
-// loop, so that a slow one holds up no other.
+// The shot that is open, live or past. The list, the plots, the signals and the explanation each
+// have their own loop, so that a slow one holds up no other.
 
 const REDRAW_MS = 150;
 const EXPLAIN_MS = 400; // The monitor runs the engine again for each explanation.
+const PATIENCE_MS = 600; // After this, the page says that an explanation is on its way.
 const MAX_ROWS = 4500; // Beyond this the track is fetched afresh, as the monitor has thinned it.
 const LATEST_FRAME = "Latest frame";
 
@@ -12,6 +13,7 @@ let plots = null; // ShotPlots, with the set-up that they were laid out for.
 let shown = null; // The open shot, as the monitor last gave it.
 let drawn = null; // These two say what was last asked for, so that it is not asked for again.
 let explained = null;
+let explainedSignals = null; // The moment whose signals are in the table. Null for the present.
 
 // The name of a past shot, or null to follow the newest.
 const chosenShot = () => new URLSearchParams(location.search).get("shot");
@@ -58,13 +60,12 @@ async function draw(name) {
   plots.show(name, shot, shot.ended ? end : start + 2.5 * 2 ** Math.ceil(Math.log2(Math.max((end - start) / 2.5, 1))));
   if (another) {
     showMoment(shot.moment, plots.legend);
-    showSignals([]);
-    explained = null;
+    explained = explainedSignals = null;
   }
   showInvalidStretches(shot);
   const when = !shot.ended ? "in progress" : chosenShot() == null ? "ended" : "not live";
   const notes = [
-    dateInWords(shot.started),
+    `${dateInWords(shot.started)} UTC`,
     `setup_id ${shot.setup_id}`,
     shot.test && "test frames",
     ...shot.requests.map((request) => `request from ${raisedInWords(request)}`),
@@ -92,20 +93,27 @@ async function refreshShot({ newest, service }) {
   drawn = drawing;
 }
 
-async function refreshExplanation({ state, service }) {
-  if (!shown || shown.moment.title === LATEST_FRAME) {
-    showSignals(state === "silent" ? [] : service.signals);
-    say(byId("signals-moment"), "now");
-  }
+async function refreshSignals({ state, service }) {
+  if (shown && explainedSignals && shown.moment.title !== LATEST_FRAME) return;
+  showSignals(state === "silent" ? [] : service.signals);
+  say(byId("signals-moment"), "now");
+}
+
+async function refreshExplanation() {
   if (!shown) return;
   const { name } = shown;
   const asking = JSON.stringify([name, shown.moment]);
   if (asking === explained) return;
-  const moment = await ask(`why?${queryFor(name)}`, 120000);
+  const slow = setTimeout(() => (byId("pending").hidden = false), PATIENCE_MS);
+  const moment = await ask(`why?${queryFor(name)}`, 120000).finally(() => {
+    clearTimeout(slow);
+    byId("pending").hidden = true;
+  });
   if (shown?.name !== name) return;
   explained = asking;
   showMoment(moment, plots.legend, moment.title !== LATEST_FRAME);
-  if (moment.title === LATEST_FRAME) return;
+  explainedSignals = moment.title === LATEST_FRAME ? null : moment;
+  if (!explainedSignals) return;
   showSignals(moment.explanation?.signals ?? []);
   say(byId("signals-moment"), `${moment.title}, ${seconds(moment.time)}`);
 }
@@ -130,4 +138,5 @@ byId("follow").onclick = () => {
 };
 repeat(({ newest }) => refreshList(newest, chosenShot()), REDRAW_MS);
 repeat(refreshShot, REDRAW_MS);
+repeat(refreshSignals, EXPLAIN_MS);
 repeat(refreshExplanation, EXPLAIN_MS);

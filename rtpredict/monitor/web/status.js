@@ -19,6 +19,8 @@ let askedAt = performance.now();
 
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
 async function ask(path, patience = 2000) {
   const response = await fetch(path, { signal: AbortSignal.timeout(patience) });
   if (response.ok) return response.json();
@@ -36,9 +38,10 @@ function banner(state, word, headline, particulars = "") {
 }
 
 function prediction(alarm) {
-  if (alarm.time_to_disruption == null) return "Its score crossed the threshold. It predicts no time.";
+  const late = alarm.delay ? `Sent up to ${milliseconds(alarm.delay)} late. ` : "";
+  if (alarm.time_to_disruption == null) return `${late}Its score crossed the threshold. It predicts no time.`;
   return (
-    `Disruption predicted ${milliseconds(alarm.time_to_disruption)} later: ` +
+    `${late}Disruption predicted ${milliseconds(alarm.time_to_disruption)} after its frame: ` +
     `${alarm.in_time ? "in time" : "TOO LATE"} for mitigation in ${milliseconds(alarm.mitigation_time)}.`
   );
 }
@@ -58,14 +61,16 @@ function stateInWords(state, service) {
 // Each tile gives its value, a note, and whether that is trouble.
 const SERVICE_TILES = {
   Ready: ({ ready, reason }) => (ready ? ["Yes", "frames and signals are arriving"] : ["No", reason ?? "", true]),
-  "Mitigation endpoint": ({ listeners }) => {
-    if (listeners == null) return ["Not known", "UDP does not show who is listening"];
+  "Mitigation endpoint": ({ listeners, receivers }) => {
+    const gone = Object.keys(receivers).filter((endpoint) => receivers[endpoint] === false);
+    if (gone.length && listeners !== 0) return ["A receiver has gone", gone.join(", "), true];
+    if (listeners == null) return ["Not known", "the receiver never replies"];
     return listeners ? ["Listening", `${listeners} subscribed`] : ["Nobody is listening", "an alarm would go unheard", true];
   },
   Frames: ({ frame_age: age, counters, armed }) => {
     const flowing = age != null && age < 0.1;
     const flow = age == null ? "None yet" : flowing ? "Arriving" : `None for ${age.toFixed(0)} s`;
-    return [flow, `${count(counters.accepted)} in ${count(counters.shots)} shots`, armed && !flowing];
+    return [flow, `${count(counters.accepted)} in ${counted(counters.shots, "shot")}`, armed && !flowing];
   },
   "Dropped or late": ({ dropped, counters }) => {
     const faults = Object.entries({ ...dropped, late: counters.missed_deadlines }).filter(([, number]) => number);
@@ -81,7 +86,7 @@ const SERVICE_TILES = {
 
 function recorderTile({ missed, recorder }) {
   const lost = missed + (recorder?.unwritten ?? 0);
-  const gaps = lost ? `${count(lost)} frames missed` : "no gaps";
+  const gaps = lost ? `${counted(lost, "frame")} missed` : "no gaps";
   if (!recorder) return ["Off", lost ? `${gaps} by the monitor` : "start with --record DIR"];
   if (recorder.fault) return ["Not recording", `${recorder.fault}; ${gaps}`, true];
   return ["On", `${count(recorder.written)} frames, ${gaps}`, lost > 0];

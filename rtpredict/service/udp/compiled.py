@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rtpredict.engine.engine import ON_FRAME, ON_SILENCE
+from rtpredict.engine.engine import IS_NEXT_SHOT, ON_FRAME, ON_SILENCE
 from rtpredict.engine.frames.order import is_well_formed
-from rtpredict.engine.jit import kernel
+from rtpredict.engine.jit import caller_by_address, kernel
 from rtpredict.engine.program import Program
 from rtpredict.engine.records import VERDICT, Record, Records, record
 from rtpredict.engine.state import State
@@ -31,6 +31,7 @@ SHORT_WAIT = 0.0001  # s, which is not worth a system call to know it better.
 _NO_WAIT, _TRUE_SIZE = int(MSG_DONTWAIT), int(MSG_TRUNC)
 _VERDICT_BYTES = VERDICT.itemsize
 _QUESTION, _QUESTION_BYTES = int.from_bytes(QUESTION, "little"), len(QUESTION)
+_call_at = caller_by_address()
 _SOCKADDR = "(128,)u1"
 
 Bytes = NDArray[np.uint8]
@@ -148,6 +149,16 @@ def load(port: Port, side: Side, size: int) -> bool:
 
 
 @kernel
+def _ask_engine(port: Port, side: Side, event: int, seconds: float, waited: float) -> bool:
+    return bool(_call_at(port.link[0].answer, side.program, side.state, event, seconds, waited))
+
+
+@kernel
+def starts_next_shot(port: Port, side: Side) -> bool:
+    return _ask_engine(port, side, IS_NEXT_SHOT, 0.0, 0.0)
+
+
+@kernel
 def waited(port: Port, at_most: float) -> float:
     """Linux stamps each datagram by the wall clock. If that was stepped, the bound stands."""
     link = port.link[0]
@@ -172,7 +183,7 @@ def _send_verdict(port: Port, side: Side) -> None:
 
 @kernel
 def answer(port: Port, side: Side, now: float, waited: float) -> bool:
-    if not system.answer(port.link[0].answer, side.program, side.state, ON_FRAME, now, waited):
+    if not _ask_engine(port, side, ON_FRAME, now, waited):
         return False
     _send_verdict(port, side)
     return True
@@ -180,7 +191,7 @@ def answer(port: Port, side: Side, now: float, waited: float) -> bool:
 
 @kernel
 def beat(port: Port, side: Side, silence: float) -> None:
-    system.answer(port.link[0].answer, side.program, side.state, ON_SILENCE, silence, 0.0)
+    _ask_engine(port, side, ON_SILENCE, silence, 0.0)
     _send_verdict(port, side)
 
 

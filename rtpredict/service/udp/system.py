@@ -1,4 +1,4 @@
-"""What the compiled loop uses of Linux's C library, of the processor, and of the engine.
+"""What the compiled loop uses of Linux's C library, and of the processor.
 
 Only compiled code can call these. Each pointer is passed as its address.
 """
@@ -51,22 +51,6 @@ def read_byte(_: Any, address: Any) -> Any:
         return builder.load_atomic(pointer, "monotonic", 1)
 
     return types.uint8(_size), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def answer(
-    _: Any, address: Any, program: Any, state: Any, event: Any, seconds: Any, waited: Any
-) -> Any:
-    """Call the engine's compiled `answer`, at `engine.answer_address()`."""
-    kinds = program, state, types.int64, types.float64, types.float64
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        convention = context.call_conv
-        pointer = convention.get_function_type(types.boolean, kinds).as_pointer()
-        function = builder.inttoptr(arguments[0], pointer)
-        return convention.call_function(builder, function, types.boolean, kinds, arguments[1:])[1]
-
-    return types.boolean(_size, *kinds), generate
 
 
 @kernel
