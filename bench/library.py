@@ -1,5 +1,6 @@
 """The exported library's step on simulated shots, beside the engine as Python calls it."""
 
+import os
 import subprocess
 import tempfile
 import time
@@ -11,7 +12,9 @@ from bench.common import PAPERS, ROOT, RTPREDICT, publish
 from rtpredict import Engine, simulator
 from rtpredict.export import frame_signals
 from rtpredict.export.streams import events_of
+from rtpredict.spec.model import save_model
 from rtpredict.spec.setup import load_setup
+from tests.classifiers import forest
 
 STEPS = 1_000_000
 PACED_STEPS = 500  # One every 10 ms, with a sleep between them, so the caches go cold.
@@ -40,17 +43,26 @@ def in_python(engine: Engine, frames: list, steps: int, pause: float) -> np.ndar
     return taken
 
 
+def exporting(folder: Path, *flags: str, **variables: str) -> float:
+    start, command = time.perf_counter(), [*RTPREDICT, "export", *flags, "-o", folder]
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | variables)
+    return time.perf_counter() - start
+
+
 def main(folder: Path) -> None:
     setup = load_setup("sim", ["collisionality", "sim-perceptron"])
     shots = list(simulator.simulate("sim", SHOTS))
     records = np.concatenate([events_of(shot, frame_signals(setup))["frame"] for shot in shots])
     records.tofile(folder / "frames")
-    for _ in range(2):  # The first may have to compile the kernels.
-        start = time.perf_counter()
-        subprocess.run(
-            [*RTPREDICT, "export", *PAPERS, "-o", folder], check=True, capture_output=True
-        )
-        exporting = time.perf_counter() - start
+    engine = Engine(setup).compile()  # This fills the usual cache.
+    save_model(forest(123, 12), folder / "forest.toml")
+    exports = {
+        "first after an install": exporting(folder, *PAPERS, NUMBA_CACHE_DIR=str(folder / "cache")),
+        "a forest of a million nodes": exporting(
+            folder, "--machine=sim", f"--model={folder / 'forest.toml'}"
+        ),
+        "both papers' detectors": exporting(folder, *PAPERS),
+    }
     linking = [f"-I{folder}", folder / "librtpredict.a", "-lm", "-o", folder / "library"]
     subprocess.run(["cc", "-O2", ROOT / "bench" / "library.c", *linking], check=True)
 
@@ -63,7 +75,7 @@ def main(folder: Path) -> None:
     # The worst step is the host's doing. The median of each frame's repeats shows the code's own.
     repeats = taken[: STEPS - STEPS % len(records)].reshape(-1, len(records))
     own = {"mean, untimed": mean, "dearest frame": np.median(repeats, axis=0).max()}
-    engine, frames = Engine(setup).compile(), [frame for shot in shots for frame in shot.frames()]
+    frames = [frame for shot in shots for frame in shot.frames()]
     period = setup.machine.period
     rows = [
         row("rtp_step, back to back", taken, **own),
@@ -78,7 +90,7 @@ def main(folder: Path) -> None:
         "Both papers' detectors, on simulated shots. Each step's time includes reading the clock."
     )
     publish("library", rows)
-    print(f"`rtpredict export` took {exporting:.1f} s, with the kernels already compiled.")
+    publish("export", [{"export": name, "s": f"{took:.1f}"} for name, took in exports.items()])
 
 
 if __name__ == "__main__":
