@@ -80,7 +80,7 @@ def write_library(
             plasmas, check = find_plasmas(setup, signals), Check(setup, signals, data)
             write(EXAMPLE, sources.example(setup, signals, plasmas))
             given = ((f"shot {shot.number}", events_of(shot, signals)) for shot in shots)
-            streams = chain(Streams(signals, setup.machine.period, plasmas), given)
+            streams = chain(Streams(signals, setup.machine.period, plasmas, setup.window), given)
             for batch in batches(streams, lambda stream: len(stream[1])):
                 check.record(batch)
             check.finish()

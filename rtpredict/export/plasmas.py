@@ -62,14 +62,15 @@ def find_plasmas(setup: Setup, signals: Sequence[str]) -> Plasmas:
     frame, verdict = engine.state.frame[0], engine.state.verdict[0]
     first, steps, low, high = _first_guesses(engine, signals)
     margin = 1e-2 * np.minimum(abs(np.array([low, high])), steps)  # Room for noise.
+    frames = TRIAL_FRAMES + setup.window - 1
 
     def trial_of(plasma: Floats) -> tuple[int, Floats]:
         """How much is missing or in doubt in a short shot of this plasma, and the scores."""
         frame.shot, frame.armed = frame.shot + 1, True
-        for seq in range(TRIAL_FRAMES):
+        for seq in range(frames):
             frame.seq, frame.time = seq, seq * setup.machine.period
             frame.last, frame.samples[: len(plasma)] = (
-                seq == TRIAL_FRAMES - 1,
+                seq == frames - 1,
                 plasma * (1 + 1e-6 * seq),
             )
             engine.step_record()

@@ -127,7 +127,7 @@ def library(engine: Engine, signals: Sequence[str], cpu: str) -> str:
 
 
 def example(setup: Setup, signals: Sequence[str], plasmas: Plasmas) -> str:
-    stage = stage_frames(setup.machine.period)
+    stage = stage_frames(setup.machine.period, setup.window)
     ends = zip(signals, plasmas.calm, plasmas.dangerous[0], strict=True)
     return _filled(
         "example.c",

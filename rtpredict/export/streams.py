@@ -28,8 +28,9 @@ def event_dtype(signals: Sequence[str]) -> np.dtype[Any]:
     return np.dtype([("silent", "i8"), ("seconds", "f8"), ("frame", frame_dtype(signals))])
 
 
-def stage_frames(period: float) -> int:
-    return max(MIN_STAGE, ceil(STAGE_TIME / period))
+def stage_frames(period: float, window: int) -> int:
+    """`window` is the most frames that any model needs for a score."""
+    return max(MIN_STAGE, ceil(STAGE_TIME / period), window)
 
 
 def events_of(shot: Shot, signals: Sequence[str]) -> Records:
@@ -46,9 +47,11 @@ def events_of(shot: Shot, signals: Sequence[str]) -> Records:
 class Streams:
     """They are meant to be played in turn, so that a shot also follows the end of another."""
 
-    def __init__(self, signals: Sequence[str], period: float, plasmas: Plasmas) -> None:
+    def __init__(
+        self, signals: Sequence[str], period: float, plasmas: Plasmas, window: int = 1
+    ) -> None:
         self._signals, self._period, self._plasmas = signals, period, plasmas
-        self._long_stage = stage_frames(period)
+        self._long_stage = stage_frames(period, window)
         self._stage = min(self._long_stage, SHORT_STAGE)
         self._numbers = count(1)
         self._generator = np.random.default_rng(0)

@@ -138,6 +138,11 @@ class Setup(Spec):
             found.setdefault("the arming", {}).update(rows([name], self.arming_views(name)[0]))
         return found
 
+    @property
+    def window(self) -> int:
+        """The most frames that any of its models needs for its first score."""
+        return max([1, *(detector.model.window for detector in self.detectors)])
+
     def outline(self) -> Outline:
         machine = self.machine
         return {
