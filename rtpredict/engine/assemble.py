@@ -1,6 +1,7 @@
 """Turns a set-up into a program, and names into indices."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.messages import MAX_SIGNALS
-from rtpredict.spec.quantities import PARAMETERS, ingredients, is_signal
+from rtpredict.spec.quantities import PARAMETERS, ingredients, signals_behind
 from rtpredict.spec.setup import Detector, Setup
 from rtpredict.spec.signals import SIGNALS
 
@@ -78,11 +79,14 @@ def _settings(setup: Setup) -> Fields:
 
 def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = ()) -> Assembly:
     """`extra` names further quantities. `carried` names the first samples of a frame, in order."""
-    needs = [ingredients(_inputs(detector)) for detector in setup.detectors]
-    arming = setup.machine.arming.signals
-    inputs = [name for names in needs for name in names]
-    names = ingredients([*SIGNALS, *PARAMETERS, *FEATURES, *inputs, *arming, *extra, *carried])
-    signals = list(dict.fromkeys([*carried, *filter(is_signal, names)]))
+    machine, arming = setup.machine, setup.machine.arming.signals
+    needs = [
+        ingredients(_inputs(each), each.model.profile(machine).derived) for each in setup.detectors
+    ]
+    others = ingredients([*arming, *extra, *carried], machine.derived)
+    names = list(dict.fromkeys([*ingredients([*SIGNALS, *FEATURES]), *chain(*needs), *others]))
+    sent = [*SIGNALS, *setup.signals, *signals_behind(others, machine.derived)]
+    signals = list(dict.fromkeys([*carried, *sent]))
     if len(signals) > MAX_SIGNALS:
         raise InputError(f"that is {len(signals)} signals, and the limit is {MAX_SIGNALS}")
 
@@ -109,7 +113,7 @@ def assemble(setup: Setup, extra: Sequence[str] = (), carried: Sequence[str] = (
 
     graph = Graph(quantities.values, setup.machine.period)
     detectors = [_detector(graph, *each) for each in zip(setup.detectors, slots, strict=True)]
-    signal_channels = sum(each["name"] in signals for each in quantities.channels)
+    signal_channels = sum(not each["of_feature"] for each in quantities.channels)
     settings = _settings(setup) | {
         "layout": records.layout_id(carried or signals),
         "signals": len(carried or signals),

@@ -60,8 +60,8 @@ class Engine:
             extra, signals = (list(map(checked_name, names)) for names in (extra, signals))
         except ValueError as error:
             raise InputError(str(error)) from None
-        if len(set(filter(is_signal, signals))) < len(signals):
-            raise InputError("signals: name each once, and name no feature or trend")
+        if len({name for name in signals if is_signal(name, setup.machine.derived)}) < len(signals):
+            raise InputError("signals: name each once, and name no feature, derived input or trend")
         self.setup, self._arguments = setup, (setup, extra, signals)
         self._load(assemble(setup, extra, signals))
 

@@ -91,6 +91,7 @@ FILTER = record(
     constant="f8",  # As for the channel.
 )
 
+# A feature is a formula of physics, or one operation of a derived input.
 FEATURE = record(
     formula="u4",
     slot="u4",  # Where its value goes. The next slot counts its armed frames in range.
@@ -98,6 +99,8 @@ FEATURE = record(
     users="u4",
     low="f8",
     high="f8",
+    first_filter="u4",  # Its trends, which all read one channel.
+    end_filter="u4",
 )
 
 # An operator reads some activations and writes others. Each pair of fields is a slice.

@@ -9,8 +9,9 @@ from collections.abc import Hashable
 from typing import Any
 
 from rtpredict.engine.program import MAX_ARGUMENTS, TIME_SLACK
-from rtpredict.engine.signals.features import FORMULAS
+from rtpredict.engine.signals.features import FORMULA_NAMES
 from rtpredict.physics.formulas import FEATURES
+from rtpredict.spec.formulas import Operation, Term, parsed
 from rtpredict.spec.limits import HUGE, LATE_INTERVALS, MAX_FILLS, Limits, guard_of
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.model import Model
@@ -76,27 +77,34 @@ class Quantities:
         key = repr(fields)  # As text, since NaN is not equal to itself.
         if key not in self._made:
             self._made[key] = fields | {"slot": len(self.values), "users": 0}
-            self.values += [fields.get("value") or math.nan] * width
+            self.values += [fields.get("value", math.nan)] * width
             parts.append(self._made[key])
         return self._made[key]
 
     def _limits(self, name: str, model: Model | None) -> Limits:
         return model.limits(self._machine, name) if model else self._machine.limits(name)
 
+    def _profile(self, model: Model | None) -> Machine:
+        return model.profile(self._machine) if model else self._machine
+
+    def _is_computed(self, name: str, model: Model | None) -> bool:
+        return name in FEATURES or name in self._profile(model).derived
+
     def _channel(self, name: str, source: int, model: Model | None) -> Fields:
-        machine = model.profile(self._machine) if model else self._machine
+        machine = self._profile(model)
         constants: dict[Any, float] = machine.constants
         return self._part(
             self.channels,
             name=name,
             source=source,
+            of_feature=self._is_computed(name, model),
             constant=constants.get(name, math.nan),
             **_holding(name, self._limits(name, model), machine.period),
         )
 
     def channel(self, name: str, model: Model | None, users: int) -> Fields:
         """The channel of a signal or a feature. If it has `users`, a signal is checked for them."""
-        if name in FEATURES:
+        if self._is_computed(name, model):
             return self._channel(name, self.slot(name, model, users), model)
         channel = self._channel(name, self._signals.index(name), model)
         if users:
@@ -117,20 +125,35 @@ class Quantities:
         channel |= {"standard": True, "votes": signal(name).needs_plasma}
         return channel
 
+    def _constant(self, value: float | None) -> int:
+        return int(self._part([], value=math.nan if value is None else value)["slot"])
+
     def _feature(self, name: str, model: Model | None, users: int, confirmed: bool) -> Fields:
-        arguments = [self.slot(each, model, users, confirmed) for each in FEATURES[name].arguments]
-        low, high = self._limits(name, model).plausible
-        feature = self._part(
-            self.features,
-            width=2,
-            name=name,
-            formula=FORMULAS.index(name),
-            arguments=arguments + [0] * (MAX_ARGUMENTS - len(arguments)),
-            low=low,
-            high=high,
-        )
-        feature["users"] |= users
-        return feature
+        def slot(term: Term) -> int:
+            if isinstance(term, Operation):
+                return int(made(term, -math.inf, math.inf)["slot"])
+            if isinstance(term, str):
+                return self.slot(term, model, users, confirmed)
+            return self._constant(term)
+
+        def made(term: Operation, low: float, high: float) -> Fields:
+            arguments = [*map(slot, term.operands), *[0] * (MAX_ARGUMENTS - len(term.operands))]
+            formula = FORMULA_NAMES.index(term.name)
+            fields = {"formula": formula, "arguments": arguments, "low": low, "high": high}
+            feature = self._part(self.features, width=2, name=name, **fields)
+            feature["users"] |= users
+            return feature
+
+        if name in FEATURES:
+            whole: Term = Operation(name, FEATURES[name].arguments)
+        else:
+            whole = parsed(self._profile(model).derived[name])
+        if not isinstance(whole, Operation):  # It is only another name.
+            whole = Operation("multiply", (1.0, whole))
+        key = name, id(model), users, confirmed  # Formulas that share parts would be walked again.
+        if key not in self._made:
+            self._made[key] = made(whole, *self._limits(name, model).plausible)
+        return self._made[key]
 
     def _filter(self, channel: Fields, **design: float) -> int:
         constant = channel["constant"] * (not design.get("gives_slope"))
@@ -145,12 +168,11 @@ class Quantities:
         If `confirmed`, it is the quantity as it was one sample ago, made of confirmed samples only.
         """
         if name in PARAMETERS:
-            machine = model.profile(self._machine) if model else self._machine
-            return int(self._part([], name=name, value=machine.parameters()[name])["slot"])
+            return self._constant(self._profile(model).parameters()[name])
         if of := trend(name):
             channel = self.channel(of.source, model, users)
             return self._filter(channel, gives_slope=True, rate=1 / of.memory, confirmed=confirmed)
-        if name in FEATURES:
+        if self._is_computed(name, model):
             return int(self._feature(name, model, users, confirmed)["slot"])
         known = signal(name)
         channel = self.channel(name, model, users)
@@ -172,16 +194,21 @@ class Quantities:
         """
         for check in self.checks:
             check["shown"] = bool(check["users"] & ~advisers)
-        for name in dict.fromkeys(each["name"] for each in self.channels):
+        for name in dict.fromkeys(each["name"] for each in self.channels if not each["of_feature"]):
             shown = [each for each in self.checks if each["name"] == name and each["shown"]]
-            if name not in FEATURES:
-                first = shown[0] if shown else self._check(self.channel(name, None, 0), None)
-                first |= {"shown": True, "first": True}
-        self.channels.sort(key=lambda channel: channel["name"] in FEATURES)
+            source = self._signals.index(name)
+            first = shown[0] if shown else self._check(self._channel(name, source, None), None)
+            first |= {"shown": True, "first": True}
+        self.channels.sort(key=lambda channel: channel["of_feature"])
         places = {channel["slot"]: index for index, channel in enumerate(self.channels)}
         for index, channel in enumerate(self.channels):
             shown_users = channel["users"] & ~advisers
             channel |= {"index": index, "shown": bool(channel.get("standard") or shown_users)}
         for part in (*self.checks, *self.filters):
             part["channel"] = places[part["reads"]]
-        self.filters.sort(key=lambda design: self.channels[design["channel"]]["name"] in FEATURES)
+        self.filters.sort(key=lambda design: design["channel"])
+        features = {feature["slot"]: feature for feature in self.features}
+        for index, design in enumerate(self.filters):
+            if (channel := self.channels[design["channel"]])["of_feature"]:
+                features[channel["source"]].setdefault("first_filter", index)
+                features[channel["source"]]["end_filter"] = index + 1

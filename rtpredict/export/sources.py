@@ -19,7 +19,6 @@ from rtpredict.engine.state import new_state
 from rtpredict.export.plasmas import Plasmas
 from rtpredict.export.streams import STAGES, stage_frames
 from rtpredict.export.translator import Translator
-from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.setup import Detector, Setup
 from rtpredict.wire.udp.layout import c_declarations, c_string
 
@@ -99,8 +98,8 @@ def library(engine: Engine, signals: Sequence[str], cpu: str) -> str:
     program = assembly.program._replace(features=assembly.program.features[used])
     state = new_state(program)
     operators = [OPERATORS[code] for code in program.operators["code"]]
-    formulas = [FEATURES[FORMULAS[index]].formula for index in program.features["formula"]]
-    every: tuple[Any, ...] = *OPERATORS, *(each.formula for each in FEATURES.values())
+    formulas = [FORMULAS[index].formula for index in program.features["formula"]]
+    every: tuple[Any, ...] = *OPERATORS, *(each.formula for each in FORMULAS)
     unused = [each for each in every if each not in operators + formulas]
     labels = {
         "channels": assembly.channel_names,

@@ -3,9 +3,10 @@
 from typing import Any, Literal
 
 from rtpredict.spec.documents import Positive, Range, Spec
+from rtpredict.spec.formulas import parsed
 from rtpredict.spec.limits import RATE_TOLERANCE, Age, Learnt, Off
 from rtpredict.spec.machine import Arming, Geometry, Machine, Period
-from rtpredict.spec.quantities import Quantity
+from rtpredict.spec.quantities import Derived, Quantity
 
 
 class Conditions(Spec):
@@ -20,6 +21,7 @@ class Conditions(Spec):
     constants: dict[Geometry, Positive] = {}
     max_age: dict[Quantity, Age] = {}
     plausible: dict[Quantity, Range | Off] = {}
+    derived: Derived = {}  # These hold on any machine.
     signals: dict[Quantity, Learnt] = {}
 
     def amend(self, machine: Machine) -> Machine:
@@ -64,6 +66,9 @@ class Conditions(Spec):
             for name, value in machine.constants.items()
             if self.constants.get(name, value) != value
         ]
+        for name, formula in self.derived.items():
+            if parsed(machine.derived.get(name, formula)) != parsed(formula):
+                found.append(f"keeps its own {name} = {formula}, and not the profile's")
         if kept and machine.name == self.machine:
             found.append(f"keeps its own {', '.join(kept)}; train it again to take the profile's")
         return found

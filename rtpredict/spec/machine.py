@@ -30,7 +30,7 @@ from rtpredict.spec.limits import (
     Size,
     in_force,
 )
-from rtpredict.spec.quantities import Quantity
+from rtpredict.spec.quantities import Derived, Quantity
 from rtpredict.spec.signals import Signal, signal
 
 MACHINES = SHIPPED / "machines"
@@ -106,6 +106,7 @@ class Machine(Spec):
     typical: dict[Typical, Positive] = {}  # On the flat-top. Never stands in for a signal.
     constants: dict[Geometry, Positive] = {}  # Stands in for a signal that a shot never sends.
     ranges: dict[Quantity, Range] = {}  # What a perceptron sees as 0 and 1.
+    derived: Derived = {}  # The formula of each input that the engine computes from others.
     # The site's own limits, which have the last word.
     plausible: dict[Quantity, Range | Off] = {}
     fills: dict[Quantity, Annotated[list[Number], Field(max_length=MAX_FILLS)] | Off] = {}

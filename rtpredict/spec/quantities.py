@@ -1,16 +1,19 @@
 """The names that a model may take as inputs, and what each is made from.
 
-A quantity is a signal, a feature of `physics.formulas`, or a trend of either. Any other name is
-a further signal, which the frames must carry.
+A quantity is a signal, a feature of `physics.formulas`, an input that a profile derives, or a
+trend of one of those. Any other name is a further signal, which the frames must carry.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, NamedTuple
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from rtpredict.physics.formulas import FEATURES
+from rtpredict.spec.formulas import names_in, parsed
+from rtpredict.spec.signals import FURTHER_SIGNAL, signal
 
 WINDSOR_INPUTS = (
     "q95",
@@ -24,6 +27,8 @@ WINDSOR_INPUTS = (
 
 # What formulas take from the machine profile, and the field that each comes from.
 PARAMETERS = {"typical_tau_e": "typical.tau_e", "locked_mode_full_scale": "locked_mode_full_scale"}
+
+MAX_DERIVED = 64
 
 # A model must not see the clock, the shot or its label.
 _RESERVED = {"shot", "seq", "time", "armed", "last", "flattop", "state", "time_until_disrupt"}
@@ -41,25 +46,39 @@ def trend(name: str) -> Trend | None:
     return Trend(match[1], int(match[2]) / 1000) if match else None
 
 
-def ingredients(names: Iterable[str]) -> list[str]:
-    """The quantities and all that they are made from, each once and after its own ingredients."""
-    found: list[str] = []
+def _parts(name: str, derived: Mapping[str, str]) -> Iterable[str]:
+    if name in FEATURES:
+        return FEATURES[name].arguments
+    if name in derived:
+        return names_in(parsed(derived[name]))
+    return [of.source] if (of := trend(name)) else []
+
+
+def ingredients(names: Iterable[str], derived: Mapping[str, str] = {}) -> list[str]:
+    """The quantities and all that they are made from, each once and after its own ingredients.
+
+    `derived` has the formula of each derived input.
+    """
+    found: dict[str, None] = {}
+
+    def add(name: str) -> None:
+        if name not in found:
+            for part in _parts(name, derived):
+                add(part)
+            found[name] = None
+
     for name in names:
-        if name in FEATURES:
-            found += ingredients(FEATURES[name].arguments)
-        elif of := trend(name):
-            found += ingredients([of.source])
-        found.append(name)
-    return list(dict.fromkeys(found))
+        add(name)
+    return list(found)
 
 
-def is_signal(name: str) -> bool:
-    return name not in FEATURES and name not in PARAMETERS and not trend(name)
+def is_signal(name: str, derived: Mapping[str, str] = {}) -> bool:
+    return not (name in FEATURES or name in PARAMETERS or name in derived or trend(name))
 
 
-def signals_behind(names: Iterable[str]) -> list[str]:
+def signals_behind(names: Iterable[str], derived: Mapping[str, str] = {}) -> list[str]:
     """The signals without which these quantities are missing."""
-    return [name for name in ingredients(names) if is_signal(name)]
+    return [name for name in ingredients(names, derived) if is_signal(name, derived)]
 
 
 def checked_name(name: str) -> str:
@@ -74,4 +93,32 @@ def checked_name(name: str) -> str:
     return name
 
 
+def _checked_formula(formula: str) -> str:
+    if not [checked_name(name) for name in names_in(parsed(formula))]:
+        raise ValueError("it is a constant; give a formula that has a signal in it")
+    return formula
+
+
+def checked_formulas(derived: dict[str, str]) -> dict[str, str]:
+    for name in derived:
+        if not is_signal(name) or signal(name) is not FURTHER_SIGNAL:
+            raise ValueError(
+                f"{name} is a standard signal, a feature or a trend; choose another name"
+            )
+    sources = {
+        name: [of.source if (of := trend(part)) else part for part in _parts(name, derived)]
+        for name in derived
+    }
+    try:
+        TopologicalSorter(sources).prepare()
+    except CycleError as error:
+        raise ValueError(f"{' needs '.join(error.args[1][::-1])}; break that circle") from None
+    return derived
+
+
 Quantity = Annotated[str, AfterValidator(checked_name)]
+Derived = Annotated[
+    dict[Quantity, Annotated[str, AfterValidator(_checked_formula)]],
+    Field(max_length=MAX_DERIVED),
+    AfterValidator(checked_formulas),
+]

@@ -6,13 +6,14 @@ from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, Protocol, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, Protocol, TypedDict
 
 from pydantic import Field, model_validator
 
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.documents import Positive, Spec, validated
 from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.evidence import NO_EVIDENCE, WarningTime
 from rtpredict.spec.limits import MODEL, TURNED_OFF, Limits, guard_of
 from rtpredict.spec.machine import Machine, Profile, profile_of
 from rtpredict.spec.messages import MAX_DETECTORS
@@ -61,6 +62,25 @@ class Detector(Spec):
         """True if it cannot raise the alarm."""
         return self.role != "alarm"
 
+    def warning(self, machine: Machine) -> WarningTime:
+        known = self.model.evidence
+        if known and (known.machine, known.threshold) == (machine.name, self.threshold):
+            return known.warning(machine.mitigation_time)
+        return NO_EVIDENCE
+
+    def outline(self, machine: Machine) -> "DetectorOutline":
+        constants = self.model.profile(machine).constants
+        found: DetectorOutline = {
+            "kind": self.model.kind,
+            "predicts_time": self.model.predicts_time,
+            "role": self.role,
+            "advisory": self.advisory,
+            "signals": [name for name in self.model.signals(machine) if name not in constants],
+        }
+        if (warning := self.warning(machine)) != NO_EVIDENCE:
+            found["warning"] = warning
+        return found
+
 
 class DetectorOutline(TypedDict):
     kind: str
@@ -68,6 +88,7 @@ class DetectorOutline(TypedDict):
     role: Role
     advisory: bool
     signals: list[str]  # That the frames must carry: those with a constant are left out.
+    warning: NotRequired[WarningTime]  # As in its alarms, if it has evidence.
 
 
 class Outline(TypedDict):
@@ -109,6 +130,11 @@ class Setup(Spec):
         ]
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
+    @property
+    def signals(self) -> list[str]:
+        """Those from which the models' inputs are made."""
+        return list(dict.fromkeys(n for d in self.detectors for n in d.model.signals(self.machine)))
+
     def arming_views(self, name: str) -> list[Model | None]:
         """Whose limits say if a signal of the arming is in doubt. None stands for the profile.
 
@@ -124,9 +150,12 @@ class Setup(Spec):
 
         def rows(names: Sequence[str], model: Model | None) -> dict[str, Limits]:
             of = partial(model.limits, self.machine) if model else self.machine.limits
-            found = {name: of(name) for name in signals_behind(names)}
+            derived = (model.profile(self.machine) if model else self.machine).derived
+            found = {name: of(name) for name in signals_behind(names, derived)}
             guards = filter(None, (guard_of(*each) for each in found.items()))
-            features = [name for name in (*ingredients(names), *guards) if name in FEATURES]
+            features = [
+                n for n in (*ingredients(names, derived), *guards) if n in FEATURES or n in derived
+            ]
             return found | {
                 name: of(name).of_feature()
                 for name in features
@@ -153,20 +182,7 @@ class Setup(Spec):
             "prediction_time": machine.prediction_time,
             "arming": str(machine.arming),
             "arming_signals": list(machine.arming.signals),
-            "detectors": {
-                detector.name: {
-                    "kind": detector.model.kind,
-                    "predicts_time": detector.model.predicts_time,
-                    "role": detector.role,
-                    "advisory": detector.advisory,
-                    "signals": [
-                        name
-                        for name in signals_behind(detector.model.input_names)
-                        if name not in detector.model.profile(machine).constants
-                    ],
-                }
-                for detector in self.detectors
-            },
+            "detectors": {each.name: each.outline(machine) for each in self.detectors},
         }
 
     def cautions(self) -> list[str]:
@@ -182,6 +198,11 @@ class Setup(Spec):
                     f"{self.machine.name}"
                 )
             cautions = model.cautions(detector, self.machine)
+            if (known := model.evidence) and known.threshold != detector.threshold:
+                cautions.append(
+                    f"has evidence for a threshold of {known.threshold:g}, so at this one its "
+                    "alarms give no warning interval; `rtpredict evidence` gathers it again"
+                )
             cautions += model.conditions.cautions(self.machine) if model.conditions else []
             found += [f"{name} {caution}" for caution in cautions]
         return found
@@ -224,7 +245,7 @@ def place(
     parameters = model.profile(machine).parameters()
     unknown = [
         PARAMETERS[part]
-        for part in ingredients(model.input_names)
+        for part in ingredients(model.input_names, model.profile(machine).derived)
         if part in PARAMETERS and parameters[part] is None
     ]
     if unknown := unknown + model.lacks(machine):
@@ -245,17 +266,18 @@ def place(
 def _refuse_unused_names(setup: Setup) -> None:
     """A misspelt name in the profile must not look as if it had acted."""
     machine = setup.machine
-    inputs = [name for detector in setup.detectors for name in detector.model.input_names]
     # A profile may serve other models too, and shows their signals in its ranges and columns.
-    named = [*SIGNALS, "ip_reference", *inputs, *machine.ranges, *machine.columns, *machine.learnt]
-    signals = signals_behind(named)
+    named = [*SIGNALS, "ip_reference", *setup.signals, *machine.ranges, *machine.columns]
+    signals = signals_behind([*named, *machine.learnt, *machine.derived], machine.derived)
     calibrated = [
         name
         for name in machine.sample_interval
         if is_signal(name) and not get_close_matches(name, signals, cutoff=0.8)
     ]
     for field in (*TURNED_OFF, "steady"):
-        known = signals + calibrated + list(FEATURES if field == "plausible" else ())
+        known = (
+            signals + calibrated + ([*FEATURES, *machine.derived] if field == "plausible" else [])
+        )
         for name in getattr(machine, field):
             if name not in known:
                 raise InputError(

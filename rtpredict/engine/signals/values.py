@@ -1,9 +1,10 @@
 """From the samples of one frame to every quantity that the models need."""
 
-from math import isfinite, isnan, nan
+from math import isfinite, nan
 
 from rtpredict.engine.jit import kernel
 from rtpredict.engine.program import Program
+from rtpredict.engine.records import Record
 from rtpredict.engine.signals import channels, health
 from rtpredict.engine.signals.features import derive
 from rtpredict.engine.signals.samples import new_sample
@@ -57,19 +58,23 @@ def _filter(program: Program, state: State, first: int, end: int, time: float) -
 
 
 @kernel
+def _follow_feature(program: Program, state: State, feature: Record, time: float) -> None:
+    index, value = program.filters[feature.first_filter].channel, state.values[feature.slot]
+    channel, held = program.channels[index], state.channels[index]
+    channels.expire(channel, held, time)
+    channels.hold(channel, held, value if isfinite(value) else nan, time)
+    _filter(program, state, feature.first_filter, feature.end_filter, time)
+    if not held.fresh:  # A feature's signals are held already, so its trends are not held again.
+        for place in range(feature.first_filter, feature.end_filter):
+            state.values[program.filters[place].slot] = nan
+
+
+@kernel
 def check_and_derive(program: Program, state: State, time: float, armed: bool) -> None:
     settings, values = program.settings[0], state.values
     _check_signals(program, state, time, armed)
     _filter(program, state, 0, settings.signal_filters, time)
     for feature in program.features:
         health.check_feature(feature, derive(feature, values), values, state.health[0], armed)
-    for index in range(settings.signal_channels, len(program.channels)):
-        channel, held = program.channels[index], state.channels[index]
-        value = values[channel.source]
-        channels.expire(channel, held, time)
-        channels.hold(channel, held, value if isfinite(value) else nan, time)
-    _filter(program, state, settings.signal_filters, len(program.filters), time)
-    for design in program.filters[settings.signal_filters :]:
-        # A feature's signals are held already, so its trend is not held a second time.
-        if isnan(values[program.channels[design.channel].source]):
-            values[design.slot] = nan
+        if feature.first_filter < feature.end_filter:
+            _follow_feature(program, state, feature, time)

@@ -9,6 +9,7 @@ from rtpredict.engine.assemble import Assembly
 from rtpredict.engine.program import FOR_ARMING, TIME_SLACK
 from rtpredict.engine.records import Record
 from rtpredict.engine.signals import health, plasma
+from rtpredict.engine.signals.features import FORMULAS
 from rtpredict.engine.state import State
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec import messages
@@ -119,17 +120,21 @@ class Diagnosis:
         )
 
     def _feature_faults(self, users: int) -> list[str]:
-        values = self._state.values
-        features = zip(self._assembly.feature_names, self._assembly.program.features, strict=True)
-        for name, feature in features:
-            arguments = values[feature.arguments[: len(FEATURES[name].arguments)]]
-            if feature.users & users and np.isfinite(arguments).all():
-                with np.errstate(all="ignore"):
-                    value = FEATURES[name].formula(*arguments)
-                if not feature.low <= value <= feature.high:
-                    fault = _outside(name, value, "plausible", feature.low, feature.high)
-                    signals = ", ".join(signals_behind([name]))
-                    return [f"{name} ({fault}; check the units of {signals})"]
+        values, program = self._state.values, self._assembly.program
+        for name, feature in zip(self._assembly.feature_names, program.features, strict=True):
+            formula, parts = FORMULAS[feature.formula]
+            arguments = values[feature.arguments[: len(parts)]]
+            if not (feature.users & users and np.isfinite(arguments).all()):
+                continue
+            with np.errstate(all="ignore"):
+                value = formula(*arguments)
+            if name not in FEATURES and not isfinite(value):
+                given = " and ".join(f"{each:.3g}" for each in arguments)
+                return [f"{name} (its formula has no value for `{formula.__name__}` of {given})"]
+            if not feature.low <= value <= feature.high:
+                fault = _outside(name, value, "plausible", feature.low, feature.high)
+                hint = f"; check the units of {', '.join(signals_behind([name]))}"
+                return [f"{name} ({fault}{hint * (name in FEATURES)})"]
         return []
 
     def _input_faults(self, index: int, detector: Detector) -> list[str]:

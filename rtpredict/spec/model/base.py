@@ -8,8 +8,10 @@ from pydantic import Field
 
 from rtpredict.spec.conditions import Conditions
 from rtpredict.spec.documents import Number, Spec
+from rtpredict.spec.evidence import Evidence
 from rtpredict.spec.limits import MODEL, Limits
 from rtpredict.spec.machine import Machine
+from rtpredict.spec.quantities import signals_behind
 
 if TYPE_CHECKING:
     from rtpredict.spec.setup import Detector
@@ -49,6 +51,7 @@ class BaseModel(Spec):
     description: str
     origin: Origin
     conditions: Conditions | None = None  # Not in version 1.
+    evidence: Evidence | None = None
 
     predicts_time: ClassVar[bool] = False  # Whether its verdicts have a time to disruption.
     threshold_unit: ClassVar[str]  # Follows a threshold's number in text.
@@ -69,9 +72,15 @@ class BaseModel(Spec):
 
     def profile(self, machine: Machine) -> Machine:
         """The profile as this model sees it. On its own machine, its own values win."""
+        if self.conditions and self.conditions.derived:
+            machine = machine.model_copy(update={"derived": self.conditions.derived})
         if self.conditions and self.home == machine.name:
             return self.conditions.amend(machine)
         return machine
+
+    def signals(self, machine: Machine) -> list[str]:
+        """Those from which its inputs are made."""
+        return signals_behind(self.input_names, self.profile(machine).derived)
 
     def limits(self, machine: Machine, name: str) -> Limits:
         """How a signal or a feature is checked and held for this model."""
