@@ -54,8 +54,8 @@ class _Samples(NamedTuple):
     def so_far(self, flags: Flags) -> Floats:
         """For each sample, how many are flagged in its shot so far."""
         total = np.cumsum(flags, dtype=float)
-        before: Floats = (total - flags)[self.starts]
-        return total - before.take(np.cumsum(self.first) - 1)
+        in_shot: Floats = total - (total - flags)[self.starts][np.cumsum(self.first) - 1]
+        return in_shot
 
 
 def _samples(shots: Sequence[Shot], line: Timeline, name: str, limits: Limits) -> _Samples:

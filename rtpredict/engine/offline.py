@@ -155,7 +155,7 @@ class ShotRunner:
             if code := int(causes[row, 0]):
                 done = self._run(self._assembly.program, self._state, columns, done, row + 1)
                 words[cause] = self._diagnosis.reason(code)
-        return words.take(np.cumsum(begins) - 1)
+        return np.repeat(words, np.diff(np.flatnonzero(begins), append=len(begins)))
 
     def _traces(self, shots: Sequence[Shot], bounds: list[int], columns: _Columns) -> list[Trace]:
         rows, detectors = columns.rows, list(enumerate(self._detectors))
