@@ -12,9 +12,9 @@ from rtpredict.spec.model.classifier import Classifier, Weights
 from rtpredict.spec.model.steps import (
     LEAF,
     MAX_NODES,
+    MAX_PRODUCTS,
     MAX_STEPS,
     MAX_UNITS,
-    MAX_WEIGHTS,
     Array,
     Step,
     check,
@@ -64,16 +64,21 @@ class StepList:
         self.starts = [inputs]  # The first unit of each step, and then the count of all units.
         self._known: dict[object, Array] = {}  # The units of each step.
         self._numbers: dict[object, Array] = {}  # Of the dense steps, which share equal ones.
-        self._weights = 0
+        self._products = 0
 
     def _add(self, step: Step, key: object = None) -> Array:
         if key in self._known:
             return self._known[key]
         self.steps.append(step)
         self.starts.append(self.starts[-1] + step.width)
-        if len(self.steps) > SLACK * MAX_STEPS or self.starts[-1] > SLACK * MAX_UNITS:
-            check_size(len(self.steps), MAX_STEPS, "steps or more")
-            check_size(self.starts[-1], MAX_UNITS, "units or more")
+        self._products += step.numbers.size * (step.kind == "dense")
+        for count, limit, what in (
+            (len(self.steps), MAX_STEPS, "steps"),
+            (self.starts[-1], MAX_UNITS, "units"),
+            (self._products, MAX_PRODUCTS, "multiplications in a frame"),
+        ):
+            if count > SLACK * limit:
+                check_size(count, limit, f"or more {what}")
         units = np.arange(*self.starts[-2:])
         return units if key is None else self._known.setdefault(key, units)
 
@@ -89,11 +94,8 @@ class StepList:
         numbers = np.vstack([np.broadcast_to(biases, weights.shape[1:]), weights], dtype=float)
         numbers = np.ascontiguousarray(_compact(numbers) if single else numbers)
         key = numbers.shape, hashlib.sha256(numbers.tobytes()).digest()
-        if self._numbers.setdefault(key, numbers) is numbers:
-            self._weights += numbers.size
-        if self._weights > SLACK * MAX_WEIGHTS:
-            check_size(self._weights, MAX_WEIGHTS, "weights or more")
-        return self._add(Step("dense", reads, self._numbers[key]), (key, reads.tobytes()))
+        shared = self._numbers.setdefault(key, numbers)
+        return self._add(Step("dense", reads, shared), (key, reads.tobytes()))
 
     def constants(self, values: Array) -> Array:
         return self.dense(np.zeros(0, int), np.zeros((0, len(values))), values)

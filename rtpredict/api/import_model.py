@@ -127,7 +127,11 @@ def import_model(file: str | Path, options: ImportOptions) -> Imported:
             profile,
             measured,
             origin=Origin(
-                source=credit, simulated=examples.simulated, terms=options.terms, command=command
+                source=credit,
+                simulated=examples.simulated,
+                terms=options.terms,
+                levels=examples.levels(names) if opened else {},
+                command=command,
             ),
             conditions=learn_conditions(examples, names),
             threshold=threshold,

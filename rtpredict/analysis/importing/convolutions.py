@@ -13,7 +13,7 @@ import numpy as np
 
 from rtpredict.analysis.importing import networks
 from rtpredict.analysis.importing.networks import Value, constant
-from rtpredict.analysis.importing.tensors import FRAME, MAX_ELEMENTS, Tensor
+from rtpredict.analysis.importing.tensors import FRAME, MAX_ELEMENTS, NeedsWindow, Tensor
 from rtpredict.spec.model.steps import Array, check_size
 
 _PADDING, _BEYOND = -1, -2  # In place of a code. A pool's `ceil_mode` may run beyond the padding.
@@ -42,7 +42,7 @@ def _patches(
     counts = (room + (strides - 1) * ceil_mode) // strides + 1
     counts -= ceil_mode * ((counts - 1) * strides >= lengths + before)
     if (counts < 1).any():
-        raise ValueError(f"its kernel spans {spans.max()} places, and its input has fewer")
+        raise NeedsWindow(f"its kernel spans {spans.max()} places, and its input has fewer")
     places = max(prod(counts.tolist()) * prod(kernel_shape), prod((room + spans).tolist()))
     check_size(prod(x.shape[:2]) * places, MAX_ELEMENTS, "values in its patches")
     codes = np.moveaxis(x.codes, 1, -1)

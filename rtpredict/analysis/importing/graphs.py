@@ -9,7 +9,14 @@ import numpy as np
 import onnx
 
 from rtpredict.analysis.importing.classical import class_labels
-from rtpredict.analysis.importing.ports import FLOATS, Layout, Port, layouts_of, ports_of
+from rtpredict.analysis.importing.ports import (
+    FLOATS,
+    Layout,
+    Port,
+    layouts_of,
+    miscounted,
+    ports_of,
+)
 from rtpredict.analysis.importing.recurrent import STATES, WrongTimeAxis
 from rtpredict.analysis.importing.tensors import FRAME, NeedsWindow, Tensor, Trace, Unsupported
 from rtpredict.analysis.importing.tracing import MOVING, Tracer, attributes, leading_to
@@ -237,14 +244,16 @@ def _traced(
 def _convert(
     model: onnx.ModelProto, ports: list[Port], layout: Layout, reading: Reading
 ) -> Conversion:
+    remedy = f"to run it on the last N frames, give {option('window', 'N')}"
     try:
         found = _traced(model, ports, layout, reading, streams=True)
     except NeedsWindow as cause:
         if layout.any_length:
-            raise Unsupported(
-                f"{cause}; to run it on the last N frames, give {option('window', 'N')}"
-            ) from None
+            raise Unsupported(f"{cause}; {remedy}") from None
         found = _traced(model, ports, layout, reading, streams=False)
+    may_be_a_batch = layout.time_axis == 0 and len(found.frames) > 1 and not found.slides
+    if found.windowed and may_be_a_batch and not reading.window:
+        raise Unsupported(f"it mixes several frames, or the rows of a batch; {remedy}")
     if reading.window not in (None, layout.frames) and (reading.window or found.windowed):
         raise Unsupported(
             f"it was exported for a window of {layout.frames} frames; leave out {option('window')}"
@@ -287,9 +296,17 @@ def _along(
 def convert(model: onnx.ModelProto, names: Sequence[str], reading: Reading) -> Conversion:
     """Raises a `ValueError` that says why, if the engine cannot run the graph."""
     found, errors = [], []
+    has_layers = any(node.op_type in (*STATES, "Loop", "Conv") for node in model.graph.node)
     for ports, signal_axis in ports_of(model.graph, names):
+        # Too few or too many names may happen to fit another axis than the last.
+        meant = reading.window or (len(ports[0].shape) > 2 and len(names) > 1)
         try:
-            found.append(_along(model, ports, signal_axis, reading))
+            if signal_axis != -1 and not (has_layers or meant):
+                raise miscounted(ports, names)
+            conversion = _along(model, ports, signal_axis, reading)
+            if signal_axis != -1 and has_layers and not conversion.slides:
+                raise miscounted(ports, names)
+            found.append(conversion)
         except Unsupported as error:
             errors.append(error)
     if not found:

@@ -83,12 +83,17 @@ def ports_of(graph: onnx.GraphProto, names: Sequence[str]) -> Iterator[tuple[lis
             holding = [ports[n]._replace(columns=[*range(*ends[n : n + 2])]) for n in range(count)]
             yield _by_name(holding, names) + ports[count:], axis
     if not found:
-        widths = [port.shape[-1] for port in ports if port.shape[:-1] == first[:-1]]
-        other = f" ({first[-2]} if its channels come first)" if len(first) > 2 and first[-2] else ""
-        raise Unsupported(
-            f"it takes {sum(widths)} inputs{other}, and {option('inputs')} names {len(names)}; "
-            "name each, in the order of its columns"
-        )
+        raise miscounted(ports, names)
+
+
+def miscounted(ports: Sequence[Port], names: Sequence[str]) -> Unsupported:
+    first = ports[0].shape
+    widths = [port.shape[-1] for port in ports if port.shape[:-1] == first[:-1]]
+    other = f" ({first[1]} if its channels come first)" if len(first) > 2 and first[1] > 1 else ""
+    return Unsupported(
+        f"it takes {sum(widths)} inputs{other}, and {option('inputs')} names {len(names)}; name "
+        "each, in the order of its columns"
+    )
 
 
 def layouts_of(

@@ -21,7 +21,7 @@ class _Origin(NamedTuple):
 
     column: int
     inverse: Inverse
-    centred: bool  # True if a constant is added on the way.
+    centred: bool  # True if a constant is added on the way, after any logarithm or root.
 
 
 _UNDO: dict[str, Callable[[Array, float], Array]] = {
@@ -76,6 +76,7 @@ def _first_uses(steps: Sequence[Step], inputs: int) -> Iterator[tuple[Step, dict
                 if pair[0] in origins and (len(pair) == 1 or pair[1] in constants):
                     column, earlier, centred = origins[pair[0]]
                     constant = constants.get(pair[-1], 0.0)
+                    centred &= step.kind not in ("log", "sqrt")
                     centred |= step.kind in ("add", "subtract") and constant != 0
                     inverse = partial(_undone, earlier, step.kind, constant)
                     origins[unit] = _Origin(column, inverse, centred)

@@ -160,9 +160,13 @@ class Tensor:
         codes = units[rows.places] + rows.frames[:, 0] * FRAME
         return self.having(codes.reshape(operands[0].shape))
 
+    def _spans_frames(self) -> bool:
+        return bool(np.ptp(self.codes // FRAME, axis=-1).any())
+
     def dense(self, weights: Array, biases: Array | float = 0.0) -> "Tensor":
         if len(weights) != self.shape[-1]:
-            raise ValueError(f"{self.shape[-1]} values meet {len(weights)} rows of weights")
+            error = NeedsWindow if self._spans_frames() else ValueError
+            raise error(f"{self.shape[-1]} values meet {len(weights)} rows of weights")
         made = self.by_rows(lambda row: self.steps.dense(row, weights, biases, self.single))
         return made.apply("float32") if self.rounds and self.single else made
 
@@ -177,7 +181,7 @@ class Tensor:
 
     def total(self, weight: float = 1.0) -> "Tensor":
         """This and `reduced` leave one element on the last axis."""
-        if np.ptp(self.codes // FRAME, axis=-1).any():
+        if self._spans_frames():
             return self.reduced("add") * weight
         return self.dense(np.full((self.shape[-1], 1), weight))
 

@@ -12,7 +12,7 @@ from onnx.reference import ReferenceEvaluator
 
 from rtpredict.analysis.importing import classical, convolutions, networks, recurrent
 from rtpredict.analysis.importing.networks import Value
-from rtpredict.analysis.importing.tensors import MAX_ELEMENTS, Tensor, Unsupported
+from rtpredict.analysis.importing.tensors import FRAME, MAX_ELEMENTS, Tensor, Unsupported
 from rtpredict.spec.model.steps import MAX_WINDOW, check_size
 
 OPERATORS = networks.OPERATORS | recurrent.OPERATORS | convolutions.OPERATORS | classical.OPERATORS
@@ -29,7 +29,7 @@ MEASURING = {"Shape", "Size"}
 ON_CONSTANTS = {"Constant", "ConstantOfShape", "Range", "Mod", "Floor", "Ceil", "ReduceL2"}
 # A result that is not rounded as float32 is could take another branch in these.
 CHOOSING = ("TreeEnsemble", "ArgMin", "ArgMax")
-MAX_HELD = 10 * MAX_ELEMENTS  # In all the tensors of a graph.
+MAX_HELD = 5 * MAX_ELEMENTS  # In all the tensors of a graph.
 MAX_RUNS = 50_000  # Of operators, with each turn of a loop.
 
 
@@ -118,6 +118,7 @@ class Tracer:
         check_size(count, MAX_WINDOW, "turns")
         trial = self._body(body, [np.array(0), np.array(True), *carried])[1:]
         states = [n for n in range(len(carried)) if isinstance(trial[n], Tensor)]
+        self._like.steps.slides |= any(trial[n].codes.max() // FRAME == 1 for n in states)
 
         def cell(turn: int, before: list[Tensor]) -> list[Tensor]:
             for place, state in zip(states, before, strict=True):
@@ -127,6 +128,7 @@ class Tracer:
                 raise Unsupported("it ends before its stated length")
             values[:] = after[: len(carried)]
             scanned.append([self._like.codes_of(each) for each in after[len(carried) :]])
+            check_size(count * sum(each.size for each in scanned[-1]), MAX_ELEMENTS, "values")
             return [values[place] for place in states]
 
         recurrent.recur(self._like, [carried[place] for place in states], cell, count)

@@ -38,6 +38,19 @@ def remember(inputs: Floats, outputs: Floats, _: Floats, frames: Integers, resul
         outputs[unit], oldest[unit] = oldest[unit] if known else 0.0, inputs[unit]
 
 
+@large_operator
+def dot(inputs: Floats, outputs: Floats, weights: Floats, _: Integers, __: Record) -> None:
+    """A dense step of one unit. It keeps four sums, since each addition waits for the last."""
+    first, second, third, fourth, whole = weights[0], 0.0, 0.0, 0.0, len(inputs) // 4 * 4
+    for start in range(0, whole, 4):
+        x, w = inputs[np.uint32(start) :], weights[np.uint32(start + 1) :]
+        first, second = first + x[0] * w[0], second + x[1] * w[1]
+        third, fourth = third + x[2] * w[2], fourth + x[3] * w[3]
+    for index in range(whole, len(inputs)):
+        first += inputs[index] * weights[index + 1]
+    outputs[0] = (first + second) + (third + fourth)
+
+
 @operator
 def window(inputs: Floats, outputs: Floats, frames: Floats, _: Integers, result: Record) -> None:
     outputs[0] = inputs[0] if result.evaluations + 1 >= frames[0] else nan
@@ -84,7 +97,7 @@ class _Pass:
         if kind == "dense" and step.numbers.dtype == np.float32 and step.width >= LANES:
             return graph.add_layer(places, step.numbers)
         if kind in ("dense", "window"):
-            function = dense if kind == "dense" else window
+            function = window if kind == "window" else dot if step.width == 1 else dense
             return graph.add(function, self.side_by_side(step.reads), step.width, step.numbers)
         if kind == "trees":
             return graph.add(trees.trees, self.side_by_side(step.reads), *trees.arrays(step))[:1]

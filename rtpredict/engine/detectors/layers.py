@@ -24,11 +24,10 @@ def layer(
     width = (len(outputs) + LANES - 1) // LANES * LANES
     for unit in range(width):
         sums[unit] = weights[unit]
-    end, row = width, np.float32(0)
-    for place in places:
+    end = width
+    for index, place in enumerate(places):
         value = np.float32(inputs[np.uint32(place)])
-        row += np.float32(width)
-        sums[np.uint32(end)], sums[np.uint32(end + 1)] = value, row
+        sums[np.uint64(end)], sums[np.uint64(end + 1)] = value, np.int32((index + 1) * width)
         end += 2 * (value != 0)
     for spare in range(2 * TOGETHER - 2):
         sums[np.uint32(end + spare)] = 0

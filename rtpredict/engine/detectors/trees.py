@@ -20,6 +20,7 @@ from rtpredict.spec.model.steps import LEAF, MAX_TREE_INPUTS, Step, first_childr
 from rtpredict.spec.shot import Floats
 
 LANES = 8  # Trees that are walked together. The processor has registers for no more.
+SHALLOW = 8  # Levels. Below these, it pays to look whether every walk has ended.
 GROUP = 1 + 2 * LANES  # Integers: their depth, their roots, and their places in the sum.
 FEATURE_BITS = MAX_TREE_INPUTS.bit_length()
 LOWEST_KEY = -0.0  # Its bits are those of the lowest integer.
@@ -54,11 +55,16 @@ def trees(inputs: Floats, outputs: Floats, values: Floats, links: Integers, _: R
         group = links[start:]
         a, b, c, d = group[1], group[2], group[3], group[4]
         e, f, g, h = group[5], group[6], group[7], group[8]
-        for _level in range(group[0]):
+        before = -1
+        for level in range(group[0]):
             a, b = _child(a, keys, values, links), _child(b, keys, values, links)
             c, d = _child(c, keys, values, links), _child(d, keys, values, links)
             e, f = _child(e, keys, values, links), _child(f, keys, values, links)
             g, h = _child(g, keys, values, links), _child(h, keys, values, links)
+            if level >= SHALLOW:
+                if a + b + c + d + e + f + g + h == before:  # A step down leads to a later node.
+                    break
+                before = a + b + c + d + e + f + g + h
         reached = a, b, c, d, e, f, g, h
         for lane in range(LANES):
             leaves[np.uint32(group[1 + LANES + lane])] = values[np.uint32(reached[lane])]

@@ -46,6 +46,7 @@ def test_an_archive_gives_calm_values_and_ranges(tmp_path, graph, sim_shots):
     assert not bare.model.conditions.signals and not bare.model.origin.simulated
     q95 = result.model.conditions.signals["q95"]
     assert q95.usual[0] < q95.calm < q95.usual[1] < 100
+    assert "q95" in result.model.origin.levels and not bare.model.origin.levels
     assert result.model.origin.simulated and result.proof.compared > bare.proof.compared
 
 

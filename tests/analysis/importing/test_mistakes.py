@@ -76,6 +76,18 @@ def test_an_input_in_another_unit_is_refused_by_name(tmp_path, kind):
     proved(path, inputs="li,ip_in_ka,beta_n")
 
 
+def test_a_logarithm_with_an_offset_is_not_taken_for_a_scaler(tmp_path):
+    g = Graph()
+    proved(g.save(tmp_path, g.chance(g.Log(g.Add(g.x, 1.0)), 3)), inputs="li,ip,n_e")
+
+
+def test_one_name_for_a_row_of_several_is_not_taken_for_a_window(tmp_path):
+    g = Graph((1, 3))
+    with pytest.raises(InputError, match="it takes 3 inputs, and inputs= names 1"):
+        imported(path := g.save(tmp_path, g.chance(g.x, 3)), "a")
+    assert proved(path, inputs="a", window=3).model.window == 3
+
+
 @pytest.mark.parametrize(("last", "classes"), [("Sigmoid", 1), ("Softmax", 2)])
 def test_logits_after_a_sigmoid_are_refused(tmp_path, last, classes):
     g = Graph()

@@ -5,8 +5,12 @@ import onnx.parser
 import onnxruntime
 import pytest
 
+from rtpredict.export import write_library
 from rtpredict.spec.errors import InputError
+from rtpredict.spec.setup import load_setup
 from tests.analysis.importing.graphs import NAMES, Graph, chances, imported, proved
+from tests.engine.rigs import engine, play
+from tests.support import QUIET
 
 ROWS = np.cumsum(np.random.default_rng(1).random((50, 3)) * [0.1, -0.1, 0.05], axis=0) - [2, -2, 1]
 SEEN = ROWS[2:].astype(np.float32)  # A signal counts from its third sample.
@@ -117,6 +121,23 @@ def test_a_window_fills_again_after_an_input_has_expired(tmp_path):
     assert np.isnan(found[27:41]).all() and (found[41:] == engine_chances(model)[41:]).all()
 
 
+def test_the_reason_says_that_the_window_is_not_full(tmp_path):
+    g = Graph((1, 3, 12))
+    rig = engine(model=imported(g.save(tmp_path, WINDOWED["valid"](g))).model)
+    verdict = play(rig, [QUIET | dict(zip(NAMES, row, strict=True)) for row in ROWS[:8]])[-1]
+    assert verdict["state"] == "invalid" and "window of 12 frames" in verdict["reason"]
+
+
+def test_the_exported_library_gives_the_same_bits(tmp_path):
+    """`write_library` raises if any verdict differs."""
+    g = Graph((1, 3, 60))
+    guarded = g.Where(g.Greater(g.x, 0.0), g.Log(g.x), g.Exp(g.Neg(g.Abs(g.x))))
+    x = g.Relu(chomped(g, padded(g, g.Mul(guarded, 0.2), 3, 1), 8, 4))
+    model = imported(g.save(tmp_path, g.chance(g.Flatten(g.GlobalMaxPool(x)), 8))).model
+    setup = load_setup("sim", [("model", model.model_copy(update={"threshold": 1e-3}))])
+    assert write_library(setup, tmp_path / "library").highest_scores["model"] > 1
+
+
 @pytest.mark.parametrize("name", ["GRU", "mean"])
 def test_a_graph_of_any_length_that_reads_all_of_it_asks_for_a_window(tmp_path, name):
     g = Graph((1, 3, None))
@@ -141,6 +162,15 @@ def test_with_a_window_of_0_the_state_runs_through_the_shot(tmp_path):
         ((1, 3), lambda g: g.chance(g.x, 3), 10, "one frame at a time"),
         ((1, 3, None), WINDOWED["GRU"], 10**6, "the limit is 4,096"),
         ((1, 3, None), lambda g: each_frame(g, conv(g, g.x, pads=[1, 1])), None, "looks ahead"),
+        ((1, 3, None), WINDOWED["valid"], None, "rows of weights; to run it on the last N frames"),
+        ((8, 3), lambda g: g.chance(g.Sub(g.x, g.ReduceMean(g.x, [0])), 3), None, "mixes several"),
+        ((3, 5), lambda g: g.chance(g.x, 5), None, "it takes 5 inputs, and inputs= names 3"),
+        (
+            (1, 3, 4),
+            lambda g: g.chance(g.cell("GRU", g.Transpose(g.x, perm=[1, 0, 2]), 4, 2)[1], 2),
+            None,
+            "takes 4 inputs",
+        ),
         ((1, 3, 3), lambda g: g.chance(g.Flatten(g.x), 9), None, "either could be time"),
     ],
 )
