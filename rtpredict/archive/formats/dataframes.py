@@ -66,7 +66,7 @@ def read(source: Source, column_map: ColumnMap) -> Iterator[Table]:
     size = source.size * step // max(count, step)
     rows = rows.with_columns(pl.col(pl.Float32, pl.Float64).fill_null(np.nan))
     pieces = (
-        Piece(rows.slice(at, step).collect(), at + 1, size, part)
+        Piece(rows.slice(at, step).collect().rechunk(), at + 1, size, part)
         for part, at in enumerate(range(0, count, step), 1)
         if source.part in (None, part)
     )
