@@ -104,8 +104,6 @@ class ForestRecipe(CheckedRecipe):
             raise InputError(f"{option('inputs')}: give 1 to {MAX_INPUTS}")
         if not 0 < self.trees <= MAX_TREES:
             raise InputError(f"{option('trees', self.trees)}: give 1 to {MAX_TREES}")
-        if self.depth is not None and self.depth < 1:
-            raise InputError(f"{option('depth', self.depth)}: give at least 1")
         if self.depth is not None and self.tune:
             raise InputError(f"{option('tune', True)} chooses the depth; leave one of the two out")
 

@@ -123,10 +123,7 @@ class Comparison(Result):
             for name, scores in self.scores.items()
             for field in ("outcome", "alarm_time", "warning_time")
         )
-        outcomes = pl.concat_list(
-            pl.Series(scores.shots["outcome"]) for scores in self.scores.values()
-        )
-        return table.filter(outcomes.list.n_unique() > 1)
+        return table.filter(pl.concat_list(r"^.*\.outcome$").list.n_unique() > 1)
 
     def as_json(self) -> dict[str, Any]:
         return {"summary": self.summary, "shots": self.shots.to_dicts()}

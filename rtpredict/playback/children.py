@@ -1,11 +1,12 @@
 """Other rtpredict commands as child processes, which end when their parent does."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 from typing import BinaryIO, NamedTuple
@@ -46,6 +47,19 @@ def _serve_arguments(settings: Settings) -> list[str]:
     return arguments
 
 
+def wait_for_line(process: subprocess.Popen[bytes], log: Path, pattern: str, what: str) -> str:
+    """What the pattern's group matches in a child's log, or else the error with which it ended."""
+    deadline = monotonic() + START_TIMEOUT
+    while not (found := re.search(pattern, log.read_text(errors="replace"), re.DOTALL)):
+        if monotonic() > deadline:
+            raise RunError(f"{what} was not ready within {START_TIMEOUT:g} s")
+        with suppress(subprocess.TimeoutExpired):
+            status = process.wait(0.01)
+            message = log.read_text().strip().removeprefix("rtpredict: error: ")
+            raise (InputError if status == 2 else RunError)(message or f"{what} did not start")
+    return found[1]
+
+
 class OwnService(NamedTuple):
     settings: Settings
     process: subprocess.Popen[bytes]
@@ -56,16 +70,7 @@ class OwnService(NamedTuple):
 
         A heartbeat would not do: on a given endpoint it might be another service's.
         """
-        deadline = monotonic() + START_TIMEOUT
-        while b"serve: ready on" not in self.log.read_bytes():
-            if monotonic() > deadline:
-                raise RunError(f"the service was not ready within {START_TIMEOUT:g} s")
-            try:
-                status = self.process.wait(0.01)
-            except subprocess.TimeoutExpired:
-                continue
-            message = self.log.read_text().strip().removeprefix("rtpredict: error: ")
-            raise (InputError if status == 2 else RunError)(message or "the service did not start")
+        wait_for_line(self.process, self.log, "(serve: ready on)", "the service")
         return self.settings
 
 

@@ -1,20 +1,16 @@
 """Simulated shots through a real service process, at the real cadence."""
 
-import re
 import socket
-import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from itertools import count
-from pathlib import Path
-from time import monotonic
 from typing import NamedTuple
 
-from rtpredict.playback.children import START_TIMEOUT, child, own_service
+from rtpredict.playback.children import child, own_service, wait_for_line
 from rtpredict.playback.played import Played
 from rtpredict.playback.player import Player
 from rtpredict.simulator import CAUSES, simulate
-from rtpredict.spec.errors import InputError, RunError
+from rtpredict.spec.errors import RunError
 from rtpredict.spec.settings import Settings
 from rtpredict.spec.shot import Shot
 
@@ -42,19 +38,6 @@ def free_page_port() -> int:
     return PAGE_PORT
 
 
-def _page_url(page: subprocess.Popen[bytes], log: Path) -> str:
-    """Wait until the monitor has heard the service, and return the address of its page."""
-    deadline = monotonic() + START_TIMEOUT
-    while not (found := re.search(r"(http://\S+/).*watching", log.read_text(), re.DOTALL)):
-        if monotonic() > deadline:
-            raise RunError(f"the page was not ready within {START_TIMEOUT:g} s")
-        with suppress(subprocess.TimeoutExpired):
-            status = page.wait(0.01)
-            message = log.read_text().strip().removeprefix("rtpredict: error: ")
-            raise (InputError if status == 2 else RunError)(message or "the page did not start")
-    return found[1]
-
-
 class Demo(NamedTuple):
     settings: Settings  # Its endpoints are private, so that no real mitigation system hears it.
     url: str | None  # Of the operator's page.
@@ -72,7 +55,8 @@ def demo(page_port: int | None = None) -> Iterator[Demo]:
             arguments = ["monitor", f"--monitor={settings.monitor}", f"--port={page_port}"]
             log = service.log.with_name("monitor.log")
             page = stack.enter_context(child(arguments, stack.enter_context(log.open("wb"))))
-            url = _page_url(page, log)
+            # It says that it is watching once it has heard the service.
+            url = wait_for_line(page, log, r"(http://\S+/).*watching", "the page")
         player = stack.enter_context(Player(settings, features=True))
 
         def shots() -> Iterator[tuple[str, Played]]:

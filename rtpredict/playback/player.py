@@ -134,7 +134,7 @@ class Player:
     def _take_finished(self) -> Iterator[Played]:
         while self._finished:
             played = self._finished.popleft()
-            while self._monitor and len(played.features) < len(played.verdicts):
+            while self._monitor and len(played.details) < len(played.verdicts):
                 self._collect_features()
             yield played
 
@@ -145,10 +145,9 @@ class Player:
         message = self._monitor.receive(ANSWER_TIMEOUT)
         while message and message["heartbeat"] and monotonic() < deadline:
             message = self._monitor.receive(ANSWER_TIMEOUT)
-        if not message or message["heartbeat"] or message["seq"] != len(played.features):
+        if not message or message["heartbeat"] or message["seq"] != len(played.details):
             raise RunError(f"shot {played.shot.number}: a monitor message was lost")
-        played.features.append(message["features"])
-        played.statuses.append(message["statuses"])
+        played.details.append(message)
 
     def _collect_until(self, due: float) -> None:
         # A wait on the socket is rounded up to a millisecond, so it ends that much early.

@@ -89,7 +89,9 @@ def test_signals_named_like_the_envelope_stay_signals(tmp_path, setup):
     path, seen = record(tmp_path, setup, frames)
     assert seen[-1]["alarm"]
     assert_replays(tmp_path, seen)
-    assert read_recording(path).signals["armed"].tolist() == [0.0] * 18
+    assert read_recording(path).signals["armed"].tolist() == [
+        frame["signals"]["armed"] for frame in frames
+    ]
 
 
 def test_a_large_set_up_is_written_once_beside_the_recordings(tmp_path, setup, monkeypatch):
