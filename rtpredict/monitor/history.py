@@ -37,7 +37,7 @@ class ShotHistory:
         self._test = False
         self._alarm: Raised | None = None
         self._requests: dict[str, Any] = {}
-        self._schema = tracks.schema(len(setup.detectors))
+        self._schema = tracks.schema(len(setup.detectors)) | {"measured": pl.Float64}
         self._track = pl.DataFrame(schema=self._schema)
         self._new_rows = Rows(self._schema)
         self._time = first["time"]  # s, of the latest frame.
@@ -75,6 +75,7 @@ class ShotHistory:
             *map(message["features"].get, PLOTTED_FEATURES),
             *[own["score"] for own in verdicts],
             *[own.get("time_to_disruption") for own in verdicts],
+            abs(samples.get("ip", nan)),  # The engine may be holding an older current.
         )
         self._add_rows(row, block and self._follow(block))
         if len(self._recent) >= 2 * (enough := HISTORY_FRAMES * (len(self._signals) + 2)):
@@ -91,6 +92,7 @@ class ShotHistory:
         self._recent.frombytes(frames.tobytes())
         self._frame_count, self._time = first + len(rows), float(rows["time"][-1])
         columns = {"frame": np.arange(first, self._frame_count), "time": rows["time"]}
+        columns["measured"] = np.abs(block.samples.get("ip", np.full(len(rows), nan)))
         columns |= zip(PLOTTED_FEATURES, rows["features"].T, strict=True)
         for part, field in (("score", "score"), ("remaining", "time_to_disruption")):
             columns |= {f"{part}{index}": each for index, each in enumerate(rows[field].T)}

@@ -122,7 +122,7 @@ def _track_of(rows: RecordedRows, trace: Trace | None) -> tracks.Track:
     for name in PLOTTED_FEATURES if trace else ():
         if trace and name in trace.features:
             columns[name] = trace.features[name][columns["frame"].clip(0).to_numpy()]
-    track = tracks.from_columns(columns, len(detectors))
+    track = tracks.from_columns(columns, len(detectors)).with_columns(measured=table["ip"].abs())
     if not table["silence"].count():
         return track
     silences = (

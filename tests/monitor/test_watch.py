@@ -179,6 +179,14 @@ def test_frames_that_count_on_after_last_stay_in_their_shot_and_its_recording(se
     assert pd.read_csv(path)["end"].count() == 1
 
 
+def test_the_plotted_current_is_the_measured_one_and_not_a_held_one(setup, tmp_path):
+    frames = played([QUIET] * 20 + [QUIET | {"ip": 3.0}] * 2)
+    watch = watched(messages(setup, frames), tmp_path / "shots")
+    for shots in (Shots(watch), Shots(Watch(Recorder(tmp_path / "shots")))):
+        track = shots.record(watch.shots[0].name).view(0, following=False)["track"]
+        assert (track["ip"][20], track["measured"][20]) == pytest.approx((1e6, 3), rel=1e-4)
+
+
 def test_a_shot_whose_publisher_died_before_the_arming_is_marked(setup, tmp_path):
     frames = [*played([QUIET] * 9, last=False, armed=False), 5.0]
     frames += played([QUIET] * 9, shot=2, armed=False)
