@@ -7,6 +7,7 @@ import pytest
 from rtpredict import evaluate
 from rtpredict.analysis.running import run_shots
 from rtpredict.analysis.scoring import score_shots
+from rtpredict.analysis.studies.faults import without_learnt_limits
 from rtpredict.archive import open_archive
 from rtpredict.spec.documents import SHIPPED, shipped_names
 from rtpredict.spec.machine import load_machine
@@ -28,7 +29,8 @@ def test_each_shipped_model_has_a_card_with_its_scores(name):
 
 
 def test_the_measured_shots_divide_and_score_as_their_source_says(measured):
-    setup = load_setup("mast", ["greenwald"])
+    """The source checks no signal, and so it scores a shot whose density is 100 times too high."""
+    setup = without_learnt_limits(load_setup("mast", ["greenwald"]))
     shots = open_archive(measured / "mast.parquet", setup.machine).shots()
     summary = score_shots(run_shots(setup, shots), setup.outline(), setup).summary()
     assert [summary[name] for name in ("disruptive", "quiet", "unarmed")] == [261, 119, 182]

@@ -14,7 +14,7 @@ from rtpredict.spec.limits import LATE_INTERVALS, RATE_TOLERANCE
 
 MIN_SAMPLES = 3  # Before a signal counts.
 DIP = 0.5  # A fall to under this share of the value is a dip.
-SMOOTH = 0.3  # The share of its value by which a smooth signal changes at most.
+SMOOTH = 0.5  # The share of the larger value by which two smooth numbers differ at most.
 MAX_VOTES = 2.5  # For the sign of a shot. Three samples overturn it, and it is never a tie.
 
 
@@ -88,7 +88,7 @@ def _reject(channel: Record, held: Record, number: float, sample: float, time: f
     A signal in a wrong unit is smooth instead, but for the one jump that took it there.
     """
     change = abs(number - held.number)
-    is_smooth = change < SMOOTH * abs(number)
+    is_smooth = change < SMOOTH * max(abs(number), abs(held.number))
     if sample <= 0 or is_fill(channel, number) or (held.rejected and not is_smooth):
         held.noise_time = time
     if change > 0:
