@@ -22,7 +22,7 @@ from rtpredict.spec.model.steps import (
 )
 
 MAX_DEPTH = 1_000  # Of a tree. It also ends the walk through nodes that form a ring.
-SLACK = 4  # Times the limits. A list may hold steps that the probability will not depend on.
+SLACK = 2  # Times the limits. A list may hold steps that the probability will not depend on.
 
 
 class Nodes(NamedTuple):

@@ -44,7 +44,7 @@ def _patches(
     if (counts < 1).any():
         raise NeedsWindow(f"its kernel spans {spans.max()} places, and its input has fewer")
     places = max(prod(counts.tolist()) * prod(kernel_shape), prod((room + spans).tolist()))
-    check_size(prod(x.shape[:2]) * places, MAX_ELEMENTS, "values in its patches")
+    check_size(prod(x.shape[:2]) * places, 4 * MAX_ELEMENTS, "values in its patches")
     codes = np.moveaxis(x.codes, 1, -1)
     frames = codes // FRAME
     x.steps.slides |= any(np.ptp(frames, axis=axis).any() for axis in axes)

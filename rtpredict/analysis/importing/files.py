@@ -9,12 +9,12 @@ import onnx
 import onnx.inliner
 from onnx import helper
 
-from rtpredict.analysis.importing.tensors import MAX_ELEMENTS
 from rtpredict.spec.errors import InputError
-from rtpredict.spec.model.steps import MAX_NODES, check_size
+from rtpredict.spec.model.steps import check_size
 
 MAX_FILE_BYTES = 256 * 2**20  # A forest of the most nodes that are allowed takes about 170 MB.
 MAX_OPERATORS = 10_000
+MAX_CONSTANTS = 4_000_000  # Values. It leaves room for the nodes of the largest forest.
 # How a pickle starts, and a zip file, such as PyTorch and Keras write.
 _OTHER_FORMATS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"PK\x03\x04")
 
@@ -41,10 +41,10 @@ def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
 def _check_sizes(model: onnx.ModelProto, path: Path) -> None:
     """Before any weight is read from another file, or copied."""
     held = sum(prod(each.dims) for each in model.graph.initializer)
-    check_size(held, MAX_ELEMENTS, "weights and other constants")
+    check_size(held, MAX_CONSTANTS, "weights and other constants")
     beside = 0
     for tensor in _tensors(model.graph):
-        check_size(prod(tensor.dims), max(MAX_ELEMENTS, MAX_NODES), "values in a constant")
+        check_size(prod(tensor.dims), MAX_CONSTANTS, "values in a constant")
         place = {each.key: each.value for each in tensor.external_data}
         if (file := path.parent / place.get("location", "")).is_file():
             beside += int(place.get("length", file.stat().st_size))

@@ -26,6 +26,7 @@ from rtpredict.spec.model.steps import Array, Step
 # A graph that takes any number of frames is traced on twice this more than its kernels span. One
 # that still reads the first of them in its last frame reads the whole sequence.
 SPARE_FRAMES = 8
+RECURRENT = (*STATES, "Loop")
 
 
 class Reading(NamedTuple):
@@ -241,12 +242,18 @@ def _traced(
     return Conversion(steps, ports, layout, reading, *found, windowed, trace.slides)
 
 
+def _has(model: onnx.ModelProto, *operators: str) -> bool:
+    return any(node.op_type in operators for node in model.graph.node)
+
+
 def _convert(
     model: onnx.ModelProto, ports: list[Port], layout: Layout, reading: Reading
 ) -> Conversion:
     remedy = f"to run it on the last N frames, give {option('window', 'N')}"
+    may_run_on = layout.any_length or reading.window == 0 or not ports[-1].columns
+    streams = may_run_on or not _has(model, *RECURRENT)
     try:
-        found = _traced(model, ports, layout, reading, streams=True)
+        found = _traced(model, ports, layout, reading, streams)
     except NeedsWindow as cause:
         if layout.any_length:
             raise Unsupported(f"{cause}; {remedy}") from None
@@ -277,7 +284,7 @@ def _kernel_spans(graph: onnx.GraphProto) -> int:
 def _along(
     model: onnx.ModelProto, ports: list[Port], signal_axis: int, reading: Reading
 ) -> Conversion:
-    recurrent = any(node.op_type in (*STATES, "Loop") for node in model.graph.node)
+    recurrent = _has(model, *RECURRENT)
     traced, errors = 2 * SPARE_FRAMES + _kernel_spans(model.graph), []
     for layout in layouts_of(ports, signal_axis, recurrent, traced, reading.window):
         try:
@@ -296,7 +303,7 @@ def _along(
 def convert(model: onnx.ModelProto, names: Sequence[str], reading: Reading) -> Conversion:
     """Raises a `ValueError` that says why, if the engine cannot run the graph."""
     found, errors = [], []
-    has_layers = any(node.op_type in (*STATES, "Loop", "Conv") for node in model.graph.node)
+    has_layers = _has(model, "Conv", *RECURRENT)
     for ports, signal_axis in ports_of(model.graph, names):
         # Too few or too many names may happen to fit another axis than the last.
         meant = reading.window or (len(ports[0].shape) > 2 and len(names) > 1)

@@ -17,7 +17,7 @@ from rtpredict.spec.model.steps import Array, check_size
 
 # An element's code is its unit plus this times its frame. Frames count from 1; a constant has 0.
 FRAME = 2**32
-MAX_ELEMENTS = 4_000_000  # Of one tensor.
+MAX_ELEMENTS = 1_000_000  # Of one tensor. Arithmetic on it takes some 300 bytes for each.
 
 
 class Unsupported(ValueError):

@@ -29,7 +29,7 @@ MEASURING = {"Shape", "Size"}
 ON_CONSTANTS = {"Constant", "ConstantOfShape", "Range", "Mod", "Floor", "Ceil", "ReduceL2"}
 # A result that is not rounded as float32 is could take another branch in these.
 CHOOSING = ("TreeEnsemble", "ArgMin", "ArgMax")
-MAX_HELD = 5 * MAX_ELEMENTS  # In all the tensors of a graph.
+MAX_HELD = 20 * MAX_ELEMENTS  # In all the tensors of a graph.
 MAX_RUNS = 50_000  # Of operators, with each turn of a loop.
 
 

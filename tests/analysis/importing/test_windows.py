@@ -130,7 +130,7 @@ def test_the_reason_says_that_the_window_is_not_full(tmp_path):
 
 def test_the_exported_library_gives_the_same_bits(tmp_path):
     """`write_library` raises if any verdict differs."""
-    g = Graph((1, 3, 60))
+    g = Graph((1, 3, 100))
     guarded = g.Where(g.Greater(g.x, 0.0), g.Log(g.x), g.Exp(g.Neg(g.Abs(g.x))))
     x = g.Relu(chomped(g, padded(g, g.Mul(guarded, 0.2), 3, 1), 8, 4))
     model = imported(g.save(tmp_path, g.chance(g.Flatten(g.GlobalMaxPool(x)), 8))).model
