@@ -33,6 +33,7 @@ bench: install
 	$(BIN)/python -m bench.commands --mast $(MAST)
 
 soak: install
+	$(BIN)/python -m tests.engine.search
 	$(BIN)/python -m bench.soak
 
 install: $(VENV)/installed-dev

@@ -41,6 +41,7 @@ class _Samples(NamedTuple):
     first: Flags  # Of its shot.
     watched: Flags  # It has a confirmed value, and is in an armed frame up to the disruption.
     calm: Flags  # The same, and not within the prediction time of it.
+    in_plasma: Flags  # Watched, or in the ramp-down that follows.
 
     @property
     def starts(self) -> NDArray[np.intp]:
@@ -58,8 +59,21 @@ class _Samples(NamedTuple):
         return in_shot
 
 
-def _samples(shots: Sequence[Shot], line: Timeline, name: str, limits: Limits) -> _Samples:
-    values = np.concatenate([shot.signals.get(name, shot.time * np.nan) for shot in shots])
+def _column(shots: Sequence[Shot], name: str) -> Floats:
+    return np.concatenate([shot.signals.get(name, shot.time * np.nan) for shot in shots])
+
+
+def _in_plasma(machine: Machine, shots: Sequence[Shot], line: Timeline) -> Flags:
+    """An archive may arm only the flat-top, but the profile's rule may stay armed after that."""
+    armed_from = np.fmin.reduceat(np.where(line.armed, line.time, np.nan), line.starts)
+    flows = np.abs(_column(shots, "ip")) >= machine.arming.min_current
+    found: Flags = line.watched | (flows & (line.time > line.spread(armed_from)) & (line.lead > 0))
+    return found
+
+
+def _samples(
+    values: Floats, line: Timeline, in_plasma: Flags, name: str, limits: Limits
+) -> _Samples:
     is_fill = np.isin(values, limits.fills)
     if signal(name).signless or signal(name).shot_sign:
         values = np.abs(values)
@@ -69,8 +83,11 @@ def _samples(shots: Sequence[Shot], line: Timeline, name: str, limits: Limits) -
     values, first = values[kept], np.diff(line.starts.searchsorted(kept, "right"), prepend=0) > 0
     older, oldest = np.roll(values, 1), np.roll(values, 2)
     confirmed = np.clip(values, np.minimum(older, oldest), np.maximum(older, oldest))
-    watched = line.watched[kept] & ~first & ~np.roll(first, 1)
-    return _Samples(values, confirmed, line.time[kept], first, watched, watched & line.early[kept])
+    counts = ~first & ~np.roll(first, 1)
+    watched, calm, in_plasma = (
+        counts & flags[kept] for flags in (line.watched, line.watched & line.early, in_plasma)
+    )
+    return _Samples(values, confirmed, line.time[kept], first, watched, calm, in_plasma)
 
 
 def _interval(samples: _Samples, changed: Flags, max_age: float, period: float) -> float:
@@ -92,8 +109,8 @@ def _interval(samples: _Samples, changed: Flags, max_age: float, period: float) 
 
 
 def _usual(samples: _Samples, limits: Limits, is_amplitude: bool) -> tuple[float, float]:
-    low = -np.percentile(samples.most(-samples.confirmed, samples.watched), 100 - LEFT_OUT)
-    high = np.percentile(samples.most(samples.confirmed, samples.watched), 100 - LEFT_OUT)
+    low = -np.percentile(samples.most(-samples.confirmed, samples.in_plasma), 100 - LEFT_OUT)
+    high = np.percentile(samples.most(samples.confirmed, samples.in_plasma), 100 - LEFT_OUT)
     middle, (least, most) = np.median(samples.confirmed[samples.watched]), limits.plausible
     if low > 0 and not is_amplitude and (least > 0 or low > NEAR_ZERO * middle):
         low, high = low / MARGIN, high * MARGIN
@@ -138,10 +155,10 @@ def learn_limits(
     machine: Machine, shots: Sequence[Shot], line: Timeline, names: Iterable[str]
 ) -> dict[str, Learnt]:
     """`line` is the timeline of the shots. A signal that they hardly have is left out."""
-    learnt = {}
+    learnt, in_plasma = {}, _in_plasma(machine, shots, line)
     for name in names:
         limits, known = machine.limits(name), signal(name)
-        samples = _samples(shots, line, name, limits)
+        samples = _samples(_column(shots, name), line, in_plasma, name, limits)
         if samples.watched.sum() < MIN_SAMPLES:
             continue
         changed = samples.first | (np.diff(samples.values, prepend=0) != 0)

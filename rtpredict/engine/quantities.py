@@ -8,7 +8,7 @@ import math
 from collections.abc import Hashable
 from typing import Any
 
-from rtpredict.engine.program import MAX_ARGUMENTS, TIME_SLACK
+from rtpredict.engine.program import FOR_ARMING, MAX_ARGUMENTS, TIME_SLACK
 from rtpredict.engine.signals.features import FORMULA_NAMES
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.formulas import Operation, Term, parsed
@@ -108,16 +108,17 @@ class Quantities:
             return self._channel(name, self.slot(name, model, users), model)
         channel = self._channel(name, self._signals.index(name), model)
         if users:
-            self._check(channel, model)["users"] |= users
+            limits = self._limits(name, model)
+            limits = limits.for_arming() if users == FOR_ARMING else limits
+            self._check(channel, limits)["users"] |= users
             channel["users"] |= users
-            if guard := guard_of(name, self._limits(name, model)):
+            if guard := guard_of(name, limits):
                 self._feature(guard, model, 0, False)["users"] |= users
         return channel
 
-    def _check(self, channel: Fields, model: Model | None) -> Fields:
-        name = channel["name"]
-        fields = _trusting(self._limits(name, model), channel, self._machine.period)
-        return self._part(self.checks, 0, name=name, reads=channel["slot"], **fields)
+    def _check(self, channel: Fields, limits: Limits) -> Fields:
+        fields = _trusting(limits, channel, self._machine.period)
+        return self._part(self.checks, 0, name=channel["name"], reads=channel["slot"], **fields)
 
     def profile_channel(self, name: str) -> Fields:
         """A signal as the profile has it, so that no model can change the arming."""
@@ -196,9 +197,10 @@ class Quantities:
             check["shown"] = bool(check["users"] & ~advisers)
         for name in dict.fromkeys(each["name"] for each in self.channels if not each["of_feature"]):
             shown = [each for each in self.checks if each["name"] == name and each["shown"]]
-            source = self._signals.index(name)
-            first = shown[0] if shown else self._check(self._channel(name, source, None), None)
-            first |= {"shown": True, "first": True}
+            if not shown:
+                channel = self._channel(name, self._signals.index(name), None)
+                shown = [self._check(channel, self._machine.limits(name))]
+            shown[0] |= {"shown": True, "first": True}
         self.channels.sort(key=lambda channel: channel["of_feature"])
         places = {channel["slot"]: index for index, channel in enumerate(self.channels)}
         for index, channel in enumerate(self.channels):

@@ -37,6 +37,7 @@ TURNED_OFF: dict[str, Any] = {
     "starting_size": 0.0,
     "standstill": inf,
 }
+_SIZES = ("usual", "starting_size")
 
 
 class Learnt(Spec):
@@ -85,6 +86,11 @@ class Limits(NamedTuple):
         """Each limit as a profile would state it."""
         row = self._asdict()
         return {limit: row[limit] != off and row[limit] for limit, off in TURNED_OFF.items()}
+
+    def for_arming(self) -> "Limits":
+        """The arming must follow a signal up from zero, so no size is too small for it."""
+        origins = {limit: x for limit, x in self.origins.items() if limit not in _SIZES}
+        return self._replace(**{limit: TURNED_OFF[limit] for limit in _SIZES}, origins=origins)
 
     def of_feature(self) -> "Limits":
         """A feature has only a plausible range."""

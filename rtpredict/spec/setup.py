@@ -148,23 +148,20 @@ class Setup(Spec):
     def limits(self) -> dict[str, dict[str, Limits]]:
         """For each model and for the arming: the limits of its signals, and of its features."""
 
-        def rows(names: Sequence[str], model: Model | None) -> dict[str, Limits]:
-            of = partial(model.limits, self.machine) if model else self.machine.limits
-            derived = (model.profile(self.machine) if model else self.machine).derived
-            found = {name: of(name) for name in signals_behind(names, derived)}
-            guards = filter(None, (guard_of(*each) for each in found.items()))
-            features = [
-                n for n in (*ingredients(names, derived), *guards) if n in FEATURES or n in derived
-            ]
-            return found | {
-                name: of(name).of_feature()
-                for name in features
-                if of(name).as_stated()["plausible"]
-            }
+        def rows(model: Model) -> dict[str, Limits]:
+            of, derived = partial(model.limits, self.machine), model.profile(self.machine).derived
+            found = {name: of(name) for name in model.signals(self.machine)}
+            guards = [guard for each in found.items() if (guard := guard_of(*each))]
+            for name in (*ingredients(model.input_names, derived), *guards):
+                if (name in FEATURES or name in derived) and of(name).as_stated()["plausible"]:
+                    found[name] = of(name).of_feature()
+            return found
 
-        found = {each.name: rows(each.model.input_names, each.model) for each in self.detectors}
+        found = {detector.name: rows(detector.model) for detector in self.detectors}
         for name in self.machine.arming.signals:  # With several views, each model shows its own.
-            found.setdefault("the arming", {}).update(rows([name], self.arming_views(name)[0]))
+            view = self.arming_views(name)[0]
+            row = view.limits(self.machine, name) if view else self.machine.limits(name)
+            found.setdefault("the arming", {})[name] = row.for_arming()
         return found
 
     @property

@@ -263,8 +263,15 @@ def test_one_command_prints_the_limits_in_force_with_their_origins(tmp_path):
     assert found["sim-perceptron", "n_e", "standstill"] == (0.03, "model")
     assert found["greenwald", "n_e", "standstill"] == (0.03, "calibrated")
     assert found["sim-perceptron", "greenwald_fraction", "plausible"] == ([1e-4, 30], "default")
-    assert found["the arming", "ip", "usual"][1] == "model"
+    assert found["the arming", "ip", "standstill"][1] == "model"
     assert "- [profile]" in command(*flags).stdout
+
+
+def test_limits_from_a_flat_top_column_take_the_ramps_of_shots_that_the_current_arms(tmp_path):
+    write_shots(SHOTS, tmp_path / "shots.parquet")
+    engine = Engine.load(rtpredict.calibrate(tmp_path / "shots.parquet", "sim"), "collisionality")
+    for shot in simulate("sim", 10, 4, kind="stable"):
+        assert INVALID not in engine.run(replace(shot, armed=0 * shot.armed - 1)).state
 
 
 def test_clean_simulated_shots_are_never_invalid_on_their_flat_tops():
