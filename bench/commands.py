@@ -15,6 +15,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 import onnx.parser
@@ -42,7 +43,6 @@ from rtpredict.simulator import simulate
 
 # The size of the database of Maris et al. Simulated shots of this machine are about as long.
 MARIS_SHOTS, MARIS_FRAMES = 4786, 1_400_000
-REPLAYED_SHOTS = 1000
 STEP_LIMIT = 500  # ns, with both papers' detectors.
 LOGISTIC_REGRESSION = """
     <ir_version: 10, opset_import: ["": 20]>
@@ -183,17 +183,14 @@ def evaluating(inputs: Inputs) -> Rows:
 
 
 def replaying(inputs: Inputs) -> Rows:
-    frames = len(pl.read_parquet(inputs.maris).filter(pl.col("shot") <= REPLAYED_SHOTS))
+    # All the shots, since the start would take a fifth of the time of a thousand.
     for transport in ("ipc", "udp"):
-        flags = [
-            *link_flags(free_endpoints(transport, inputs.folder)),
-            f"--shot=1-{REPLAYED_SHOTS}",
-        ]
+        flags = link_flags(free_endpoints(transport, inputs.folder))
         started = time.perf_counter()
         whole = command("replay", inputs.maris, *inputs.models, *flags, "--speed=max", repeats=1)
-        rate = frames / (time.perf_counter() - started)
+        rate = inputs.frames / (time.perf_counter() - started)
         yield (
-            f"replay --speed max, {REPLAYED_SHOTS} shots, {transport}",
+            f"replay --speed max, {MARIS_SHOTS} shots, {transport}",
             f"{whole}: {rate:.0f} frames/s",
         )
     shot = next(simulate("sim", 1))
@@ -228,6 +225,8 @@ def analysing(inputs: Inputs) -> Rows:
         for name, words in {
             "label": ["label", path],
             "compare": ["compare", path, *flags],
+            "evaluate --explain": ["evaluate", path, *flags, "--explain"],
+            "evidence": ["evidence", path, *flags[:2], "--force", "-o", f"{graph}.limit.toml"],
             "study faults": ["study", "faults", path, *flags],
             "study forward": ["study", "forward", path, machine],
             "import --archive": ["import", graph, f"--archive={path}", machine, *imported],
@@ -264,6 +263,40 @@ def notebook(inputs: Inputs) -> Rows:
             yield f"rtpredict.{verb.__name__}, {size} shots", f"{taken:.2f} s"
 
 
+def mast_network() -> list[str]:
+    """The flags of the shipped network."""
+    recipe = re.search(r"MAST_NETWORK := (.*\\\n.*)", (ROOT / "models.mk").read_text())[1]
+    return recipe.replace("\\", "").split()
+
+
+def intervals(inputs: Inputs, mast: Path) -> Rows:
+    """How often the warning interval holds, in shots that gave neither weights nor evidence."""
+
+    def held(result: Any) -> str:
+        check = result.summary["warning_interval"]
+        share = "{value:.0%} [{low:.0%}, {high:.0%}]".format(**check["held"])
+        return f"{share} of {check['alarms']} alarms, {check['width'] * 1e3:.0f} ms wide"
+
+    yield (
+        "sim-perceptron, other simulated shots",
+        held(rtpredict.evaluate(inputs.small, "sim", "sim-perceptron", arming="profile")),
+    )
+    flags, numbers = mast_network(), rtpredict.read(mast).archive.numbers
+    recipe = {
+        flag[2:].replace("-", "_"): x for flag, x in zip(flags[::2], flags[1::2], strict=True)
+    }
+    for name, tested in {
+        "other blocks": [number for number in numbers if number // 20 % 2],
+        "later shots": numbers[len(numbers) // 2 :],
+    }.items():
+        site = {"machine": "mast", "arming": "profile"}
+        model = rtpredict.train(mast, shots={*numbers} - {*tested}, force=True, **site, **recipe)
+        yield (
+            f"MAST network, {name}",
+            held(rtpredict.evaluate(mast, models=model, shots=tested, **site)),
+        )
+
+
 def measured(inputs: Inputs, mast: Path) -> Rows:
     on_mast = [mast, "--machine=mast"]
     yield (
@@ -274,19 +307,13 @@ def measured(inputs: Inputs, mast: Path) -> Rows:
         "MAST: study leave-one-out",
         command("study", "leave-one-out", *on_mast, "--without=locked_mode,p_input", repeats=1),
     )
-    recipe = re.search(r"MAST_NETWORK := (.*\\\n.*)", (ROOT / "models.mk").read_text())[1]
-    flags = [
-        "--arming=profile",
-        *recipe.replace("\\", "").split(),
-        "-o",
-        inputs.folder / "network.toml",
-    ]
+    flags = ["--arming=profile", *mast_network(), "-o", inputs.folder / "network.toml"]
     yield "MAST: train mast-network", command("train", "perceptron", *on_mast, *flags, repeats=1)
 
 
 def main() -> None:
     parts = [start_up, engine, reading, evaluating, replaying, training]
-    parts += [analysing, forests, notebook, measured]
+    parts += [analysing, forests, notebook, measured, intervals]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mast", type=Path, default=Path(os.devnull), help="the measured shots")
     parser.add_argument("--only", nargs="+", choices=[part.__name__ for part in parts])
@@ -298,8 +325,9 @@ def main() -> None:
         for part in parts:
             if arguments.only and part.__name__ not in arguments.only:
                 continue
-            if part is not measured or arguments.mast.is_file():
-                rows = measured(inputs, arguments.mast) if part is measured else part(inputs)
+            needs_mast = part in (measured, intervals)
+            if not needs_mast or arguments.mast.is_file():
+                rows = part(inputs, arguments.mast) if needs_mast else part(inputs)
                 publish(part.__name__, [{"job": job, "result": result} for job, result in rows])
 
 

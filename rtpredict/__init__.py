@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rtpredict.api.calibrate import calibrate
     from rtpredict.api.compare import compare
     from rtpredict.api.evaluate import evaluate
+    from rtpredict.api.evidence import evidence
     from rtpredict.api.import_model import import_model
     from rtpredict.api.label import label
     from rtpredict.api.read import read
@@ -34,6 +35,7 @@ __all__ = [
     "compare",
     "edge_average",
     "evaluate",
+    "evidence",
     "import_model",
     "label",
     "read",
@@ -45,6 +47,7 @@ _HOMES = {
     "api.calibrate": ["calibrate"],
     "api.compare": ["compare"],
     "api.evaluate": ["evaluate"],
+    "api.evidence": ["evidence"],
     "api.import_model": ["import_model"],
     "api.label": ["label"],
     "api.read": ["read"],

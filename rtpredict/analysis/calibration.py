@@ -76,7 +76,7 @@ def training_range(
     A signal in the machine's own unit, such as a mode's amplitude, may be only noise in calm
     frames. Its range is widened until the engine's clipping keeps most of `warning`.
     """
-    behind = signals_behind([name])
+    behind = signals_behind([name], machine.derived)
     has_scale = name in WINDSOR_INPUTS or (name == "locked_mode" and machine.locked_mode_full_scale)
     if has_scale or all(signal(part).unit for part in behind):
         return input_range(name, calm, machine)
@@ -95,7 +95,7 @@ def calibrate(
 
     Unless it `has_window`, a machine with long shots gets a longer prediction time.
     """
-    names = list(dict.fromkeys([*WINDSOR_INPUTS, *inputs]))
+    names = list(dict.fromkeys([*WINDSOR_INPUTS, *inputs, *machine.derived]))
     typical = get_args(Typical)
     # Any signal may be slower than the frames, so all that can be inputs are read.
     read = [*names, *typical, *possible_inputs(archive)]
@@ -131,7 +131,7 @@ def calibrate(
         for name, values in calm_values(examples, line, names).items()
     }
     if lacks := [name for name in inputs if name not in ranges]:
-        needs_scale = "locked_mode_full_scale" in ingredients(lacks)
+        needs_scale = "locked_mode_full_scale" in ingredients(lacks, machine.derived)
         raise InputError(
             f"{archive} gives no range for {', '.join(lacks)}: "
             + (

@@ -11,12 +11,13 @@ from rtpredict.spec.quantities import ingredients, signals_behind
 
 def learn_conditions(examples: Examples, inputs: Sequence[str]) -> Conditions:
     """For a model with these inputs that is fitted to these shots, if there are any."""
-    machine, parts = examples.machine, ingredients(inputs)
-    names = signals_behind([*inputs, *machine.arming.signals])
+    machine = examples.machine
+    parts = ingredients(inputs, machine.derived)
+    names = signals_behind([*inputs, *machine.arming.signals], machine.derived)
     said = any((example.shot.armed != UNSAID).any() for example in examples.shots)
     stated: dict[str, Any] = {
         field: {name: value for name, value in getattr(machine, field).items() if name in parts}
-        for field in ("constants", "max_age", "plausible")
+        for field in ("constants", "max_age", "plausible", "derived")
     }
     stated |= {name: value for name, value in machine.parameters().items() if name in parts}
     return Conditions(

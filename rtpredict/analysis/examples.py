@@ -110,7 +110,7 @@ class Examples:
     def levels(self, inputs: Sequence[str]) -> dict[str, list[float]]:
         """How the signals behind these inputs vary from shot to shot, as `Origin.levels`."""
         shots, armed, *_ = zip(*self.shots, strict=True)
-        names = signals_behind(inputs)
+        names = signals_behind(inputs, self.machine.derived)
         return quantiles(shot_levels(shots, np.concatenate(armed), names, self.machine))
 
     def origin(self, seed: int | None) -> Origin:
@@ -153,17 +153,17 @@ def prepare(
 
 def _lacking(archive: Archive, machine: Machine, names: Iterable[str]) -> list[str]:
     there = {*archive.signals, *machine.constants}
-    return [signal for signal in signals_behind(names) if signal not in there]
+    return [signal for signal in signals_behind(names, machine.derived) if signal not in there]
 
 
 def can_give(archive: Archive, machine: Machine, names: Sequence[str]) -> bool:
-    doubted = any(archive.fault(signal) for signal in signals_behind(names))
+    doubted = any(archive.fault(signal) for signal in signals_behind(names, machine.derived))
     return not doubted and not _lacking(archive, machine, names)
 
 
 def unavailable(archive: Archive, machine: Machine, names: Sequence[str]) -> list[str]:
     """The signals and the fields of the profile that these quantities need, and lack."""
-    unknown = [part for part in ingredients(names) if part in PARAMETERS]
+    unknown = [part for part in ingredients(names, machine.derived) if part in PARAMETERS]
     fields = [PARAMETERS[part] for part in unknown if machine.parameters()[part] is None]
     return _lacking(archive, machine, names) or fields
 
@@ -174,7 +174,7 @@ def _at_their_own_rates(examples: Examples) -> Examples:
     The profile may not say so, if nobody has calibrated it.
     """
     machine = examples.machine
-    learnt = examples.limits(signals_behind(examples.names))
+    learnt = examples.limits(signals_behind(examples.names, machine.derived))
     amended = machine.model_copy(update={"learnt": learnt})
     # Where every sample is new and on time, a stated interval changes no feature.
     plain = LATE_INTERVALS * machine.period * 1.01
@@ -194,7 +194,7 @@ def read_examples(
 ) -> Examples:
     """An archive that lacks a `needed` quantity is refused before any shot is read."""
     if lacks := _lacking(archive, machine, needed):
-        known = {key(name): name for name in [*archive.signals, *FEATURES]}
+        known = {key(name): name for name in [*archive.signals, *FEATURES, *machine.derived]}
         for name in lacks:
             if meant := known.get(key(role_of(name) or name)):
                 raise InputError(f"{name} is called {meant} here; name that as the input")

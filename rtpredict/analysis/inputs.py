@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtpredict.analysis.examples import prepare
+from rtpredict.analysis.examples import can_give, prepare
 from rtpredict.analysis.running import read_shots
 from rtpredict.analysis.scoring.timeline import Timeline
 from rtpredict.archive import Archive
@@ -66,7 +66,8 @@ class Choice(NamedTuple):
 def measured_signals(archive: Archive, machine: Machine) -> Choice:
     """The signals of these shots that a model can rely on."""
     objections: dict[str, str | None] = {}
-    if names := possible_inputs(archive):
+    derived = [name for name in machine.derived if can_give(archive, machine, [name])]
+    if names := [*possible_inputs(archive), *derived]:
         examples = prepare(read_shots(archive, machine, names), machine, names).scored()
         line, columns = examples.timeline(), examples.columns(names).T
         objections = {

@@ -43,7 +43,7 @@ def read_shots(archive: "Archive", machine: Machine, names: Iterable[str]) -> It
 
     The standard signals count even if no model needs them: they show that frames are not frozen.
     """
-    needed = signals_behind(["ip", *machine.arming.signals, *names])
+    needed = signals_behind(["ip", *machine.arming.signals, *names], machine.derived)
     return archive.shots(machine.period, needed, if_sound=SIGNALS, check_labels=True)
 
 

@@ -111,7 +111,7 @@ def train(
     model: Model = fit.model
     score, scored_on = None, "Not scored on held-out shots."
     scores: dict[str, float] = {}
-    alarms = None
+    alarms = evidence = None
     try:
         if folds:
             (held,) = folds.hold_out([recipe], examples)
@@ -131,6 +131,7 @@ def train(
             "quiet. Left out: {left_out}. Blind: {blind}."
         ).format(folds=folds, armed_by=ARMING_TITLES[evaluation.arming], **evaluation.summary())
         alarms = model.threshold, rounded(evaluation.counts()["alarms"] / len(evaluation.shots))
+        evidence = evaluation.evidence(model.threshold)
         figures = evaluation.overall.figures
         for name in (name for name in RECORDED if name in figures):
             parts = zip(("", "_low", "_high", "_never_alarm"), figures[name], strict=True)
@@ -145,4 +146,5 @@ def train(
         "levels": examples.levels(model.input_names),
         "alarms": alarms,
     }
-    return model.model_copy(update={"origin": known.model_copy(update=origin)}), score
+    learnt = {"origin": known.model_copy(update=origin), "evidence": evidence}
+    return model.model_copy(update=learnt), score

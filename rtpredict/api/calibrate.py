@@ -1,5 +1,6 @@
 """`rtpredict.calibrate`."""
 
+from collections import ChainMap
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -93,10 +94,18 @@ def calibrate(source: Source, options: CalibrateOptions) -> Calibrated:
     """
     path, machine, force = options.output, options.machine, options.force
     stated = options.given(ProfileOptions)
-    blank = {"format_version": 1, "name": path.stem if path else UNNAMED, "source": ""}
+    blank: dict[str, Any] = {
+        "format_version": 1,
+        "name": path.stem if path else UNNAMED,
+        "source": "",
+    }
     known = blank if machine is None else profile_of(machine).model_dump(exclude_unset=True)
-    start = new_machine(known | stated, "the profile")
-    inputs = [part for given in options.model for part in named_model(given)[1].scaled_inputs]
+    models = [named_model(given)[1] for given in options.model]
+    # A model's own formulas are needed to find the ranges of its inputs.
+    formulas = [model.conditions.derived for model in models if model.conditions]
+    derived = dict(ChainMap(known.get("derived", {}), *formulas))
+    start = new_machine(known | stated | {"derived": derived}, "the profile")
+    inputs = [part for model in models for part in model.scaled_inputs]
     has_window = machine is not None or "prediction_time" in stated
     archive = read_source(source, start, options).archive
     start = suited_to_shots(archive, start)

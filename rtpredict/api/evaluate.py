@@ -24,8 +24,8 @@ from rtpredict.engine import Engine
 from rtpredict.report import replacing_report
 from rtpredict.report.account import Answer, answer_for
 from rtpredict.report.tables import describe
+from rtpredict.spec.evidence import NO_EVIDENCE
 from rtpredict.spec.files import refuse_overwrite
-from rtpredict.spec.quantities import signals_behind
 from rtpredict.spec.setup import Outline, Setup, require_signals
 from rtpredict.spec.shot import Trace
 from rtpredict.spec.verbs import AimOptions, EvaluateOptions, ScoreOptions
@@ -44,6 +44,7 @@ SHOT_COLUMNS: dict[str, Any] = {
     "event_time": pl.Float64,
     "phase": pl.String,
     "note": pl.String,
+    **dict.fromkeys(NO_EVIDENCE, pl.Float64),
 }
 
 
@@ -158,7 +159,7 @@ def evaluate(source: Source, options: EvaluateOptions) -> Scores:
     for output in (options.trace, options.report):
         refuse_overwrite(output, *archive.paths)
     log_cautions(setup)
-    needed = signals_behind(name for found in setup.detectors for name in found.model.input_names)
+    needed = setup.signals
 
     def runs(features: bool, both_armings: bool = False) -> Iterator[Run]:
         # A trace shows every signal. A score needs only those of the models.

@@ -96,10 +96,9 @@ def faults(source: Source, options: FaultOptions) -> FaultResult:
     require_signals(setup.outline(), archive.signals, archive)
     log_cautions(setup)
     groups = {text: names_in(text) for text in options.group}
-    needed = [name for detector in setup.detectors for name in detector.model.input_names]
     with replacing_report(options.report, force=options.force) as draft:
         result = FaultResult(
-            study_faults(setup, read_shots(archive, setup.machine, needed), groups)
+            study_faults(setup, read_shots(archive, setup.machine, setup.signals), groups)
         )
         if draft:
             from rtpredict.report.documents import fault_page

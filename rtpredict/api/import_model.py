@@ -30,10 +30,12 @@ if TYPE_CHECKING:
     from rtpredict.analysis.importing import Proof
 
 
-def _meaning(name: str) -> str:
+def _meaning(name: str, model: Model) -> str:
     """What the model will be given under this name, so that a slip in a name or a unit shows."""
     if of := trend(name):
         return f"The slope of {of.source}, per second"
+    if model.conditions and name in model.conditions.derived:
+        return f"Derived: {model.conditions.derived[name]}"
     if name in SIGNALS:
         unit = SIGNALS[name].unit
         return SIGNALS[name].meaning + (f", in {unit}" if unit not in ("", "1") else "")
@@ -67,7 +69,10 @@ class Imported(Result):
         sequences = f", in sequences of up to {proof.frames} frames" if model.has_memory else ""
         return [
             f"{start}{model.description}\nIt alarms at a {model.in_words(model.threshold)}.",
-            [["Input", "What it is"], *([name, _meaning(name)] for name in model.input_names)],
+            [
+                ["Input", "What it is"],
+                *([name, _meaning(name, model)] for name in model.input_names),
+            ],
             f"The largest difference from ONNX Runtime is {proof.largest_difference:.2g}, over "
             f"{proof.compared} probabilities from {max(proof.lowest, 0):.3f} to "
             f"{proof.highest:.3f}{sequences}.",

@@ -14,7 +14,7 @@ from rtpredict.analysis.scoring.thresholds import Aim
 from rtpredict.archive import Archive
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine
-from rtpredict.spec.quantities import WINDSOR_INPUTS, checked_name, signals_behind
+from rtpredict.spec.quantities import WINDSOR_INPUTS, checked_name, ingredients, is_signal
 from rtpredict.spec.setup import named_model
 from rtpredict.spec.verbs import (
     AimOptions,
@@ -47,9 +47,14 @@ class Offer:
     left_out: dict[str, str] = field(default_factory=dict)  # The others, each with why.
 
 
-def _without(names: Sequence[str], unwanted: Sequence[str]) -> list[str]:
-    """Naming a signal also takes out all that is made from it."""
-    return [name for name in names if not {name, *signals_behind([name])} & {*unwanted}]
+def _without(names: Sequence[str], unwanted: Sequence[str], machine: Machine) -> list[str]:
+    """Naming a signal or a derived input also takes out all that is made from it."""
+    sources = {name for name in unwanted if is_signal(name)}
+    return [
+        name
+        for name in names
+        if name not in unwanted and not sources & {*ingredients([name], machine.derived)}
+    ]
 
 
 def chosen_inputs(offer: Offer, options: InputOptions) -> tuple[tuple[str, ...], bool]:
@@ -59,7 +64,9 @@ def chosen_inputs(offer: Offer, options: InputOptions) -> tuple[tuple[str, ...],
     lacks = (
         []
         if plain
-        else unavailable(offer.archive, offer.machine, _without(WINDSOR_INPUTS, unwanted))
+        else unavailable(
+            offer.archive, offer.machine, _without(WINDSOR_INPUTS, unwanted, offer.machine)
+        )
     )
     if lacks:
         plain, offer.left_out = measured_signals(offer.archive, offer.machine)
@@ -69,17 +76,18 @@ def chosen_inputs(offer: Offer, options: InputOptions) -> tuple[tuple[str, ...],
     slopes = [f"{name}_trend_{memory}ms" for memory in filter(None, memories) for name in plain]
     every = _checked(plain + slopes, "inputs")
     for name in unwanted:
-        if _without([*every, *known], [name]) == [*every, *known]:
+        if _without([*every, *known], [name], offer.machine) == [*every, *known]:
             raise InputError(f"{option('without', name)}: the inputs are {', '.join(every)}")
     if lacks:
+        taken = ", ".join(_without(plain, unwanted, offer.machine))
         others = ", ".join(f"{name} ({reason})" for name, reason in offer.left_out.items())
         offer.note = (
             f"The paper's inputs need {', '.join(lacks)}, so the model takes the signals that "
-            f"these shots have: {', '.join(_without(plain, unwanted))}. Check that each is known "
-            f"in real time, and leave out any other with {option('without')}."
+            f"these shots have: {taken}. Check that each is known in real "
+            f"time, and leave out any other with {option('without')}."
         ) + f" Left out of the inputs: {others}." * bool(others)
         log.warning("%s", offer.note)
-    return tuple(_without(every, unwanted)), bool(lacks)
+    return tuple(_without(every, unwanted, offer.machine)), bool(lacks)
 
 
 def _aim(options: AimOptions) -> Aim:

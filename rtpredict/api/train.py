@@ -17,6 +17,7 @@ from rtpredict.api.evaluate import Scores
 from rtpredict.api.keywords import require_choice, verb
 from rtpredict.api.read import Source, read_source
 from rtpredict.api.setups import log_cautions
+from rtpredict.report.tables import evidence_in_words
 from rtpredict.spec.errors import PLURAL_KEYWORDS, InputError, option
 from rtpredict.spec.files import OutputKind, output_file
 from rtpredict.spec.machine import profile_of
@@ -31,6 +32,7 @@ from rtpredict.spec.verbs import (
     TrainPerceptron,
 )
 
+MODEL = OutputKind("a model from this same command", announce=True, tag="model", comment="# {}")
 # The settings of each kind, and the function that makes its recipe of them.
 KINDS: dict[str, tuple[type[TrainOptions], Callable[..., training.Trainable]]] = {
     "perceptron": (TrainPerceptron, recipes.perceptron),
@@ -47,10 +49,7 @@ def model_file(
     def is_marked(old: Path) -> bool:
         return command is not None and load_model(old.absolute()).origin.command == command
 
-    kind = OutputKind(
-        "a model from this same command", is_marked, announce=True, tag="model", comment="# {}"
-    )
-    return output_file(path, kind, force=force, inputs=inputs)
+    return output_file(path, MODEL._replace(is_marked=is_marked), force=force, inputs=inputs)
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,6 +101,7 @@ class Trained(Result):
         start = f"Wrote {self.path}: " if self.path else ""
         model = self.model
         made = f"{start}{model.description} Fitted to {model.origin.source}\n{self.threshold}"
+        made += "\n" + evidence_in_words(model.evidence, self.offer.machine.mitigation_time)
         if self.held_out is None:
             return [made, self.offer.note]
         heading, *rest = self.held_out.blocks()

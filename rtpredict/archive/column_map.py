@@ -65,6 +65,7 @@ def _entry(role: str, place: str, unit: str, rank: int) -> Entry:
 
 class ColumnMap:
     def __init__(self, machine: Machine | None, lines: Sequence[str]) -> None:
+        self.derived = machine.derived if machine else {}  # These are computed, and not read.
         self._unused: dict[Entry, str] = {}
         self._seen: dict[str, None] = {}
         for line in lines:

@@ -172,7 +172,7 @@ class _Draft:
             try:
                 if self._is_profile:
                     reason = "it is in a table of profile points"
-                elif not is_signal(checked_name(name).lower()):
+                elif not is_signal(checked_name(name).lower()) or name in self._column_map.derived:
                     reason = "the engine computes it"
                 elif name in ROLES or name in rivals or name in found:
                     reason = "another column has that name"

@@ -16,7 +16,6 @@ from rtpredict.spec.documents import SHIPPED, shipped_names
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.model import load_model
-from rtpredict.spec.quantities import signals_behind
 from rtpredict.spec.setup import place
 from rtpredict.spec.shot import Label
 from rtpredict.spec.signals import Signal
@@ -111,7 +110,7 @@ def _obstacle(
     source: str | Path, archive: Archive, machine: Machine, usable: set[str]
 ) -> str | None:
     model = load_model(source)
-    behind = signals_behind(model.input_names)
+    behind = model.signals(machine)
     needed = [name for name in dict.fromkeys([*MEASURED, *behind]) if name in behind]
     if doubted := [name for name in needed if name in archive.signals and archive.fault(name)]:
         return f"the unit of {', '.join(doubted)} is in doubt"

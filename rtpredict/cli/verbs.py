@@ -39,6 +39,12 @@ def compare(archive: Archives, options: verbs.CompareOptions, as_json: Json = Fa
     show(rtpredict.compare(archive, **options.given()), as_json)
 
 
+@command(required="machine output", without="mitigation_time")
+def evidence(archive: Archives, options: verbs.EvidenceOptions, as_json: Json = False) -> None:
+    """Give a model's alarms a warning interval, from labelled shots."""
+    show(rtpredict.evidence(archive, **options.given()), as_json)
+
+
 @command()
 def study(
     kind: Annotated[verbs.StudyKind, Argument(metavar="STUDY", help="One of those above.")],

@@ -9,6 +9,7 @@ from rtpredict.analysis.scoring.metrics import TITLES, Figure
 from rtpredict.analysis.scoring.rule import EXCLUSIONS, REMARKS
 from rtpredict.analysis.studies.result import Study
 from rtpredict.report import Block, Rows
+from rtpredict.spec.evidence import MIN_WARNINGS, Evidence
 
 MAX_LISTED = 20  # Shots in a table or a remark. The JSON has them all.
 MAX_EXPLAINED = 3
@@ -98,6 +99,31 @@ def _at_aim(evaluation: Evaluation) -> Rows:
     ]
     heads = [f"Alone, for {evaluation.aim}", "Threshold", "Good", "Early", "Late", "False alarms"]
     return [heads, *rows] if rows and evaluation.is_aim_stated else []
+
+
+def evidence_in_words(evidence: Evidence | None, mitigation_time: float) -> str:
+    if evidence is None:
+        return "With no held-out score, its alarms give no warning interval."
+    count, found = len(evidence.warnings), evidence.warning(mitigation_time)
+    if found["warning_low"] is None or found["warning_high"] is None:
+        return (
+            f"Its alarms give no warning interval: that needs {MIN_WARNINGS - count} more alarms "
+            f"before a disruption, in shots that it was not fitted to, and it has {count}."
+        )
+    return (
+        f"Four in five disruptions come {found['warning_low'] * 1e3:.4g} to "
+        f"{found['warning_high'] * 1e3:.4g} ms after its alarm, by {count} such alarms. "
+        f"Of all its alarms, {found['chance_in_time']:.0%} are in time before a disruption."
+    )
+
+
+def _interval(evaluation: Evaluation) -> str:
+    if (check := evaluation.interval_check) is None:
+        return ""
+    return (
+        f"The warning interval held in {with_interval(check.held, '.0%')} of the alarms that a "
+        f"disruption followed, which were {check.alarms}. It is {check.width * 1e3:.4g} ms wide."
+    )
 
 
 def _drift(evaluation: Evaluation) -> str:
@@ -225,6 +251,7 @@ def describe(evaluation: Evaluation, all_figures: bool = False) -> dict[str, Blo
         "scores": _figures(evaluation, all_figures) if is_scored else "",
         "aim": _at_aim(evaluation),
         "profile-arming": profile_arming(evaluation),
+        "interval": _interval(evaluation),
         "invalid": str(evaluation.invalid_shots) if evaluation.invalid_shots.shots else "",
         "drift": _drift(evaluation),
         "requests": _requests(evaluation),

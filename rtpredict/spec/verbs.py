@@ -107,6 +107,11 @@ class CompareOptions(ModelOptions, ShotOptions, EventOptions):
     model: Models = setting([], "X", "A shipped model or a model's path. Give two or more.")
 
 
+class EvidenceOptions(ModelOptions, ShotOptions, ForceOptions):
+    model: Models = setting([], "X", "A shipped model or a model's path. Give one.")
+    output: Path | None = setting(None, "FILE", "The model to write, which may be its own file.")
+
+
 class InputOptions(AimOptions):
     """What a perceptron and a forest share."""
 

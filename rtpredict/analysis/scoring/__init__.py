@@ -14,6 +14,7 @@ from rtpredict.analysis.scoring.thresholds import NO_AIM, Aim
 from rtpredict.analysis.scoring.timeline import TALLY, Tally, Timeline
 from rtpredict.engine import Engine
 from rtpredict.physics.currents import Phase, phases_at
+from rtpredict.spec.evidence import NO_EVIDENCE
 from rtpredict.spec.setup import Outline, Setup
 from rtpredict.spec.shot import UNSAID, Floats, Trace
 
@@ -105,6 +106,8 @@ class _Scorer:
             if trace.alarm_detector and trace.alarm_detector in trace.time_to_disruption:
                 row = trace.time.searchsorted(trace.alarm_time)
                 predicted = float(trace.time_to_disruption[trace.alarm_detector][row])
+        raiser = self.outline["detectors"].get(trace.alarm_detector or "")
+        interval = raiser.get("warning", NO_EVIDENCE) if raiser else NO_EVIDENCE
         remarks = [
             *(truth.left_out, truth.remark, sight),
             "ramp_down" if truth.event and phase == "ramp-down" else None,
@@ -126,6 +129,7 @@ class _Scorer:
             phase=phase,
             note=truth.note,
             requests={name: at for name, at in trace.request_times.items() if at is not None},
+            **interval,
         )
 
     def add(self, batch: Sequence[Run], known: Sequence[ShotResult] = ()) -> list[ShotResult]:

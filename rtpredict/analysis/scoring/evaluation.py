@@ -9,16 +9,18 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from rtpredict.analysis.scoring import drift
-from rtpredict.analysis.scoring.metrics import Z_95, Figure, Scorecard
+from rtpredict.analysis.scoring.metrics import Z_95, Figure, Scorecard, proportion
 from rtpredict.analysis.scoring.rule import EXCLUSIONS, OUTCOMES, REMARKS, Event, Outcome, Rule
 from rtpredict.analysis.scoring.soundness import InvalidShots
 from rtpredict.analysis.scoring.thresholds import Aim, outcomes_at
 from rtpredict.analysis.scoring.timeline import Tally
 from rtpredict.physics.currents import Phase
+from rtpredict.spec.evidence import Evidence
 from rtpredict.spec.setup import Detector, Outline, Setup
 from rtpredict.spec.shot import Floats, Shot, Trace
 
 REPORTED_RUNS = 60  # Shots whose traces a report holds.
+MAX_WARNINGS = 999  # That a model stores as evidence.
 
 ArmedBy = Literal["archive", "profile", "mixed"]
 
@@ -50,6 +52,10 @@ class ShotResult(NamedTuple):
     phase: Phase | None = None  # At the event, or in a quiet shot at its alarm.
     note: str | None = None  # Why it was left out, where the outcome does not say it all.
     requests: Mapping[str, float] = {}  # The time of each model's request, if it made one.
+    # As in the alarm, if its model has evidence.
+    warning_low: float | None = None
+    warning_high: float | None = None
+    chance_in_time: float | None = None
 
     @property
     def is_scored(self) -> bool:
@@ -58,6 +64,22 @@ class ShotResult(NamedTuple):
     @property
     def is_missed(self) -> bool:
         return self.outcome == "late" and self.alarm_time is None
+
+    @property
+    def lead(self) -> float | None:
+        """From the alarm to the disruption, to 0.1 ms, if a scored shot has both in that order."""
+        if not self.event or self.alarm_time is None or self.disruption_time is None:
+            return None
+        lead = round(self.disruption_time - self.alarm_time, 4)
+        return abs(lead) if lead >= 0 else None
+
+
+class IntervalCheck(NamedTuple):
+    """Of the alarms that carried a warning interval, and that a disruption followed."""
+
+    alarms: int
+    held: Figure  # The share whose warning lay in it.
+    width: float  # s, the median.
 
 
 class AlarmShare(NamedTuple):
@@ -128,6 +150,32 @@ class Evaluation:
                 found[detector.name] = AlarmShare(now, before, change if is_clear else None)
         return found
 
+    def evidence(self, threshold: float) -> Evidence:
+        """What the alarms were worth, in the scored shots that no model was trained on."""
+        alarmed = [
+            result
+            for result in self.shots
+            if result.is_scored and result.alarm_time is not None
+            if "in_training" not in result.remarks
+        ]
+        leads = sorted(result.lead for result in alarmed if result.lead is not None)
+        kept = min(len(leads), MAX_WARNINGS)
+        return Evidence(
+            machine=self.outline["machine"],
+            threshold=threshold,
+            warnings=[leads[(2 * at + 1) * len(leads) // (2 * kept)] for at in range(kept)],
+            other_alarms=round((len(alarmed) - len(leads)) * (kept / len(leads) if leads else 1)),
+        )
+
+    @cached_property
+    def interval_check(self) -> IntervalCheck | None:
+        rows = np.array([(r.lead, r.warning_low, r.warning_high) for r in self.shots], float)
+        lead, low, high = rows.reshape(-1, 3).T
+        known = ~np.isnan(lead + low)
+        if (held := proportion((low <= lead) & (lead <= high), known)) is None:
+            return None
+        return IntervalCheck(int(known.sum()), held, float(np.median((high - low)[known])))
+
     def outcomes_at_aim(self, name: str) -> dict[Outcome, int]:
         """With this detector alone, at the threshold that meets the aim."""
         tally, threshold = self.detectors[name].tally, self.thresholds[name].value
@@ -196,7 +244,7 @@ class Evaluation:
         return found
 
     def summary(self) -> dict[str, Any]:
-        second = self.profile_arming
+        second, check = self.profile_arming, self.interval_check
         return {
             "machine": self.outline["machine"],
             "setup_id": self.outline.get("setup_id") or None,
@@ -216,6 +264,7 @@ class Evaluation:
                 name: _plain(result.counts, {"failure_rate": result.failure_rate})
                 for name, result in self.causes.items()
             },
+            "warning_interval": check and check._asdict() | {"held": check.held._asdict()},
             "invalid_shots": self.invalid_shots.as_json(),
             "drift": [shift._asdict() for shift in self.shifts],
             "false_alarm_target": self.aim.false_alarm_rate,
