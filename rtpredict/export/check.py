@@ -55,7 +55,8 @@ class Check:
         self._data, self._event = data, event_dtype(signals)
         self._engine = Engine(setup, signals=signals)
         self._engine.state.totals["instance"] = 0  # The library has no source of random numbers.
-        self._first_state = [array.copy() for array in self._engine.state]
+        arrays: Iterable[Records] = self._engine.state
+        self._first_state = [(array, array.copy()) for array in arrays]
         self._streams: list[tuple[str, int]] = []  # What each shows, and how many events it has.
         self.coverage = Coverage(highest_scores={each.name: np.nan for each in setup.detectors})
         data.write(DATA_MARK.encode() + int(setup.id, 16).to_bytes(8, "little"))
@@ -69,8 +70,8 @@ class Check:
     def answers(self, events: Records) -> Records:
         """The engine's, from clean state."""
         engine = self._engine
-        for array, first in zip(engine.state, self._first_state, strict=True):
-            np.copyto(array, first)
+        for array, first in self._first_state:
+            array[:] = first
         frames = np.ascontiguousarray(events["frame"]).view(np.uint8).reshape(len(events), -1)
         given = engine.state.frame.view(np.uint8)[: frames.shape[1]]
         accepted, verdicts, verdict = [], [], bytes(VERDICT.itemsize)

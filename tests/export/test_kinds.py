@@ -47,7 +47,9 @@ def test_every_kind_and_role_at_once(tmp_path):
         assert said in header
 
 
-def test_a_forest_of_a_million_nodes_is_constant_data_and_no_part_of_the_state(tmp_path):
+def test_a_forest_of_a_million_nodes_is_constant_data_and_no_part_of_the_state(
+    tmp_path, unoptimised
+):
     states = []
     for name, model in {"small": forest(123, 2), "large": forest(123, 12)}.items():
         coverage = write_library(load_setup("diii-d", [(name, model)]), folder := tmp_path / name)

@@ -19,10 +19,12 @@ from rtpredict.engine.records import VERDICT
 from rtpredict.engine.state import new_state
 from rtpredict.export import sources
 from rtpredict.export.translator import Translator, Unsupported
-from tests.export.rigs import STRICT, output_of
+from rtpredict.wire.udp.layout import c_header
+from tests.export.rigs import COMPILERS, STRICT, installed, output_of
 
 PRIME, HALF, ODD = np.uint64(0x9E3779B97F4A7C15), np.float32(0.5), (1, 3, 5)
 PRELUDE = sources._FOLDER.joinpath("rtpredict.c.in").read_text().split("$kernels")[0]
+PRELUDE = PRELUDE.replace("$operators", "1")
 
 
 class Numbers(NamedTuple):
@@ -110,7 +112,7 @@ def test_it_computes_what_numba_does(tmp_path):
         assert list(map(repr, copy["results"][0])) == list(map(repr, numbers.results))
 
 
-def test_every_kernel_translates():
+def test_every_kernel_translates_and_gives_no_warning(tmp_path):
     for module in pkgutil.walk_packages(rtpredict.engine.__path__, "rtpredict.engine."):
         import_module(module.name)
     program = example().program
@@ -128,6 +130,12 @@ def test_every_kernel_translates():
     text = unit.text(" ".join(calls))
     assert len(names) > 50
     assert [name for name in names if f" {name}(" not in text] == []
+    (tmp_path / "rtpredict.h").write_text(c_header(["ip"]))
+    used = "const Program *program, State *state, double now, double waited, double seconds"
+    caller = f"void run({used}, bool failed) {{ {'; '.join(calls)}; }}"
+    (tmp_path / "unit.c").write_text(f"{PRELUDE}{text}\n{caller}\n")
+    for compiler in filter(installed, COMPILERS):
+        output_of(*compiler.split(), *STRICT, "-fsyntax-only", tmp_path / "unit.c")
 
 
 def allocates(numbers):

@@ -26,7 +26,6 @@ from rtpredict.export.translator.values import (
     ANY_MEMORY,
     ATOM,
     INT,
-    UNSIGNED,
     Array,
     Type,
     Unsupported,
@@ -86,6 +85,12 @@ class Translator(Unit):
         return _Function(self, kernel).call_kernel(kernel, values).text
 
 
+def _widened(argument: Value, hint: object) -> Value:
+    """So that one function serves integers of every width."""
+    is_narrow = is_number(argument.type) and np.can_cast(argument.type, INT)
+    return converted(argument, INT) if hint is int and is_narrow else argument
+
+
 class _Line(NamedTuple):
     text: list[str]
     sets: str = ""  # The variable that it is for, if it does nothing else.
@@ -143,12 +148,12 @@ class _Function(Expressions):
         kept = [each for name, each in parameters.items() if name not in dead]
         result, module = self._known.get("return", (None,))[0], self.function.__module__
         name = self.unit.free_name(f"{short_name(module)}_{node.name.strip('_')}")
-        head = (
-            f"{'KERNEL' if jit.KERNELS[self.function] else 'static'} {self.unit.type_name(result)}"
-        )
+        storage = "KERNEL" if jit.KERNELS[self.function] else "static"
         listed = ", ".join(text for text, *_ in kept) or "void"
         about = (ast.get_docstring(node) or "").splitlines()
-        lines = commented(f"{head} {name}({listed}) {{", above=about)
+        lines = commented(
+            f"{storage} {self.unit.type_name(result)} {name}({listed}) {{", above=about
+        )
         lines += [text for line in block.lines for text in line.text]
         self.unit.definitions[name] = Definition(
             FUNCTIONS, "\n".join([*lines, "}"]), module, (node.lineno, 0)
@@ -159,17 +164,8 @@ class _Function(Expressions):
         return Signature(name, result, used, written, is_generated or self._dispatches > 0)
 
     def call_kernel(self, kernel: Kernel, arguments: Sequence[Value]) -> Value:
-        # One function serves integers of every width.
-        wanted = [each.annotation for each in inspect.signature(kernel).parameters.values()]
-        arguments = [
-            converted(each, INT)
-            if hint is int
-            and is_number(each.type)
-            and each.type.kind != "f"
-            and each.type != UNSIGNED
-            else each
-            for each, hint in zip(arguments, [*wanted, *arguments], strict=False)
-        ]
+        hints = (each.annotation for each in inspect.signature(kernel).parameters.values())
+        arguments = [_widened(each, next(hints, None)) for each in arguments]
         signature = self.unit.signature(kernel, tuple(each.type for each in arguments))
         self._dispatches += signature.dispatches
         for index in signature.written:
@@ -357,27 +353,28 @@ class _Function(Expressions):
                 self._statements(rest, after)
         self._emit("}")
 
-    def _for(self, node: ast.For, after: set[str]) -> None:
-        target, iterable, item, array = node.target, node.iter, None, None
-        found = self.outside(iterable.func) if isinstance(iterable, ast.Call) else None
-        match found and found[2], target, iterable:
-            case callee, ast.Name(counter), ast.Call(_, arguments, []) if callee is range:
-                bounds = [self.value(each) for each in arguments]
-            case callee, ast.Tuple([ast.Name(counter), second]), ast.Call(_, [of], []) if (
-                callee is enumerate
-            ):
-                item, array = second, self.value(of)
-            case _, ast.Name(name), _:
-                counter, item, array = f"{name}_index", target, self.value(iterable)
+    def _loop(self, node: ast.For) -> tuple[str, list[Value], tuple[ast.expr, Value] | None]:
+        """Its counter, the arguments of its range, and any target with the array that fills it."""
+        found = self.outside(node.iter.func) if isinstance(node.iter, ast.Call) else None
+        callee = found and found[2]
+        match node.target, node.iter:
+            case ast.Name(counter), ast.Call(_, arguments, []) if callee is range:
+                return counter, [self.value(each) for each in arguments], None
+            case ast.Tuple([ast.Name(counter), item]), ast.Call(_, [of], []) if callee is enumerate:
+                array = self.value(of)
+            case ast.Name(name) as item, of:
+                counter, array = f"{name}_index", self.value(of)
             case _:
                 raise Unsupported("this kind of loop")
+        if not array.length or array.reads_memory or array.reads & assigned(*node.body):
+            raise Unsupported("a loop over something other than an array that stays the same")
+        return counter, [array.length], (item, array)
+
+    def _for(self, node: ast.For, after: set[str]) -> None:
+        counter, bounds, filled = self._loop(node)
         changed = assigned(*node.body)
         if counter in changed | after:
             raise Unsupported("a counter that is changed in its loop, or read after it")
-        if array:
-            if not array.length or array.reads_memory or array.reads & changed:
-                raise Unsupported("a loop over something other than an array that stays the same")
-            bounds = [array.length]
         first, end, step = [literal(0), *bounds, literal(1)][len(bounds) > 1 :][:3]
         if step.reads_memory or step.reads & changed:
             raise Unsupported("a step that may change in its loop")
@@ -385,6 +382,7 @@ class _Function(Expressions):
             end = self._kept(end, f"{counter}_end")
         first, end, step = (converted(each, INT) for each in (first, end, step))
         with self._nested():
+            # The counter hides any variable of its name for as long as the loop lasts.
             outer = [block.variables.pop(counter, None) for block in self._blocks[:-1]]
             self._learn(self._declare(counter, (node, "counter")), Value("", INT))
             index = self.variable(counter)
@@ -398,8 +396,8 @@ class _Function(Expressions):
                 f"for (int64_t {index.text} = {first.text}; {test}; {index.text}{advance}) {{"
             )
             self._blocks.append(block)
-            if item and array:
-                self._assign([item], self.element(array, index))
+            if filled:
+                self._assign(filled[:1], self.element(filled[1], index))
             self._statements(node.body, needed([node], after))
         if self._dispatches > dispatches:  # Unrolled, the compiler makes each choice itself.
             lines.insert(head, _Line([INDENT * len(self._blocks) + "UNROLLED"]))
