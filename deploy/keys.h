@@ -26,6 +26,7 @@ static void *client_socket(void *context, int type, int argc, char **argv) {
     zmq_setsockopt(socket, ZMQ_HEARTBEAT_IVL, &(int){type == ZMQ_SUB ? 0 : 250}, sizeof(int));
     /* A publisher that hangs up on a frozen service loses the frames that are waiting for it. */
     zmq_setsockopt(socket, ZMQ_HEARTBEAT_TIMEOUT, &(int){10000}, sizeof(int));
+    zmq_setsockopt(socket, ZMQ_SNDHWM, &(int){20000}, sizeof(int)); /* Messages. */
     zmq_setsockopt(socket, ZMQ_CONNECT_TIMEOUT, &(int){1000}, sizeof(int));
     zmq_setsockopt(socket, ZMQ_RECONNECT_IVL, &(int){20}, sizeof(int));
     zmq_setsockopt(socket, ZMQ_LINGER, &(int){100}, sizeof(int));

@@ -23,7 +23,7 @@ class FramePublisher(Client[SendingEnd]):
     """
 
     _role = "frames"
-    _queue = 10_000
+    _queue = 20_000  # libzmq may count half as taken, and the rest holds a stalled service's.
     _own_settings = ("signals",)
 
     def __init__(
