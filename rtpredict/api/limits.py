@@ -4,18 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rtpredict.api.display import Block, Result
-from rtpredict.spec.limits import DEFAULT, TURNED_OFF, Limits
+from rtpredict.spec.limits import DEFAULT, TURNED_OFF
 from rtpredict.spec.setup import Setup
-
-
-def _cell(row: Limits, limit: str) -> str:
-    value, origin = row.as_stated()[limit], row.origins.get(limit)
-    if isinstance(value, tuple):
-        value = (", " if limit == "fills" else " to ").join(f"{each:g}" for each in value)
-    text = (
-        f"{value:.4g}" if isinstance(value, float) else {False: "-", True: "yes"}.get(value, value)
-    )
-    return f"{text} [{origin}]" if origin else str(text)
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +29,6 @@ class LimitsInForce(Result):
             "is off. Times are in seconds."
         ]
         for user, signals in self.setup.limits().items():
-            rows = [[name, *(_cell(row, x) for x in TURNED_OFF)] for name, row in signals.items()]
+            rows = [[name, *(row.in_words(x) for x in TURNED_OFF)] for name, row in signals.items()]
             found += [f"For {user}:", [["Signal", *TURNED_OFF], *rows]]
         return found

@@ -17,13 +17,20 @@ def _alarm_in_words(alarm: "Alarm") -> str:
     words = f"ALARM from {alarm['detector']}, asserted at {alarm['time']:.4f} s"
     if delay := alarm.get("delay"):
         words += f", and sent up to {delay * 1e3:.0f} ms late"
-    if alarm["time_to_disruption"] is None:
-        return words
-    in_time = "in time" if alarm["in_time"] else "TOO LATE"
-    return (
-        f"{words}; disruption in {alarm['time_to_disruption'] * 1e3:.3g} ms, {in_time} for "
-        f"mitigation in {alarm['mitigation_time'] * 1e3:.4g} ms"
-    )
+    if alarm["time_to_disruption"] is not None:
+        in_time = "in time" if alarm["in_time"] else "TOO LATE"
+        words += (
+            f"; disruption in {alarm['time_to_disruption'] * 1e3:.3g} ms, {in_time} for "
+            f"mitigation in {alarm['mitigation_time'] * 1e3:.4g} ms"
+        )
+    low, high = alarm.get("warning_low"), alarm.get("warning_high")
+    if low is not None and high is not None:
+        words += (
+            f"; 4 in 5 disruptions come {low * 1e3:.0f} to {high * 1e3:.0f} ms after such alarms"
+        )
+    if (chance := alarm.get("chance_in_time")) is not None:
+        words += f", of which {chance:.0%} were in time"
+    return words
 
 
 def _in_words(verdict: "Verdict | None", alarm: "Alarm | None") -> str:

@@ -100,7 +100,8 @@ class Engine:
     @cached_property
     def _read(self) -> Callable[[str], Verdict]:
         names = [detector.name for detector in self.setup.detectors]
-        return verdict_reader(self.state.verdict, self._diagnosis.reason, names)
+        warnings = [detector.warning(self.setup.machine) for detector in self.setup.detectors]
+        return verdict_reader(self.state.verdict, self._diagnosis.reason, names, warnings)
 
     @cached_property
     def _runner(self) -> ShotRunner:

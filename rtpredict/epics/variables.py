@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.evidence import NO_EVIDENCE
 from rtpredict.spec.messages import MAX_DETECTORS, STATES, Counters, MonitorMessage
 
 # Severities and statuses, numbered as in alarm.h of EPICS.
@@ -63,6 +64,9 @@ SERVICE_VARIABLES = {
     "LAST_ALARM:TEST": Variable("flag", "The latest alarm was from test frames"),
     "ALARM:DETECTOR": Variable("text", "Model that raised the alarm"),
     "ALARM:TIME": Variable("number", "Plasma time of the alarm", "s"),
+    "ALARM:WARNING_LOW": Variable("number", "Shortest usual warning of such alarms", "s"),
+    "ALARM:WARNING_HIGH": Variable("number", "Longest usual warning of such alarms", "s"),
+    "ALARM:CHANCE_IN_TIME": Variable("number", "Share of such alarms that were in time"),
     "ALARM": Variable("flag", "The alarm is latched"),
     "STATE": Variable("state", "The service's state"),
 }
@@ -108,7 +112,10 @@ def _service_readings(message: MonitorMessage) -> Readings:
         "REQUEST:DETECTORS": _known(",".join(requests), MINOR * bool(requests)),
         "REQUEST": _latch(bool(requests), MINOR, state),
         "ALARM:DETECTOR": _known(alarm["detector"], MAJOR) if alarm else _known(""),
-        "ALARM:TIME": _known(alarm["time"], MAJOR) if alarm else _known(None),
+        **{
+            f"ALARM:{name.upper()}": _known(alarm and alarm.get(name), MAJOR)
+            for name in ("time", *NO_EVIDENCE)
+        },
         "ALARM": _latch(bool(alarm), MAJOR, state),
         "STATE": _known(state, SEVERITIES.get(state, NO_ALARM)),
     }

@@ -64,6 +64,7 @@ class ShotRecord:
         """The shot's line in the list."""
         track, stretches = self.track, tracks.invalid_stretches(self.track)
         highest = tracks.highest_row(track, self.outline)
+        raiser = self.outline["detectors"].get(self.alarm.detector) if self.alarm else None
         return {
             "name": self.name,
             "shot": str(self.number),  # JavaScript would round a large number.
@@ -73,6 +74,7 @@ class ShotRecord:
             "armed": track["armed"].any(),
             "peak": highest and view.number(highest["peak"]),
             "alarm": self.alarm and self.alarm._asdict(),
+            "warning": raiser.get("warning") if raiser else None,
             "requests": [request._asdict() for request in self.requests],
             "test": self.test,
             "protection_lost": any(not stretch.start_up for stretch in stretches),

@@ -20,6 +20,7 @@ import polars as pl
 from rtpredict.archive import recording
 from rtpredict.archive.writing import inert
 from rtpredict.monitor.rows import Columns, Rows
+from rtpredict.spec.evidence import NO_EVIDENCE
 from rtpredict.spec.files import replacing
 from rtpredict.spec.messages import MonitorMessage
 from rtpredict.spec.setup import Setup
@@ -27,7 +28,7 @@ from rtpredict.wire.blocks import Block
 
 MAX_SETUP_CELL = 1_000_000  # Characters. A larger set-up is written once, in a file of its own.
 
-_UNREAD_COLUMNS = {"alarm_delay": pl.Float64}  # For people. No reader of ours needs these.
+_ALARM_KEYS = ("delay", *NO_EVIDENCE)  # Their columns are for people, and we never read them back.
 _HAS_COLUMN = frozenset(recording.SIGNALS)
 
 
@@ -84,7 +85,8 @@ class RecordingFile:
             for detector in self._detectors
             for field, kind in recording.DETECTOR_FIELDS.items()
         }
-        self._rows = Rows(recording.FRAME_COLUMNS | own | recording.LATER_COLUMNS | _UNREAD_COLUMNS)
+        last = {f"alarm_{key}": pl.Float64 for key in _ALARM_KEYS}
+        self._rows = Rows(recording.FRAME_COLUMNS | own | recording.LATER_COLUMNS | last)
         self._tail = self._rows.take()  # The file's last row, and then rows that it lacks so far.
         self._last_line = b""  # That row, as the file has it.
         self._last_start = 0  # Its offset in the file.
@@ -116,7 +118,8 @@ class RecordingFile:
         row += [alarm["id"], inert(alarm["detector"]), alarm["time"]] if alarm else [None] * 3
         row += [json.dumps(each) if each else None for each in (requests, faults_in(message))]
         row.append(message["latency"])
-        row += [message["setup_id"], None, None, None, None, alarm and alarm.get("delay")]
+        row += [message["setup_id"], None, None, None, None]
+        row += [alarm and alarm.get(key) for key in _ALARM_KEYS]
         self._rows.add(row, block and self._columns(block))
         self.waiting += (frame is not None) + (len(block.rows) if block else 0)
 

@@ -22,6 +22,7 @@ from rtpredict.monitor.shots import Shots
 from rtpredict.monitor.watch import Watch
 from rtpredict.report import view
 from rtpredict.spec.errors import InputError
+from rtpredict.spec.limits import TURNED_OFF
 from rtpredict.spec.setup import Setup
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,16 @@ def _is_loopback(host: str | None) -> bool:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     except ValueError:
         return False
+
+
+def _limit_rows(setup: Setup) -> list[list[str]]:
+    """The table of the limits in force, under its titles."""
+    rows = [
+        [name, user, *map(limits.in_words, TURNED_OFF)]
+        for user, signals in setup.limits().items()
+        for name, limits in signals.items()
+    ]
+    return [["Signal", "For", *TURNED_OFF], *sorted(rows, key=lambda row: row[0])]
 
 
 class _Server(ThreadingTCPServer):
@@ -117,6 +128,8 @@ class _Handler(BaseHTTPRequestHandler):
                 return watch.status()
         if path == "/shots":
             return shots.page(query.get("find", "").strip(), max(int(query.get("skip", 0)), 0))
+        if path == "/limits":
+            return watch.setup and _limit_rows(watch.setup)
         if path == "/plots" and "shot" not in query:
             return watch.setup and self.server.plots(watch.setup)
         if path not in ("/shot", "/why", "/plots"):

@@ -81,11 +81,15 @@ class Reporter:
         return has_ended or is_behind
 
     @property
+    def is_watched(self) -> bool:
+        return self._monitors.count > 0
+
+    @property
     def may_send_blocks(self) -> bool:
         return self._monitors.all_take_blocks
 
     def _report(self, stage: Stage) -> bool:
-        ring, waiting, is_watched = stage.ring, stage.ring.waiting, self._monitors.count > 0
+        ring, waiting, is_watched = stage.ring, stage.ring.waiting, self.is_watched
         is_far_behind = waiting > min(MAX_WAITING, ring.length // 2)
         in_blocks = not is_watched or (stage.signals and (self.may_send_blocks or is_far_behind))
         entries, messages, skipped = ring.read()

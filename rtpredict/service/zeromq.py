@@ -35,11 +35,13 @@ from rtpredict.wire.zmq.subscribers import Subscribers
 WARMUP_INTERVAL = 0.00013  # s
 UPKEEP_DELAY = 0.0005  # s after a verdict, in which it has the processors to itself.
 BUSY_UPKEEP_INTERVAL = 0.005  # s. On a busy host, the upkeep follows a verdict at once instead.
+WATCHED_BATCH = 64  # Verdicts of a backlog, whose monitor messages then hold up the next.
 NAP_TIME = 0.001  # s, which a frame cuts short.
 # Messages that may wait for each peer. A receiver's queue has room for the verdicts of a backlog.
 FRAMES_QUEUE, ALARMS_QUEUE = 1000, 4000
 
 Socket = zmq.Socket[bytes]
+_NOBLOCK = int(zmq.NOBLOCK)
 _send = zmq.backend.Socket.send  # Without the wrapper, whose checks are for other kinds of socket.
 
 
@@ -47,6 +49,7 @@ class Side:
     def __init__(self, stage: Stage, engine: Engine, frames: Socket, alarms: Socket) -> None:
         self.engine, self.program, self.state = engine, engine.program, engine.state
         self.frames, self.alarms, self.polled = frames, alarms, [(frames, POLLIN)]
+        self.had_message = False  # At the last look.
         self.write = FrameWriter(engine.state.frame, engine.signals).write
         self.ring, self.hot = stage.ring, [array.view(np.uint8).data for array in stage.hot]
         self.made_up = cycle([msgpack.packb(frame) for frame in stage.warmup_frames])
@@ -60,7 +63,7 @@ class Port:
     def __init__(self, control: Record, frames: Socket, feeder: Socket | None) -> None:
         self.malformed = self.oversized = 0
         self.fault: MalformedFrame | None = None  # Of the latest of those. The upkeep clears it.
-        self.upkeep_at = 0.0
+        self.upkeep_at, self.batch = 0.0, BATCH
         self.pack = msgpack.Packer().pack
         self._control, self._polled, self._feeder = control, [(frames, POLLIN)], feeder
         self._message: bytes | None = None  # The latest, unless a heartbeat has followed it.
@@ -71,10 +74,16 @@ class Port:
         return monotonic()
 
     def receive(self, side: Side) -> int:
-        if not zmq_poll(side.polled, 0):
+        # Asking first is quicker if nothing waits, and far slower if something does.
+        if not (side.had_message or zmq_poll(side.polled, 0)):
             return NOTHING
         frames = side.frames
-        message = self._message = frames.recv()
+        try:
+            message = self._message = frames.recv(_NOBLOCK)
+        except zmq.Again:
+            side.had_message = False
+            return NOTHING
+        side.had_message = True
         self._has_more_parts = False
         while frames.get(RCVMORE):
             self._has_more_parts = True
@@ -87,7 +96,7 @@ class Port:
             self._on_their_way += 1
             b"".join(side.hot)  # Reading it keeps it in the cache.
         elif self._on_their_way and (size := self.receive(side)) != NOTHING:
-            self._on_their_way -= 1
+            self._on_their_way, side.had_message = self._on_their_way - 1, False
             return size
         return NOTHING
 
@@ -123,7 +132,7 @@ class Port:
     def keep(self, side: Side, received_at: float, sent_at: float) -> None:
         """This also says when the upkeep is due. A flood must not postpone that for ever."""
         side.ring.write(self._message, received_at, sent_at)
-        if self._message is None or side.ring.waiting >= BATCH:
+        if self._message is None or side.ring.waiting >= self.batch:
             due = 0.0
         elif self._control.way == SLEEP:  # A second waking could be left waiting for a core.
             due = 0.0 if sent_at >= self.upkeep_at + BUSY_UPKEEP_INTERVAL else inf
@@ -192,6 +201,7 @@ class ZmqTransport(Transport):
         reporter.note_peers(self._listeners.count, self._frames.peers)
         reporter.counts["malformed"] = port.malformed
         reporter.counts["oversized"] = port.oversized + self._frames.cut_off
+        port.batch = WATCHED_BATCH if reporter.is_watched else BATCH
         if port.fault:
             reporter.log_dropped(port.fault)
             port.fault = None

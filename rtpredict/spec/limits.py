@@ -92,6 +92,15 @@ class Limits(NamedTuple):
         origins = {limit: x for limit, x in self.origins.items() if limit not in _SIZES}
         return self._replace(**{limit: TURNED_OFF[limit] for limit in _SIZES}, origins=origins)
 
+    def in_words(self, limit: str) -> str:
+        """With its origin, unless it is the default. A dash is a limit that is off."""
+        value, origin = self.as_stated()[limit], self.origins.get(limit)
+        if isinstance(value, tuple):
+            value = (", " if limit == "fills" else " to ").join(f"{each:g}" for each in value)
+        switches = {False: "-", True: "yes"}
+        text = f"{value:.4g}" if isinstance(value, float) else switches.get(value, value)
+        return f"{text} [{origin}]" if origin else str(text)
+
     def of_feature(self) -> "Limits":
         """A feature has only a plausible range."""
         return self._replace(**TURNED_OFF)._replace(plausible=self.plausible)

@@ -85,6 +85,9 @@ class Alarm(TypedDict):
     disruption_time: float | None
     delay: float  # s by which its frame was late. `in_time` allows for it.
     in_time: bool | None
+    warning_low: float | None  # These three are as in `evidence.WarningTime`.
+    warning_high: float | None
+    chance_in_time: float | None
     test: bool
     setup_id: str
 

@@ -278,6 +278,7 @@ def test_a_perceptrons_alarm_says_when_the_disruption_will_come(mitigation_time,
         "disruption_time": 0.03 + remaining,
         "delay": 0.0,
         "in_time": in_time,
+        **dict.fromkeys(("warning_low", "warning_high", "chance_in_time")),
         "test": False,
         "setup_id": rig.setup.id,
     }

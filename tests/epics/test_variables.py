@@ -11,6 +11,8 @@ from rtpredict.epics.gateway import Gateway
 from rtpredict.epics.variables import INVALID, MAJOR, NO_ALARM, Variables
 from rtpredict.spec.messages import Counters
 from tests.epics.rigs import confined
+from tests.monitor.rigs import LOCKED
+from tests.monitor.rigs import network as perceptron
 from tests.support import DOOMED, QUIET, frame
 
 
@@ -43,6 +45,13 @@ def test_an_alarm_that_comes_and_goes_within_one_batch_is_written():
     assert alarms[-1] == (False, NO_ALARM)
     kept = [written[-1][f"LAST_ALARM:{name}"][:2] for name in ("SHOT", "DETECTOR", "TIME", "DELAY")]
     assert kept == [(value, NO_ALARM) for value in (1, "collisionality", 0.03, 0.0)]
+
+
+def test_an_alarm_shows_what_such_alarms_were_worth(tmp_path):
+    engine = Engine.load("sim", perceptron(tmp_path, evidence=True), mitigation_time=0.035)
+    readings = Variables("T").readings(messages(engine, LOCKED, 1)[-1])
+    names = "WARNING_LOW", "WARNING_HIGH", "CHANCE_IN_TIME"
+    assert [readings[f"ALARM:{name}"].value for name in names] == [0.01, 0.09, 0.6]
 
 
 def test_the_alarm_outlasts_a_restart_of_the_service():

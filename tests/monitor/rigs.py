@@ -16,6 +16,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from rtpredict.engine import Engine
 from rtpredict.monitor.recorder import Recorder
 from rtpredict.monitor.watch import Watch
+from rtpredict.spec.evidence import Evidence
+from rtpredict.spec.model import load_model, save_model
 from rtpredict.wire import FramePublisher
 from tests.compiling import compile_for_shots
 from tests.support import QUIET, RTPREDICT, Process, frame, serve, steady, wait_until
@@ -33,7 +35,7 @@ OFFLINE = [
 ]
 
 
-def network(folder, name="net"):
+def network(folder, name="net", evidence=False):
     """It fires on a locked mode, and pays no heed to its other inputs."""
     path = folder / f"{name}.toml"
     path.write_text("""
@@ -48,6 +50,10 @@ def network(folder, name="net"):
         layers = [{ weights = [[0.0, 0.0, 3.0]], biases = [-6.0] }]
         origin = { source = "None.", simulated = true }
     """)
+    if evidence:
+        warnings = [step / 100 for step in range(1, 10)]
+        known = Evidence(machine="sim", threshold=0.1, warnings=warnings, other_alarms=1)
+        save_model(load_model(path).model_copy(update={"evidence": known}), path)
     return path
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from rtpredict.spec.messages import INVALID
+from rtpredict.spec.setup import load_setup
 from rtpredict.wire import FramePublisher, VerdictReceiver
 from tests.monitor.rigs import (
     LOCKED,
@@ -137,6 +138,10 @@ def test_a_request_shows_and_a_zoom_outlasts_the_redrawing_of_a_live_shot(page, 
             shows(page, "#shot-title", "in progress")
             shows(page, "#health .panel:not(.trouble)", "Ready")
             shows(page, "#signals", "good")
+            page.click("#show-limits")
+            limits = load_setup("sim", ["greenwald"]).limits()["greenwald"]["n_e"]
+            shows(page, "#limits tr:has-text('greenwald')", limits.in_words("plausible"))
+            page.keyboard.press("Escape")
             drag_to_zoom(page, "#time-plots")
             wait_until(lambda: axis_range(page, "scores")[0] > 0.01, "the zoom")
             zoomed = [axis_range(page, "scores", axis) for axis in "xy"]
@@ -154,7 +159,7 @@ def test_a_request_shows_and_a_zoom_outlasts_the_redrawing_of_a_live_shot(page, 
 def test_a_service_on_udp_is_frozen_for_longer_than_a_latch_lasts(page, tmp_path, stack):
     at, folder = free_udp_endpoints(), tmp_path / "shots"
     monitor = stack.enter_context(Monitor(tmp_path, "--record", folder))
-    models = "--machine=sim", f"--model={network(tmp_path)}"
+    models = "--machine=sim", f"--model={network(tmp_path, evidence=True)}"
     service = stack.enter_context(serve(tmp_path, *models, *udp_flags(at)))
     publisher = stack.enter_context(FramePublisher(at["frames"], signals=list(QUIET)))
     listener = stack.enter_context(
@@ -171,12 +176,16 @@ def test_a_service_on_udp_is_frozen_for_longer_than_a_latch_lasts(page, tmp_path
         service.popen.send_signal(signal.SIGCONT)
         shows(page, "#state", "ALARM")
         shows(page, "#particulars", re.compile(r"Sent up to \d{4}\sms late.*TOO LATE"))
-    shows(page, "#shots", "ALARM")
-    assert re.search(r"sent up to \d{4} ms late.*TOO LATE", listener.wait_for("ALARM").output())
+        shows(page, "#particulars", re.compile(r"come 10\sms to 90\sms after such alarms\.$"))
+    shows(page, "#shots", re.compile(r"ALARM.*come 10\sms to 90\sms"))
+    assert re.search(
+        r"sent up to \d{4} ms late.*TOO LATE.*10 to 90 ms", listener.wait_for("ALARM").output()
+    )
     monitor.wait_for("recorded", times=2)
     table = pd.concat(map(pd.read_csv, folder.iterdir()))
     assert len(table) == feed.sent
     assert table["alarm_delay"].min() > 3
+    assert (table["alarm_warning_high"].max(), table["alarm_chance_in_time"].count()) == (0.09, 0)
 
 
 def test_a_small_window_in_tokyo_shows_it_all_while_an_explanation_is_slow(page, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 import zmq
 
 from rtpredict.wire import VerdictReceiver
-from tests.support import DOOMED, frame, next_verdict, serve
+from tests.support import DOOMED, frame, next_verdict, serve, steady
 
 CHECKS = [
     (0.6, 1.67, 1.8, 1e6, 2, 2e19, 200, 12.914, 8.0534e-4, 0.2319, 0.2135),
@@ -106,7 +106,7 @@ def test_a_subscriber_that_never_reads_costs_another_nothing_even_in_a_flood(rig
     assert deaf.poll(30_000)
     for first in range(0, 20_000, 2000):
         for seq in range(first, first + 2000):
-            rig.publisher.send(frame(seq))
+            rig.publisher.send(frame(seq, steady(seq)))
         assert [next_verdict(rig.receiver)["seq"] for _ in range(2000)] == list(
             range(first, first + 2000)
         )

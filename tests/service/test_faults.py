@@ -20,6 +20,7 @@ from tests.support import (
     next_verdict,
     rtpredict,
     serve,
+    steady,
     wait_until,
 )
 
@@ -244,7 +245,7 @@ def test_an_ipc_path_is_never_taken_from_its_owner(rig, runtime):
 def test_it_stops_cleanly_with_unsent_messages(rig, runtime, stack, number):
     freeze(stack.enter_context(Process(runtime, [*RTPREDICT, "listen"])).wait_for("idle"))
     for seq in range(3000):
-        rig.publisher.send(frame(seq))
+        rig.publisher.send(frame(seq, steady(seq)))
     next_verdict(rig.receiver, lambda verdict: verdict["seq"] == 2999)
     rig.service.popen.send_signal(number)
     assert rig.service.popen.wait(10) == 0

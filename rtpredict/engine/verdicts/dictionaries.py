@@ -14,6 +14,7 @@ from rtpredict.engine.records import (
     VERDICT,
     Records,
 )
+from rtpredict.spec.evidence import NO_EVIDENCE, WarningTime
 from rtpredict.spec.messages import PROTOCOL_VERSION, STATES, Alarm, Request, Verdict
 
 _CODES = {"u1": "B", "i1": "b", "u2": "H", "u4": "I", "i8": "q", "u8": "Q", "f8": "d"}
@@ -44,12 +45,15 @@ _alarm = _unpacker(
 
 
 def verdict_reader(
-    record: Records, reason: Callable[[int], str], names: Sequence[str] = ()
+    record: Records,
+    reason: Callable[[int], str],
+    names: Sequence[str] = (),
+    warnings: Sequence[WarningTime] = (),
 ) -> Callable[[str], Verdict]:
     """A function of the `instance`, which gives a new dictionary each time.
 
-    `reason` puts a code in words. Without `names`, the record's own are used. A record that is no
-    verdict raises `LookupError`.
+    `reason` puts a code in words. Without `names`, the record's own are used, and without
+    `warnings` no detector has evidence. A record that is no verdict raises `LookupError`.
     """
     fixed, data = record[0], record.view(np.uint8).data
     names = names or [
@@ -70,6 +74,7 @@ def verdict_reader(
     def alarm(instance: str, number: int) -> Alarm:
         mitigation_time, index, in_time, test, model, remaining, delay = _alarm(data)
         first, second = crossings[index](data)
+        warning = warnings[index] if warnings else NO_EVIDENCE
         return {
             "id": f"{instance}-{number}",
             "detector": names[index],
@@ -81,6 +86,10 @@ def verdict_reader(
             "disruption_time": None if isnan(remaining) else second + remaining,
             "delay": delay,
             "in_time": _IN_TIME[in_time],
+            "warning_low": warning["warning_low"],
+            "warning_high": warning["warning_high"],
+            # The evidence is of alarms that were prompt.
+            "chance_in_time": None if delay else warning["chance_in_time"],
             "test": test != 0,
             "setup_id": setup_id,
         }

@@ -30,6 +30,7 @@ function resultOf(shot) {
     shot.test && element("span", "badge", "TEST"),
     shot.alarm && element("span", "bad", "ALARM "),
     shot.alarm ? raisedInWords(shot.alarm) : shot.ended ? words : "In progress",
+    shot.warning && element("div", "soft", warningInWords(shot.warning)),
     ...(shot.requests.map((request) => element("div", "", `Request: ${raisedInWords(request)}`))),
     doubts.length > 0 && element("div", "caution", `▲ ${doubts.join("; ")}`),
   );

@@ -132,6 +132,11 @@ async function repeat(refresh, interval) {
   }
 }
 
+byId("show-limits").onclick = async () => {
+  const [titles, ...rows] = await ask("limits", 60000).catch(() => [["The service's set-up is not known."]]);
+  byId("limit-rows").replaceChildren(table(titles, rows.map((cells) => row("td", ...cells))));
+  byId("limits").showModal();
+};
 byId("follow").onclick = () => {
   choose(null);
   byId("time-plots").focus(); // The button is about to be hidden.

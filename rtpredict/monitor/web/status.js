@@ -37,6 +37,15 @@ function banner(state, word, headline, particulars = "") {
   say(byId("particulars"), particulars);
 }
 
+const warningInWords = ({ warning_low: low, warning_high: high }) =>
+  `4 in 5 disruptions come ${milliseconds(low)} to ${milliseconds(high)} after such alarms`;
+
+function evidence(alarm) {
+  if (alarm.warning_low == null) return "";
+  const share = alarm.chance_in_time == null ? "" : `, of which ${(100 * alarm.chance_in_time).toFixed(0)}% were in time`;
+  return ` ${warningInWords(alarm)}${share}.`;
+}
+
 function prediction(alarm) {
   const late = alarm.delay ? `Sent up to ${milliseconds(alarm.delay)} late. ` : "";
   if (alarm.time_to_disruption == null) return `${late}Its score crossed the threshold. It predicts no time.`;
@@ -47,7 +56,7 @@ function prediction(alarm) {
 }
 
 function stateInWords(state, service) {
-  if (state === "alarm") return [raisedInWords(service.alarm), prediction(service.alarm)];
+  if (state === "alarm") return [raisedInWords(service.alarm), prediction(service.alarm) + evidence(service.alarm)];
   if (state === "invalid") return ["Protection is incomplete", service.reason ?? ""];
   if (state === "idle" && !service.ready) return ["Not armed, and not ready", service.reason ?? ""];
   if (state === "idle") return ["Not armed", "Ready for a shot. No alarm is raised until it is armed."];

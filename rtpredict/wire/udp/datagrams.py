@@ -11,6 +11,7 @@ from rtpredict.engine.records import FRAME, VERDICT, layout_id
 from rtpredict.engine.verdicts.dictionaries import verdict_reader
 from rtpredict.engine.verdicts.words import reason_in_words
 from rtpredict.spec import messages
+from rtpredict.spec.evidence import NO_EVIDENCE
 from rtpredict.spec.messages import UNSAID, Frame, Verdict
 from rtpredict.spec.setup import Outline
 from rtpredict.wire.udp.layout import check_signals, frame_bytes
@@ -101,17 +102,18 @@ class DatagramReader:
         return verdict
 
     def _make_reader(self, setup_id: str, layout: int) -> None:
-        known, names, needed = self._description, [], {}
+        known, names, warnings, needed = self._description, [], [], {}
         described = known and (known["service"]["setup_id"], layout_id(known["signals"]))
         self.is_described = described == (setup_id, layout)
         if known and self.is_described:
             outline = known["service"]
             names = list(outline["detectors"])
+            warnings = [each.get("warning", NO_EVIDENCE) for each in outline["detectors"].values()]
             used = {name for each in outline["detectors"].values() for name in each["signals"]}
             used.update(outline["arming_signals"])
             needed = {name: place for place, name in enumerate(known["signals"]) if name in used}
         if (record := self._record[0]).detectors > messages.MAX_DETECTORS:
             raise ValueError("too many detectors")
         self._read = verdict_reader(
-            self._record, lambda _: reason_in_words(record, signals=needed), names
+            self._record, lambda _: reason_in_words(record, signals=needed), names, warnings
         )
