@@ -22,6 +22,7 @@ from importlib import import_module
 from pathlib import Path
 
 MAX_REQUEST = 2**17  # Bytes.
+PRELUDE = "RTPREDICT_TEST_PRELUDE"  # A variable with code that a copy runs before the command.
 SERVICE = ["rtpredict.service.start", "rtpredict.service.udp.transport"]
 ANALYSIS = [
     *(f"rtpredict.api.{verb}" for verb in ("calibrate", "compare", "evaluate", "study", "train")),
@@ -51,9 +52,10 @@ def for_shell():
 class Forked:
     """A running command, with the methods of `subprocess.Popen` that the tests use."""
 
-    def __init__(self, arguments, stdout, stderr, cwd=None, original=None):
+    def __init__(self, arguments, stdout, stderr, cwd=None, original=None, prelude=""):
         self.args, self.returncode = arguments, None
-        request = json.dumps([arguments, str(Path(cwd or ".").absolute()), dict(os.environ)])
+        environment = {**os.environ, PRELUDE: prelude}
+        request = json.dumps([arguments, str(Path(cwd or ".").absolute()), environment])
         original = original or _original("service" if "serve" in arguments[:1] else "analysis")[0]
         self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
@@ -150,6 +152,7 @@ def _run_command():
 
     _load(sys.argv[1])
     _copy_on_request()
+    exec(os.environ.pop(PRELUDE, ""), {})
     try:
         runpy.run_module("rtpredict", run_name="__main__", alter_sys=True)
     except SystemExit as ending:

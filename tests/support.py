@@ -16,12 +16,15 @@ from tests.forking import Forked
 RTPREDICT = [sys.executable, "-m", "rtpredict"]
 
 
-def _launch(command, stdout, stderr, cwd=None, fresh=False, **options):
-    """A plain `rtpredict` command starts as a copy, unless it must have a `fresh` interpreter."""
+def _launch(command, stdout, stderr, cwd=None, fresh=False, prelude="", **options):
+    """A plain `rtpredict` command starts as a copy, unless it must have a `fresh` interpreter.
+
+    A copy first runs the code `prelude`.
+    """
     command = list(map(str, command))
     if fresh or options or command[: len(RTPREDICT)] != RTPREDICT:
         return subprocess.Popen(command, stdout=stdout, stderr=stderr, cwd=cwd, **options)
-    return Forked(command[len(RTPREDICT) :], stdout, stderr, cwd)
+    return Forked(command[len(RTPREDICT) :], stdout, stderr, cwd, prelude=prelude)
 
 
 def rtpredict(*arguments, status=0, **options):

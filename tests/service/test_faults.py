@@ -214,18 +214,16 @@ def test_a_log_that_cannot_be_written_stalls_nothing(start, runtime, stack, trou
 
 
 FAILS_AT_FRAME_50 = """
-from rtpredict.cli.main import main
 from rtpredict.service.reporter import Reporter
 Reporter._log_verdict = lambda self, verdict: 1 / (verdict["time"] != 0.5)
-main()
 """
 
 
 @pytest.mark.parametrize(
     ("signals", "state"), [(frame(0)["signals"], "invalid"), (DOOMED, "alarm")]
 )
-def test_an_unexpected_exception_is_published_and_ends_the_service(start, runtime, signals, state):
-    rig = start(service=Process(runtime, [sys.executable, "-c", FAILS_AT_FRAME_50, *SERVE]))
+def test_an_unexpected_exception_is_published_and_ends_the_service(start, signals, state):
+    rig = start(prelude=FAILS_AT_FRAME_50)
     rig.exchange([frame(seq, signals) for seq in range(45, 50)])
     rig.publisher.send(frame(50))
     last = next_verdict(rig.receiver, lambda verdict: "failed" in (verdict["reason"] or ""))

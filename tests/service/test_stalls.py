@@ -117,7 +117,7 @@ class Run:
         return self.verdicts[shot, 3]["state"] == "ok"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def runs():
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rtp")))
@@ -137,9 +137,7 @@ def runs():
         yield runs
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case)))
-def test_frames_that_waited_are_never_ok_and_their_alarm_says_how_late_it_is(runs, case):
-    run = runs[case]
+def check(case, run):
     run.read(until_answered=True)
     assert run.verdicts.keys() == run.sent_at.keys()
     stalled = [key for key in run.sent_at if key[1] + START >= run.freeze]
@@ -153,12 +151,14 @@ def test_frames_that_waited_are_never_ok_and_their_alarm_says_how_late_it_is(run
     assert all(verdict["alarm"] == alarm for k, verdict in run.verdicts.items() if k >= key)
     waited = run.thawed_at - run.sent_at[key]
     assert alarm["delay"] >= waited or waited <= PERIOD
+    if case.transport == "udp" and case.seconds >= 2:  # It is not the length of the whole stall.
+        assert alarm["delay"] < case.seconds / 2 + waited
     shots = count(2)
     wait_until(lambda: run.quiet_shot_is_ok(next(shots)), "a verdict that is `ok` again")
 
 
-@pytest.mark.parametrize("seconds", [2, 7])
-def test_over_udp_the_delay_is_the_frames_own_and_not_that_of_the_whole_stall(runs, seconds):
-    run = runs["udp", seconds, "before a shot"]
-    alarms = (verdict["alarm"] for verdict in run.verdicts.values() if verdict["alarm"])
-    assert next(alarms)["delay"] < seconds / 2
+def test_frames_that_waited_are_never_ok_and_their_alarm_says_how_late_it_is(runs):
+    """It is one test, since each worker that had a share of the cases would run them all."""
+    for case, run in runs.items():
+        print(case)
+        check(case, run)

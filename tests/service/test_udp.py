@@ -5,7 +5,6 @@ import signal
 import socket
 import struct
 import subprocess
-import sys
 import time
 import zlib
 from math import nan
@@ -185,10 +184,9 @@ def test_it_runs_with_no_receiver_and_knows_of_one_where_it_can(runtime, stack, 
     assert not publisher.subscribed
 
 
-# The reporting thread stops at its first frame until a line comes, and has a ring of 50 events.
+# The reporting thread stops at its first frame until a file comes, and has a ring of 50 events.
 STALLS = """
-import sys
-from rtpredict.cli.main import main
+import os, time
 from rtpredict.service.reporter import Reporter
 from rtpredict.service.stage import Stage
 from rtpredict.service.udp import transport
@@ -200,17 +198,16 @@ def stalling(self, verdict):
     if not verdict["heartbeat"]:
         Reporter._log_verdict = log_verdict
         print("stalled", flush=True)
-        sys.stdin.readline()
+        while not os.path.exists(os.environ["XDG_RUNTIME_DIR"] + "/go"):
+            time.sleep(0.005)
     log_verdict(self, verdict)
 Reporter._log_verdict = stalling
-main()
 """
 
 
 def test_a_stalled_reporter_delays_no_verdict_and_its_overrun_is_counted(runtime, stack):
     at = free_udp_endpoints()
-    command = [sys.executable, "-c", STALLS, "serve", *MODELS, *udp_flags(at)]
-    service = stack.enter_context(Process(runtime, command, stdin=-1)).wait_for("ready on")
+    service = stack.enter_context(serve(runtime, *MODELS, *udp_flags(at), prelude=STALLS))
     plain, monitor = Plain(stack, at), stack.enter_context(MonitorReceiver())
     next_verdict(monitor, bool)
     plain.exchange(datagram(0))
@@ -219,7 +216,7 @@ def test_a_stalled_reporter_delays_no_verdict_and_its_overrun_is_counted(runtime
     for seq in range(40, 300):
         plain.exchange(datagram(seq))
     assert plain.read(heartbeat=True)[1] == ALARM
-    service.popen.stdin.close()
+    (runtime / "go").touch()
     assert next_verdict(monitor)["delay"] > 0.03  # It waited for at least that heartbeat.
     after = watched(monitor, overruns=299)
     assert (after["counters"]["accepted"], after["seq"], after["state"]) == (300, 299, "alarm")
@@ -231,15 +228,14 @@ def test_a_stalled_reporter_delays_no_verdict_and_its_overrun_is_counted(runtime
 
 def test_a_subscriber_that_wants_each_frame_gets_blocks_before_any_is_lost(runtime, stack):
     at = free_udp_endpoints()
-    command = [sys.executable, "-c", STALLS, "serve", *MODELS, *udp_flags(at)]
-    service = stack.enter_context(Process(runtime, command, stdin=-1)).wait_for("ready on")
+    service = stack.enter_context(serve(runtime, *MODELS, *udp_flags(at), prelude=STALLS))
     plain, monitor = Plain(stack, at), stack.enter_context(MonitorReceiver())
     next_verdict(monitor, bool)
     plain.exchange(datagram(0))
     service.wait_for("stalled\n")
     for seq in range(1, 31):  # Over half of the ring.
         plain.exchange(datagram(seq))
-    service.popen.stdin.close()
+    (runtime / "go").touch()
     seen, in_blocks = [], 0
     while len(seen) < 31:
         block = block_in(message := next_verdict(monitor))
@@ -250,17 +246,14 @@ def test_a_subscriber_that_wants_each_frame_gets_blocks_before_any_is_lost(runti
 
 
 FAILS = """
-from rtpredict.cli.main import main
 from rtpredict.service.reporter import Reporter
 Reporter._log_verdict = lambda self, verdict: 1 / verdict["heartbeat"]
-main()
 """
 
 
 def test_an_unexpected_exception_is_published_and_ends_the_service(runtime, stack):
     at = free_udp_endpoints()
-    command = [sys.executable, "-c", FAILS, "serve", *MODELS, *udp_flags(at)]
-    service = stack.enter_context(Process(runtime, command)).wait_for("ready on")
+    service = stack.enter_context(serve(runtime, *MODELS, *udp_flags(at), prelude=FAILS))
     receiver = stack.enter_context(VerdictReceiver(at["alarms"], every_verdict=True))
     stack.enter_context(FramePublisher(at["frames"], signals=list(QUIET))).send(frame(0))
     last = next_verdict(receiver, lambda verdict: "failed" in (verdict["reason"] or ""))
