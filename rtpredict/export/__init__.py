@@ -73,8 +73,8 @@ def write_library(
             (work / TEST_DATA).open("wb") as data,
             ThreadPoolExecutor(1) as pool,
         ):
-            write(HEADER, sources.header(engine, signals, cpu))
-            write(SOURCE, sources.library(engine, signals, cpu))
+            write(HEADER, sources.header(engine, signals))
+            write(SOURCE, sources.library(engine, signals))
             write(SELF_TEST, sources.self_test())
             building = pool.submit(build)  # Meanwhile the engine gives its verdicts.
             plasmas, check = find_plasmas(setup, signals), Check(setup, signals, data)

@@ -56,10 +56,10 @@ def _comment(paragraphs: Sequence[str]) -> str:
     return "\n".join(f" * {line}" for line in lines)
 
 
-def description(engine: Engine, cpu: str) -> str:
+def description(engine: Engine) -> str:
     machine = engine.setup.machine
     name = f"{machine.name} (simulated)" if machine.simulated else machine.name
-    return f"rtpredict {version('rtpredict')} for {name}, setup_id {engine.setup.id}, cpu {cpu}"
+    return f"rtpredict {version('rtpredict')} for {name}, setup_id {engine.setup.id}"
 
 
 def _in_words(detector: Detector) -> str:
@@ -75,9 +75,9 @@ def _signal_in_words(setup: Setup, name: str) -> str:
     return f"{name}: {known.meaning}" + (f" [{known.unit}]" if known.unit not in ("", "1") else "")
 
 
-def header(engine: Engine, signals: Sequence[str], cpu: str) -> str:
+def header(engine: Engine, signals: Sequence[str]) -> str:
     setup = engine.setup
-    about = [description(engine, cpu), *map(_in_words, setup.detectors), *setup.cautions()]
+    about = [description(engine), *map(_in_words, setup.detectors), *setup.cautions()]
     samples = [_signal_in_words(setup, name) for name in signals]
     return _filled(
         "rtpredict.h",
@@ -91,7 +91,7 @@ def header(engine: Engine, signals: Sequence[str], cpu: str) -> str:
     )
 
 
-def library(engine: Engine, signals: Sequence[str], cpu: str) -> str:
+def library(engine: Engine, signals: Sequence[str]) -> str:
     """It has only the operators and the formulas that the set-up uses."""
     assembly = assemble(engine.setup, carried=signals)
     used = assembly.program.features["users"] != 0  # The others are only for the monitor.
@@ -115,8 +115,8 @@ def library(engine: Engine, signals: Sequence[str], cpu: str) -> str:
     silence = unit.call(kernel.silence, {"state": state, "seconds": 0.0, "false": False})
     return _filled(
         "rtpredict.c",
-        description=_comment([description(engine, cpu)]).removeprefix(" * "),
-        description_string=c_string(description(engine, cpu)),
+        description=_comment([description(engine)]).removeprefix(" * "),
+        description_string=c_string(description(engine)),
         kernels=unit.text(f"FIRST_STATE {step} {silence}"),
         mark=MARK,
         operators=len(operators),

@@ -70,6 +70,7 @@ class Toolchain:
 
     def build_libraries(self, source: str, cpu: str) -> None:
         target = [f"-march={cpu}"] if CPUS[0] == "x86-64" else ["-mcpu=native"] * (cpu == "native")
+        target.append(f'-DRTP_CPU="{cpu}"')
         # The debug information names the source as it lies beside the libraries.
         beside = f"-fdebug-prefix-map={self.folder.resolve()}=."
         self._run(

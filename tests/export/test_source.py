@@ -75,6 +75,7 @@ def test_aarch64_gives_the_same_verdicts(papers, tmp_path):
     done = self_test(
         papers.folder, tmp_path, compiler, "-O2", "-static", *STRICT, emulator=["qemu-aarch64"]
     )
+    assert "x86" not in done.stdout
     assert done.returncode in (0, 3), done.stdout  # It has a libm of its own.
     code = output_of(
         "aarch64-linux-gnu-objdump", "--disassemble=rtp_step_at", tmp_path / "selftest"
