@@ -205,10 +205,12 @@ def evaluation_panels(evaluation: Evaluation) -> list[Panel | None]:
 
 def _labelled_rows(x_label: str, labels: Sequence[object]) -> Any:
     plot = canvas(x_label, "", y_range=(len(labels) - 0.5, -0.5))
+    plot.xaxis.ticker.desired_num_ticks = 3  # The labels leave little room.
     plot.yaxis.ticker = FixedTicker(ticks=list(range(len(labels))))
     # Bokeh would take text between dollar signs for mathematics.
     plot.yaxis.major_label_overrides = {
-        index: PlainText(text=fill(str(label), LABEL_WIDTH)) for index, label in enumerate(labels)
+        index: PlainText(text=fill(str(label), LABEL_WIDTH, break_long_words=False))
+        for index, label in enumerate(labels)
     }
     return plot
 
