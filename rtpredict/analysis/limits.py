@@ -22,8 +22,8 @@ MARGIN = 2.5  # The factor by which the usual range of a signal of one sign exce
 NEAR_ZERO = 0.05  # A signal whose lowest values are under this share of its median may reach zero.
 STARTING_SAMPLES = 10  # The first of a shot's armed ones.
 STARTING_SHARE = 1 / 3
-STANDSTILL_PERCENTILE, STANDSTILL_MARGIN = 95, 3
-RESTING_SHARE = 0.2  # A signal that has not moved yet in more of the shots may rest for any time.
+STANDSTILL_MARGIN = 3
+RESTING_SHARE = 0.2  # What a signal does in more of the shots than this is no fault.
 LONGEST_INTERVAL = 5.0  # s, as in a profile.
 
 
@@ -142,7 +142,12 @@ def _standstill(samples: _Samples, changed: Flags, interval: float) -> float | L
     if resting.mean() > RESTING_SHARE:
         return False
     longest = samples.most(still_for, samples.watched)[~resting]
-    limit = STANDSTILL_MARGIN * np.percentile(longest, STANDSTILL_PERCENTILE, method="lower")
+    most, nearly_all = np.percentile(longest, [100 * (1 - RESTING_SHARE), 95], method="lower")
+    # A few shots with a frozen sensor must not set the limit. Zero and the rails are no such fault.
+    at_rest = np.isin(samples.values, (0, samples.values.min(), samples.values.max()))
+    rests = samples.most(np.where(at_rest, still_for, 0), samples.watched)[~resting]
+    sound = max(min(nearly_all, STANDSTILL_MARGIN * most), np.percentile(rests, 95, method="lower"))
+    limit = STANDSTILL_MARGIN * sound
     if limit <= 1.01 * least:
         return rounded(least)
     armed_for = samples.most(samples.time, samples.watched) + samples.most(

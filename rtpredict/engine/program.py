@@ -72,6 +72,7 @@ CHECK = record(
     shown="?",  # False if only an adviser needs it.
     first="?",  # True for the first check of its signal that is shown.
     rests_at_zero="?",  # This and the rest are as in `spec.limits.Limits`.
+    expires="?",
     usual_low="f8",
     usual_high="f8",
     interval="f8",  # s, or 0 if it is not stated.

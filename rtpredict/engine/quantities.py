@@ -58,6 +58,7 @@ def _trusting(limits: Limits, channel: Fields, period: float) -> Fields:
         "starting_size": limits.starting_size,
         "standstill": limits.standstill + TIME_SLACK * period,
         "first_standstill": limits.first_standstill + TIME_SLACK * period,
+        "expires": limits.expires,
         "rests_at_zero": limits.rests_at_zero,
     }
 

@@ -44,6 +44,7 @@ ORDER = record(
     misplaced_armed="?",  # True if the `misplaced` frames seem to be of an armed plasma.
     misplaced="i8",  # New frames that were out of place since the last accepted one.
     strays="i8",  # The latest of them that follow one another.
+    first_time="f8",  # s, of the shot's first accepted frame.
     rival_shot="i8",  # Of the latest stray, or of the live shot that this one displaced.
     rival_time="f8",  # s, of the latest stray.
     rival_age="i8",  # Frames accepted since then.
@@ -89,6 +90,7 @@ CHANNEL_STATE = record(
     fresh="?",  # True if this frame brought a sample.
     count="i8",  # Samples since the shot began, or since the channel expired.
     time="f8",  # Of the newest sample.
+    seen_time="f8",  # Of that sample, or of its latest repeat, which samples.py notes.
     step="f8",  # From the sample before to the newest.
     newest="f8",
     older="f8",
@@ -98,7 +100,10 @@ CHANNEL_STATE = record(
 )
 
 # Only health.py writes this.
-CHECK_STATE = record(status="u1", was_usual="?")  # In an armed frame of this shot.
+CHECK_STATE = record(
+    status="u1",
+    credit="i8",  # Armed frames in which it was usual, less the others. It stops at 1.
+)
 
 FILTER_STATE = record(
     level="f8",  # The filter over confirmed samples, as it stood when the newest arrived.

@@ -80,6 +80,7 @@ class Limits(NamedTuple):
     standstill: float
     first_standstill: float  # Before its first change in a shot.
     rests_at_zero: bool  # Whether it may stay at exactly 0 for any time.
+    expires: bool  # Whether it is missing once it is frozen.
     origins: dict[str, str]  # Of each limit that is not the default.
 
     def as_stated(self) -> dict[str, Any]:
@@ -132,6 +133,8 @@ def in_force(
     row["max_age"] = row["max_age"] or max(shrink * known.max_age, late)
     row["plausible"] = max(row["plausible"][0], -HUGE), min(row["plausible"][1], HUGE)
     row["fills"] = tuple(row["fills"])
+    # An old value of the geometry is still of use, so no learnt limit takes it away.
+    row["expires"] = known.moves or origins.get("standstill") == PROFILE
     if "standstill" not in origins:
         row["standstill"] = row["max_age"] if known.moves else inf
         first = max(row["standstill"], shrink * FIRST_STANDSTILL)

@@ -188,7 +188,7 @@ def test_a_fitted_model_doubts_a_signal_that_is_repeated_at_a_fifth_of_its_rate(
     shot, engine = next(simulate("sim", 1, kind="stable")), Engine.load("sim", "sim-perceptron")
     q95 = shot.signals["q95"][np.arange(len(shot.time)) // 5 * 5]
     trace = engine.run(replace(shot, signals=shot.signals | {"q95": q95}), features=True)
-    assert "q95 (stale" in trace.reason_words[trace.state == INVALID][0]
+    assert "q95 (frozen" in trace.reason_words[trace.state == INVALID][0]
 
 
 @pytest.mark.parametrize("model", ["sim-perceptron", RELEASED / "sim-perceptron.toml"])
@@ -272,6 +272,42 @@ def test_limits_from_a_flat_top_column_take_the_ramps_of_shots_that_the_current_
     engine = Engine.load(rtpredict.calibrate(tmp_path / "shots.parquet", "sim"), "collisionality")
     for shot in simulate("sim", 10, 4, kind="stable"):
         assert INVALID not in engine.run(replace(shot, armed=0 * shot.armed - 1)).state
+
+
+def test_a_few_faulty_shots_do_not_turn_a_standstill_off_but_a_few_clipped_ones_widen_it():
+    def spoiled(shot):
+        held = np.minimum(np.arange(len(shot.time)), 80)
+        changes = {
+            "li": shot.signals["li"][held],
+            "p_rad": np.where(shot.time > 0.8, 9e7, 1e6 + held),
+        }
+        return replace(shot, signals=shot.signals | changes)
+
+    learnt = prepare([*map(spoiled, SHOTS[:5]), *SHOTS[5:]], SIM, ["ip"]).limits(["li", "p_rad"])
+    assert (learnt["li"].standstill, learnt["p_rad"].standstill) == (0.03, False)
+
+
+def test_a_learnt_standstill_of_the_geometry_takes_away_ok_and_not_the_alarm():
+    shot, engine = (
+        next(simulate("sim", 1, kind="locked-mode")),
+        Engine.load("sim", "sim-perceptron"),
+    )
+    held = shot.signals["kappa"][np.minimum(np.arange(len(shot.time)), 70)]
+    trace = engine.run(replace(shot, signals=shot.signals | {"kappa": held}))
+    assert trace.state[80] == INVALID and trace.alarm_time == engine.run(shot).alarm_time
+
+
+def test_a_signal_in_a_larger_unit_earns_no_trust_as_it_crosses_zero():
+    def swinging(phase, unit=1):
+        position = unit * np.sin(phase + np.arange(3000) / 1000)
+        return rigs.shot(position=position)
+
+    calm = prepare(
+        [swinging(phase) for phase in np.linspace(0, 6, 10)], rigs.machine(), ["position"]
+    )
+    conditions = learn_conditions(calm, ["position"])
+    limit = rigs.boundary("position", 20).model_copy(update={"conditions": conditions})
+    assert rigs.engine(limit=limit).run(swinging(-0.5, 1000)).alarm_time is None
 
 
 def test_clean_simulated_shots_are_never_invalid_on_their_flat_tops():

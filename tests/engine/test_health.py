@@ -106,6 +106,18 @@ def test_an_equal_pair_of_slow_samples_does_not_make_a_later_glitch_two_crossing
     assert verdicts[-1]["state"] == "ok"
 
 
+@pytest.mark.parametrize("lives", [[5, 4, 6, 7, 3, 6], [7, 7, 6], [5, 10, 5, 15]])
+@pytest.mark.parametrize("glitch", range(6, 12))
+def test_nor_do_jitter_or_a_coarse_converter(lives, glitch):
+    measured = [each["n_e"] for each in noisy(14)]
+    measured[glitch] *= 4
+    counts = np.resize(lives, len(measured))
+    counts[glitch] = min(counts[glitch], 7)
+    repeated = np.repeat(measured, counts)
+    signals = [each | {"n_e": x} for each, x in zip(noisy(len(repeated)), repeated, strict=True)]
+    assert not play(rigs.engine(limit=rigs.load_model("greenwald")), signals)[-1]["alarm"]
+
+
 @pytest.mark.parametrize("stated", [{"ip": 0.05}, {}])
 def test_one_bad_sample_that_is_repeated_at_20_hz_is_still_one_crossing(stated):
     rig = rigs.papers(profile=rigs.machine(sample_interval=stated))

@@ -260,6 +260,12 @@ def test_a_shot_number_that_is_used_again_gets_its_alarm(lost, seq, time):
     assert sent(rig, shifted(doomed_shot(True))[lost : lost + 4])[1]
 
 
+def test_it_does_so_even_if_the_engine_saw_only_the_end_of_the_first_use():
+    rig = collisionality()
+    sent(rig, [frame(200 + n, each, last=n == 29) for n, each in enumerate(noisy(30))])
+    assert sent(rig, doomed_shot(True)[:4])[1]
+
+
 def test_frames_that_count_on_after_last_are_answered_and_keep_the_alarm():
     rig = collisionality()
     alarm = sent(rig, doomed_shot(True))[1]

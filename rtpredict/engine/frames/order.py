@@ -62,8 +62,10 @@ def place_of(state: State, settings: Record) -> int:
     if seen == copies.COPY:
         plays_again = (displaces_test or not live) and copies.is_first(state.seen, last, frame)
         return STARTS_SHOT if plays_again else IGNORED
-    fills_gap = same and seen == copies.UNSEEN and frame.seq < last.seq
-    if fills_gap and 0 <= last.time - frame.time < SEEN_FRAMES / 2 * period:
+    is_recent = 0 <= last.time - frame.time < SEEN_FRAMES / 2 * period
+    is_overtaken = same and is_recent and frame.seq < last.seq and seen == copies.UNSEEN
+    # After the end of a shot that was joined late, its early frames are those of the next.
+    if is_overtaken and (live or frame.time >= last.first_time - MAX_STEP * period):
         return LATE
 
     if live:
@@ -94,7 +96,8 @@ def admit(state: State, settings: Record) -> int:
         return IGNORED
     place, run = place_of(state, settings), _run_length(last, frame, settings.period)
     if place == STARTS_SHOT:
-        totals.shots, last.seen_before_shot = totals.shots + 1, last.seen
+        totals.shots += 1
+        last.seen_before_shot, last.first_time = last.seen, frame.time
         if is_live(state.shot[0].phase) and frame.test == last.test and run < TAKEOVER:
             _note_rival(last, last.shot, frame.shot)
         else:

@@ -20,7 +20,7 @@ def median(first: float, second: float, third: float) -> float:
 @kernel
 def forget(held: Record) -> None:
     held.rejected = held.established = False
-    held.number = held.newest = held.time = nan
+    held.number = held.newest = held.time = held.seen_time = nan
     held.sent_time = held.noise_time = held.stirred_time = held.highest = -inf
     held.lowest, held.votes, held.count, held.values = inf, 0.5, 0, 0
     held.lives[0] = held.lives[1] = held.lives[2] = held.step = 0.0
@@ -28,7 +28,7 @@ def forget(held: Record) -> None:
 
 @kernel
 def expire(channel: Record, held: Record, time: float) -> None:
-    if time - held.time > channel.max_age:
+    if time - held.seen_time > channel.max_age:
         held.count = 0
 
 
@@ -40,7 +40,7 @@ def hold(channel: Record, held: Record, sample: float, time: float) -> float:
         held.step = time - held.time if held.count else 0.0
         held.confirmed = median(held.older, held.newest, sample)
         held.older, held.newest, held.time = held.newest, sample, time
-        held.count += 1
+        held.seen_time, held.count = time, held.count + 1
     if held.count < MIN_SAMPLES:
         return float(channel.constant) if isnan(held.number) else nan
     held.lowest, held.highest = min(held.lowest, held.confirmed), max(held.highest, held.confirmed)

@@ -67,19 +67,20 @@ def check(
         return True
 
     usual, large = is_usual(limits, held), size(held) >= limits.starting_size
-    result.was_usual |= armed and usual
+    if armed and result.credit < 1:  # A signal in a wrong unit may be usual as it crosses zero.
+        result.credit += 1 if usual else -1
     result.status = GOOD if usual and (large or not armed) else IMPLAUSIBLE
-    counts = usual or (result.was_usual and large)
+    trusted = result.credit > 0 and large
+    counts = trusted or (usual and limits.usual_low <= held.newest <= limits.usual_high)
     if held.changed_time == time:
         return bool(counts)
 
-    seen_time = held.time if held.rejected else held.sent_time  # Of the value, or a repeat of it.
-    overdue = seen_time - held.changed_time - longest_standstill(limits, held)
+    overdue = held.seen_time - held.changed_time - longest_standstill(limits, held)
     if overdue > 0 and not (limits.rests_at_zero and held.newest == 0):
         result.status = FROZEN
-        if usual and overdue > channel.max_age:
+        if limits.expires and usual and overdue > channel.max_age:
             counts = _may_be_saturated(channel, held)
-    if time - held.time > longest_wait(limits, channel, held, period) + period / 2:
+    if time - held.seen_time > longest_wait(limits, channel, held, period) + period / 2:
         result.status = IMPLAUSIBLE if held.rejected else STALE
     return bool(counts)
 

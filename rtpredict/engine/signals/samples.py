@@ -32,14 +32,14 @@ def is_fill(channel: Record, number: float) -> bool:
 def repeat_interval(channel: Record, held: Record, period: float) -> float:
     """The stated interval. Without one, it is how long each of the last three values stood.
 
-    Some of them may have stood twice as long, since two samples can be equal.
+    They need not agree closely, since samples jitter, and two can be equal.
     """
     if channel.interval > 0:
         return float(max(channel.interval, period))
     lives = held.lives
     shortest, longest = min(lives[0], lives[1], lives[2]), max(lives[0], lives[1], lives[2])
-    is_a_rate = period < shortest <= channel.max_age and longest < 2 * shortest + 1.5 * period
-    return float(shortest) if is_a_rate else period
+    is_slow = RATE_TOLERANCE * period < shortest <= channel.max_age + period
+    return float(min(longest, 2 * shortest)) if is_slow and longest < 4.5 * shortest else period
 
 
 @kernel
@@ -58,7 +58,7 @@ def _is_repeat(channel: Record, held: Record, silence: float, time: float, perio
     usual = repeat_interval(channel, held, period)
     within = usual - period / 2
     if silence < RATE_TOLERANCE * period < usual:
-        within = max(within, min(1.5 * usual + period / 4, channel.max_age - period))
+        within = 1.5 * usual + period / 4
     return bool(held.count > 0 and time - held.time < within)
 
 
@@ -118,6 +118,7 @@ def new_sample(
     if channel.dips and _is_dip(channel, held, sample, time, period):
         return nan
     if sample == held.newest:
+        held.seen_time = time
         return nan if _is_repeat(channel, held, silence, time, period) else sample
     held.lives[2], held.lives[1] = held.lives[1], held.lives[0]
     held.lives[0] = time - held.changed_time if held.values > 1 else 0.0

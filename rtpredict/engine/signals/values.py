@@ -17,7 +17,7 @@ def forget(program: Program, state: State, time: float) -> None:
     for held in state.channels:
         channels.forget(held)
     for result in state.checks:
-        result.was_usual = False
+        result.credit = 0
     for feature in program.features:
         state.values[feature.slot + 1] = 0.0
     state.health[0].first_time = time
