@@ -80,7 +80,7 @@ class Limits(NamedTuple):
     standstill: float
     first_standstill: float  # Before its first change in a shot.
     rests_at_zero: bool  # Whether it may stay at exactly 0 for any time.
-    expires: bool  # Whether it is missing once it is frozen.
+    expires: bool  # Whether it is missing once it has moved and is then frozen.
     origins: dict[str, str]  # Of each limit that is not the default.
 
     def as_stated(self) -> dict[str, Any]:

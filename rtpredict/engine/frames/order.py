@@ -64,8 +64,8 @@ def place_of(state: State, settings: Record) -> int:
         return STARTS_SHOT if plays_again else IGNORED
     is_recent = 0 <= last.time - frame.time < SEEN_FRAMES / 2 * period
     is_overtaken = same and is_recent and frame.seq < last.seq and seen == copies.UNSEEN
-    # After the end of a shot that was joined late, its early frames are those of the next.
-    if is_overtaken and (live or frame.time >= last.first_time - MAX_STEP * period):
+    # After the quiet end of a shot that was joined late, its early frames are those of the next.
+    if is_overtaken and (live or latched or frame.time >= last.first_time - MAX_STEP * period):
         return LATE
 
     if live:

@@ -78,7 +78,8 @@ def check(
     overdue = held.seen_time - held.changed_time - longest_standstill(limits, held)
     if overdue > 0 and not (limits.rests_at_zero and held.newest == 0):
         result.status = FROZEN
-        if limits.expires and usual and overdue > channel.max_age:
+        has_moved = held.lowest < held.highest
+        if (limits.expires or not has_moved) and usual and overdue > channel.max_age:
             counts = _may_be_saturated(channel, held)
     if time - held.seen_time > longest_wait(limits, channel, held, period) + period / 2:
         result.status = IMPLAUSIBLE if held.rejected else STALE
