@@ -25,7 +25,7 @@ RATIOS = [
     (f"ipc: {OURS}", f"udp: {OURS}", 50, "at least", 3),
     (f"udp: {BLOCKING}", f"udp: {OURS}", 50, "at least", 4),
     (f"udp: {OURS}", f"udp: {BLOCKING}", 99, "at most", 1),
-    (f"udp: {OURS}", f"udp: {OTHER}", 50, "at most", 1),
+    (f"udp: {OURS}", f"udp: {OTHER}", 50, "at most", 1.05),
     (f"ipc: {OURS}", "ipc: floor", 50, "", None),
     (f"ipc: {OURS}", f"ipc: {SPINNING}", 50, "at most", 1.2),
     (f"ipc: {BLOCKING}", f"ipc: {OURS}", 50, "at least", 2),

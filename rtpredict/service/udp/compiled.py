@@ -129,7 +129,8 @@ def _source_is_allowed(port: Port) -> bool:
 def load(port: Port, side: Side, size: int) -> bool:
     """This also deals with a datagram from another host, and with a client's question."""
     link, frame, source = port.link[0], side.state.frame[0], port.link[0].source
-    if not _source_is_allowed(port) and side.inlet[0] == link.frames_socket:
+    is_live = side.inlet[0] == link.frames_socket
+    if not _source_is_allowed(port) and is_live:
         system.memcpy(link.foreign_source.ctypes.data, source.ctypes.data, len(source))
         link.foreign += 1
         return False
@@ -143,7 +144,7 @@ def load(port: Port, side: Side, size: int) -> bool:
     layout = side.program.settings[0].layout
     if size != link.frame_bytes or not is_well_formed(frame, layout):
         link.malformed_size, link.malformed_layout = size, frame.layout
-        link.malformed += 1
+        link.malformed += is_live  # The private socket may give a verdict that came late.
         frame.layout = layout ^ 1  # So that the engine refuses it, and can say why.
     return True
 
