@@ -3,8 +3,6 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The measured shots that the MAST models are fitted to: see docs/models.md.
 MAST ?= ../shared/data/mast.parquet
-# ONNX files that take q95, li, beta_n and locked_mode, for the benchmark of imported models.
-ONNX ?= ../shared/onnx
 # Another checkout, whose service `make bench` then times in the same run.
 AGAINST ?=
 # For `make test`. Many tests wait in real time, so three workers keep two cores busy.
@@ -25,11 +23,12 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
+	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m bench.latency $(if $(AGAINST),--against $(AGAINST))
 	$(BIN)/python -m bench.high_rate
 	$(BIN)/python -m bench.faults
 	$(BIN)/python -m bench.library
-	$(BIN)/python -m bench.models --onnx $(ONNX)
+	$(BIN)/python -m bench.models
 	$(BIN)/python -m bench.commands --mast $(MAST)
 
 soak: install

@@ -71,10 +71,11 @@ def traces(
 def score_traces(
     examples: Examples,
     found: Sequence[Trace],
+    model: Model,
     time_constant: float | None = None,
     keep_runs: int = 0,
 ) -> Evaluation:
-    """`found` has a trace for each of the examples."""
+    """`found` has a trace for each of the examples, from a model with the inputs of `model`."""
     outline = Setup(machine=examples.machine).outline()
     outline["setup_id"] = ""  # Each fold has a set-up of its own.
     outline["detectors"][NAME] = {
@@ -82,7 +83,7 @@ def score_traces(
         "predicts_time": bool(time_constant),
         "role": "alarm",
         "advisory": False,
-        "signals": [],
+        "signals": model.signals(examples.machine),
     }
     return score_shots(
         zip([example.shot for example in examples.shots], found, strict=True),

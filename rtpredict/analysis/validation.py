@@ -47,7 +47,7 @@ class HeldOut(NamedTuple):
             own = self.examples.having(shot for shot, scorer in paired if scorer is model)
             shots += own.shots
             found += traces(model, own, both_armings=False, threshold=threshold)
-        return score_traces(self.examples.having(shots), found)
+        return score_traces(self.examples.having(shots), found, self.scorers[0])
 
     def placed(self) -> list[Detector]:
         """The models as they ran on these shots' machine."""
@@ -56,7 +56,7 @@ class HeldOut(NamedTuple):
     def evaluation(self, keep_runs: int = 0) -> Evaluation:
         constants = [found.time_constant for found in self.placed() if found.time_constant]
         constant = float(np.median(constants)) if constants else None
-        return score_traces(self.examples, self.traces, constant, keep_runs)
+        return score_traces(self.examples, self.traces, self.scorers[0], constant, keep_runs)
 
 
 def _hold_out(

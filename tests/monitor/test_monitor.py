@@ -131,7 +131,7 @@ def test_a_recorder_that_is_behind_writes_what_it_has_received_before_it_stops(t
 
 def test_a_monitor_that_stalls_records_the_gap_and_the_alarm_within_it(tmp_path):
     frames = played([QUIET] * 2990 + [LOCKED] * 10)
-    with room(tmp_path, "--record", tmp_path / "shots") as (_, monitor, publisher):
+    with room(tmp_path, "--record", tmp_path / "shots") as (service, monitor, publisher):
         with VerdictReceiver(every_verdict=True) as receiver:
             next_verdict(receiver, lambda verdict: True)
             for start in range(0, len(frames), 500):
@@ -142,7 +142,9 @@ def test_a_monitor_that_stalls_records_the_gap_and_the_alarm_within_it(tmp_path)
                     monitor.wait_for_frames(500)
                     monitor.popen.send_signal(signal.SIGSTOP)
             # By then the last frame's message has been made too, and has found the queue full.
-            next_verdict(receiver, lambda verdict: verdict["heartbeat"])
+            service.wait_for("ALARM from")
+            with VerdictReceiver() as later:
+                next_verdict(later, lambda verdict: verdict["heartbeat"])
         monitor.popen.send_signal(signal.SIGCONT)
         monitor.wait_for("recorded")
     table = pd.read_csv(next(tmp_path.glob("shots/*")), low_memory=False)

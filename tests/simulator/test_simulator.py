@@ -79,10 +79,12 @@ def without_arming(shot):
 
 
 @pytest.mark.parametrize(
-    ("arming", "doubted"), [(lambda shot: shot, 0), (without_arming, 1)], ids=["column", "current"]
+    ("arming", "doubted"),
+    [(lambda shot: shot, 0), (without_arming, 0.02)],
+    ids=["column", "current"],
 )
 def test_the_shipped_pair_is_right_under_both_kinds_of_arming(shots, arming, doubted):
-    """The usual ranges leave out the rarest shots, and one of these ramps down beyond them."""
+    """The usual ranges leave out the rarest 2% of shots, and such a shot may ramp down beyond them."""
     engine, invalid = Engine.load("sim", "sim-perceptron", "collisionality"), 0
     for shot in shots:
         trace, end = engine.run(arming(shot)), shot.label.disruption_time
@@ -91,7 +93,7 @@ def test_the_shipped_pair_is_right_under_both_kinds_of_arming(shots, arming, dou
             invalid += INVALID in trace.state
         else:
             assert 0.02 <= end - trace.alarm_time <= 0.3
-    assert invalid <= doubted
+    assert invalid <= doubted * sum(shot.label.disruption_time is None for shot in shots)
 
 
 def test_a_quiet_shot_stays_inside_every_limit_as_it_ramps_down(shots, engine):

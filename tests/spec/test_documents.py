@@ -138,7 +138,10 @@ def test_a_threshold_that_can_never_be_in_time_is_said_at_the_start():
         )
 
     assert "never be in time" in cautions(0.04)
-    assert not cautions(0.06)
+    assert re.fullmatch(
+        r"sim-perceptron has evidence for a threshold of [^;]+; [^;]+", cautions(0.06)
+    )
+    assert not cautions(load_model("sim-perceptron").threshold)
     assert "may trip every shot" in cautions(5.0)
 
 

@@ -69,6 +69,7 @@ class Diagnosis:
         self._causes += [state.health["doubted"], state.health["awaits_plasma"]]
         self._causes += [state.verdict["armed"], state.health["hung"]]
         self._worded: tuple[object, str] = None, ""
+        self._faults: tuple[object, dict[str, str]] = None, {}
 
     def _fault(self, index: int, status: int) -> str:
         """Of a check that has failed: the signal's value, and the limit that it broke."""
@@ -195,14 +196,15 @@ class Diagnosis:
     def detail(self) -> Detail:
         values, names = self._state.values.tolist(), self._assembly.check_names
         ages = self._state.cadence["clock"] - self._state.channels["time"][self._channels]
-        statuses, faults = dict.fromkeys(self._assembly.signals, STATUSES[GOOD]), {}
-        for index, status in enumerate(self._statuses.tolist()):
-            if status != GOOD:
-                statuses[names[index]] = STATUSES[status]
-                faults[names[index]] = self._fault(index, status)
+        bad = [(index, code) for index, code in enumerate(self._statuses.tolist()) if code != GOOD]
+        statuses = dict.fromkeys(self._assembly.signals, STATUSES[GOOD])
+        statuses |= {names[index]: STATUSES[code] for index, code in bad}
+        # Wording takes long, so a fault keeps the numbers with which it began, as a reason does.
+        if (key := (bad, self._state.totals["shots"].tolist())) != self._faults[0]:
+            self._faults = key, {names[index]: self._fault(index, code) for index, code in bad}
         return {
             "features": {name: values[slot] for name, slot in self._assembly.slots.items()},
             "ages": dict(zip(names, ages.tolist(), strict=True)),
             "statuses": statuses,
-            "faults": faults,
+            "faults": dict(self._faults[1]),
         }
