@@ -176,6 +176,7 @@ def test_no_label_or_feature_passes_as_a_signal(tmp_path):
     [
         (["density(core)", "density (inner)"], ["density_core", "density_inner"]),
         (["chord density(core)"], ["chord_density_core"]),
+        (["vloop（V）", "density（core）"], ["vloop", "density_core"]),
         (["sxr(1)", "sxr(12)"], ["sxr_1", "sxr_12"]),
         (["coil [L]", "coil [R]"], ["coil_L", "coil_R"]),
         (["vloop(volt)", "gas (arb)", "q95(efit)"], ["q95", "vloop", "gas"]),

@@ -18,6 +18,8 @@ MAX_ROWS = 10**9  # Of one table.
 MAX_COLUMNS = 2000
 PIECE_CELLS = 4 * 10**6
 
+_FULL_WIDTH = str.maketrans("（）［］", "()[]")  # As an East Asian keyboard types them.
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -106,7 +108,7 @@ def _names_a_channel(name: str, bracket: str, attached: bool) -> bool:
 
 def heading(text: str) -> Heading:
     """`Ip [MA]`, `Ip (MA)` and `Ip / MA` are each a name and a unit."""
-    text = text.strip().strip('"').strip()
+    text = text.strip().strip('"').strip().translate(_FULL_WIDTH)
     match = re.fullmatch(r"(.*?)(\s*)(?:\[(.*)\]|\((.*)\)|\s/\s(.*))", text)
     if not match or (match[4] and match[1] and _names_a_channel(match[1], match[4], not match[2])):
         return Heading(text)
