@@ -1,17 +1,19 @@
 """Scores on shots that a model has not seen. Splits are by shot, never by frame."""
 
 import logging
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any, NamedTuple, Protocol
+from itertools import chain, pairwise
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from rtpredict.analysis.examples import Example, Examples
-from rtpredict.analysis.fitted import NAME, score_traces, traces
+from rtpredict.analysis.fitted import NAME, CheckedRecipe, score_traces, traces
 from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.spec.errors import InputError, in_command, naming_flags, option
 from rtpredict.spec.model import Model
@@ -21,10 +23,9 @@ from rtpredict.spec.shot import Trace
 log = logging.getLogger(__name__)
 
 MAX_TASKS = 16  # For one recipe. Each task carries a copy of the shots.
+FORWARD_STEPS = 4
 
-
-class Recipe(Protocol):
-    def fit(self, examples: Examples) -> Model: ...
+Stage = tuple[Examples, Examples]  # The training shots of one fit, and its test shots.
 
 
 class HeldOut(NamedTuple):
@@ -59,46 +60,67 @@ class HeldOut(NamedTuple):
         return score_traces(self.examples, self.traces, self.scorers[0], constant, keep_runs)
 
 
-def _hold_out(
-    recipe: Recipe, examples: Examples, folds: Sequence[int], chosen: Sequence[int]
-) -> tuple[list[Trace], list[Model]]:
-    """`folds` has the fold of each shot. Each of the `chosen` ones is held out in turn."""
-    found: list[Trace] = []
-    scorers: list[Model] = []
-    paired = list(zip(examples.shots, folds, strict=True))
-    for fold in chosen:
-        fitted = recipe.fit(examples.having(shot for shot, its in paired if its != fold))
-        found += traces(fitted, examples.having(shot for shot, its in paired if its == fold))
-        scorers += [fitted] * (len(found) - len(scorers))
-    return found, scorers
-
-
-def _test(recipe: Recipe, examples: Examples, test: Examples) -> tuple[list[Trace], list[Model]]:
-    fitted = recipe.fit(examples)
-    return traces(fitted, test), [fitted] * len(test.shots)
-
-
-def _run(flags: bool, function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
-    """Another process must be told how this user's messages name an option."""
+def _fit_and_run(
+    recipe: CheckedRecipe, stages: Sequence[Stage], flags: bool
+) -> list[tuple[list[Trace], Model]]:
+    """Another process must be told, by `flags`, how this user's messages name an option."""
+    done = []
     with naming_flags(flags):
-        return function(*arguments, **keywords)
+        for training, test in stages:
+            model = recipe.fit(training)
+            done.append((traces(model, test), model))
+    return done
 
 
-def _in_parallel(tasks: Sequence[Any]) -> list[tuple[list[Trace], list[Model]]]:
-    """On the cores, or the cluster, that `joblib.parallel_config` names. Else on one core."""
-    flags = in_command()
-    results = Parallel(return_as="generator")(delayed(_run)(flags, *task) for task in tasks)
-    return list(tqdm(results, "Fitting", total=len(tasks), leave=False, delay=1, disable=None))
+def fit_and_test(recipes: Sequence[CheckedRecipe], stages: Sequence[Stage]) -> list[list[HeldOut]]:
+    """For each recipe, a result for each stage.
+
+    It runs on the cores, or the cluster, that `joblib.parallel_config` names, and else on one core.
+    """
+    size = ceil(len(stages) / MAX_TASKS)
+    tasks = [
+        delayed(_fit_and_run)(recipe, stages[start : start + size], in_command())
+        for recipe in recipes
+        for start in range(0, len(stages), size)
+    ]
+    results = Parallel(return_as="generator")(tasks)
+    done = chain(*tqdm(results, "Fitting", total=len(tasks), leave=False, delay=1, disable=None))
+    return [
+        [
+            HeldOut(test, found, [model] * len(found))
+            for (_, test), (found, model) in zip(stages, done, strict=False)
+        ]
+        for _ in recipes
+    ]
 
 
-def fit_and_test(trials: Sequence[tuple[Recipe, Examples, Examples]]) -> list[HeldOut]:
-    """Each trial is a recipe, its training shots and its test shots."""
-    done = _in_parallel([delayed(_test)(*trial) for trial in trials])
-    return [HeldOut(test, *result) for (_, _, test), result in zip(trials, done, strict=True)]
+def pooled(stages: Sequence[HeldOut]) -> HeldOut:
+    """The test shots of all the stages together."""
+    return HeldOut(
+        stages[0].examples.having(shot for stage in stages for shot in stage.examples.shots),
+        [trace for stage in stages for trace in stage.traces],
+        [model for stage in stages for model in stage.scorers],
+    )
+
+
+def _without_ranges(examples: Examples) -> Examples:
+    """The profile's ranges may have come from the test shots, so each fit finds its own."""
+    return replace(examples, machine=examples.machine.model_copy(update={"ranges": {}}))
+
+
+class Split(ABC):
+    """A way to choose training shots and test shots."""
+
+    @abstractmethod
+    def stages(self, examples: Examples) -> list[Stage]: ...
+
+    def hold_out(self, recipes: Sequence[CheckedRecipe], examples: Examples) -> list[HeldOut]:
+        """A result for each recipe."""
+        return [pooled(each) for each in fit_and_test(recipes, self.stages(examples))]
 
 
 @dataclass(frozen=True)
-class Folds:
+class Folds(Split):
     """By (shot // block) % count, since neighbouring shots are often near repeats."""
 
     count: int | None = 5  # None leaves one shot out at a time.
@@ -122,10 +144,9 @@ class Folds:
         number = example.shot.number
         return number if self.count is None else number // self.block % self.count
 
-    def hold_out(self, recipes: Sequence[Recipe], examples: Examples) -> list[HeldOut]:
-        """Every shot is scored by a model that was fitted without its fold."""
-        folds = [self.of(example) for example in examples.shots]
-        distinct = sorted(set(folds))
+    def stages(self, examples: Examples) -> list[Stage]:
+        examples = _without_ranges(examples)
+        distinct = sorted(set(map(self.of, examples.shots)))
         if len(distinct) < 2:
             raise InputError(
                 f"all these shots fall in one fold; add shots, or give a smaller {option('block')}"
@@ -137,31 +158,74 @@ class Folds:
                 self.count,
                 option("block"),
             )
-        # The profile's ranges may have come from these very shots, so each fold finds its own.
-        examples = replace(examples, machine=examples.machine.model_copy(update={"ranges": {}}))
-        shares = [distinct[start::MAX_TASKS] for start in range(min(len(distinct), MAX_TASKS))]
-        done = _in_parallel(
-            [
-                delayed(_hold_out)(recipe, examples, folds, share)
-                for recipe in recipes
-                for share in shares
-            ]
-        )
-        turn = {fold: index for index, fold in enumerate(chain(*shares))}
-        positions = np.argsort(np.argsort([turn[fold] for fold in folds], stable=True))
-        results = []
-        for start in range(0, len(done), len(shares)):
-            parts = done[start : start + len(shares)]
-            # The traces come fold by fold. A shot's number may be there twice, as in recordings.
-            found, scorers = (list(chain(*each)) for each in zip(*parts, strict=True))
-            results.append(
-                HeldOut(examples, [found[n] for n in positions], [scorers[n] for n in positions])
+        return [
+            (
+                examples.having(each for each in examples.shots if self.of(each) != fold),
+                examples.having(each for each in examples.shots if self.of(each) == fold),
             )
-        return results
+            for fold in distinct
+        ]
+
+    def hold_out(self, recipes: Sequence[CheckedRecipe], examples: Examples) -> list[HeldOut]:
+        """Every shot is scored by a model that was fitted without its fold, in the given order."""
+        # The traces come fold by fold. A shot's number may be there twice, as in recordings.
+        places = np.argsort(np.argsort([self.of(each) for each in examples.shots], stable=True))
+        return [
+            HeldOut(_without_ranges(examples), [found[n] for n in places], [by[n] for n in places])
+            for _, found, by in super().hold_out(recipes, examples)
+        ]
 
 
 @dataclass(frozen=True)
-class OtherShots:
+class Forward(Split):
+    """The shots, in the order of their numbers, in `steps` + 1 parts of about equal size.
+
+    Each part but the first is tested by a model that was fitted to all the parts before it. No
+    block of neighbouring shots is divided, since those are often near repeats.
+    """
+
+    steps: int = FORWARD_STEPS
+    block: int = 20
+
+    def __str__(self) -> str:
+        return "each tested by a model that was fitted only to earlier shots"
+
+    def stages(self, examples: Examples) -> list[Stage]:
+        examples = _without_ranges(examples)
+        shots = sorted(examples.shots, key=lambda example: example.shot.number)
+        blocks = np.array([example.shot.number // self.block for example in shots])
+        possible = np.flatnonzero(np.diff(blocks)) + 1
+        if not len(possible):
+            raise InputError(
+                f"all these shots are in one block of {self.block} numbers; add shots, or give a "
+                f"smaller {option('block')}"
+            )
+        # The first step starts when there is a disruption to learn from.
+        events = [at for at, example in enumerate(shots) if example.truth.event]
+        possible = possible[possible > min(events, default=len(shots))]
+        if not len(possible):
+            raise InputError(
+                "no shot before the last block disrupts while armed, so no step has anything to "
+                f"learn from; add later shots, or give a smaller {option('block')}"
+            )
+        steps = min(self.steps, len(shots))
+        wanted = np.linspace(max(len(shots) / (steps + 1), possible[0]), len(shots), steps + 1)[:-1]
+        cuts = sorted({int(possible[np.abs(possible - each).argmin()]) for each in wanted})
+        if len(cuts) < self.steps:
+            log.warning(
+                "these shots allow only %d of the %d steps: give a smaller %s",
+                len(cuts),
+                self.steps,
+                option("block"),
+            )
+        return [
+            (examples.having(shots[:start]), examples.having(shots[start:stop]))
+            for start, stop in pairwise([*cuts, len(shots)])
+        ]
+
+
+@dataclass(frozen=True)
+class OtherShots(Split):
     """Train on all the shots, and test on these: another campaign's, or another machine's."""
 
     test: Examples
@@ -169,7 +233,7 @@ class OtherShots:
     def __str__(self) -> str:
         return f"tested on {len(self.test.shots)} other shots, of {self.test.machine.name}"
 
-    def hold_out(self, recipes: Sequence[Recipe], examples: Examples) -> list[HeldOut]:
+    def stages(self, examples: Examples) -> list[Stage]:
         numbers = [
             {example.shot.number for example in side.shots} for side in (examples, self.test)
         ]
@@ -178,8 +242,4 @@ class OtherShots:
                 f"{len(both)} shots, such as {min(both)}, are both training and test shots; take "
                 f"them out of one, or give {option('test_machine')} if they are another machine's"
             )
-        return fit_and_test([(recipe, examples, self.test) for recipe in recipes])
-
-
-class Split(Protocol):
-    def hold_out(self, recipes: Sequence[Recipe], examples: Examples) -> list[HeldOut]: ...
+        return [(examples, self.test)]

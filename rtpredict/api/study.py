@@ -10,9 +10,8 @@ from joblib import parallel_config
 
 from rtpredict.analysis import studies
 from rtpredict.analysis.examples import can_give, read_examples
-from rtpredict.analysis.forward import STEPS, Forward
 from rtpredict.analysis.studies.result import Study
-from rtpredict.analysis.validation import Folds, OtherShots
+from rtpredict.analysis.validation import FORWARD_STEPS, Folds, Forward, OtherShots
 from rtpredict.api import recipes
 from rtpredict.api.display import Block, Result
 from rtpredict.api.faults import FaultResult, faults
@@ -149,7 +148,7 @@ def study(
     folds = Folds.suiting(own_shots.archive.numbers, count, options.block)
     taken = {"values": sorted(set(options.values)), "seed": options.seed, "folds": folds}
     is_forward = kind == "forward" or options.steps
-    within = Forward(options.steps or STEPS, folds.block) if is_forward else folds
+    within = Forward(options.steps or FORWARD_STEPS, folds.block) if is_forward else folds
     helpful = [*recipe.helpful]
     for scaling in studies.scalings().values() if kind == "boundaries" else ():
         if all(can_give(each.archive, each.machine, scaling.quantities) for each in sources):

@@ -9,9 +9,9 @@ from sklearn.metrics import roc_auc_score
 
 import rtpredict
 from rtpredict.analysis.examples import prepare
-from rtpredict.analysis.forward import Forward
 from rtpredict.analysis.scoring.comparison import paired
 from rtpredict.analysis.scoring.metrics import resampled
+from rtpredict.analysis.validation import Forward
 from rtpredict.archive.writing import write_shots
 from rtpredict.simulator import simulate
 from rtpredict.spec.errors import InputError

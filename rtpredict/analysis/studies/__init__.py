@@ -9,16 +9,16 @@ from typing import Any, cast
 
 import numpy as np
 
+from rtpredict.analysis import validation
 from rtpredict.analysis.boundary import BoundaryRecipe, ScalingRecipe, density_limits
 from rtpredict.analysis.examples import Examples
-from rtpredict.analysis.fitted import traces
+from rtpredict.analysis.fitted import CheckedRecipe, traces
 from rtpredict.analysis.forest import ForestRecipe
-from rtpredict.analysis.forward import Forward, pooled
 from rtpredict.analysis.limits import rounded
 from rtpredict.analysis.perceptron import PerceptronRecipe
 from rtpredict.analysis.scoring.evaluation import ARMING_TITLES, REPORTED_RUNS
 from rtpredict.analysis.studies.result import Row, Study
-from rtpredict.analysis.validation import Folds, HeldOut, OtherShots, Recipe, Split, fit_and_test
+from rtpredict.analysis.validation import Folds, Forward, HeldOut, OtherShots, Split
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.model import Perceptron, load_model
 
@@ -67,7 +67,7 @@ def _study(
     return Study(title, description, key, tuple(shown), rows)
 
 
-def _rows(recipes: Mapping[Any, Recipe], examples: Examples, split: Split) -> list[Row]:
+def _rows(recipes: Mapping[Any, CheckedRecipe], examples: Examples, split: Split) -> list[Row]:
     found = split.hold_out(list(recipes.values()), examples)
     return [
         Row(key, held.evaluation(), _detail(held)) for key, held in zip(recipes, found, strict=True)
@@ -85,7 +85,7 @@ def held_out(recipe: PerceptronRecipe, examples: Examples, split: Split) -> Stud
 def forward(recipe: PerceptronRecipe, examples: Examples, split: Forward) -> Study:
     """A row for each step, and a last row for the test shots of all the steps together."""
     stages = split.stages(examples)
-    steps = fit_and_test([(recipe, *stage) for stage in stages])
+    (steps,) = validation.fit_and_test([recipe], stages)
     rows = [
         Row(
             f"{test.shots[0].shot.number} to {test.shots[-1].shot.number}",
@@ -94,7 +94,7 @@ def forward(recipe: PerceptronRecipe, examples: Examples, split: Forward) -> Stu
         )
         for (earlier, test), held in zip(stages, steps, strict=True)
     ]
-    later = pooled(steps)
+    later = validation.pooled(steps)
     rows.append(Row("All steps", later.evaluation(), f"{len(later.examples.shots)} shots"))
     shown = ("failure_rate", "false_alarm_rate", "auc", "auc_30ms")
     return _study(f"{recipe}, forward in time", "Test shots", shown, rows, later.examples, split)
@@ -206,7 +206,7 @@ def boundaries(recipe: BoundaryRecipe, examples: Examples, split: Split, seed: i
     if isinstance(split, OtherShots):
         split = OtherShots(density_limits(split.test))
     baseline = ForestRecipe(recipe.quantities, seed=seed, task="maris")
-    recipes: dict[str, Recipe] = {
+    recipes: dict[str, CheckedRecipe] = {
         "Neural network": replace(baseline, method="network"),
         "Random forest": replace(baseline, depth=8),  # Maris, table 9.
         "Linear SVM": replace(recipe, method="svm"),
