@@ -150,20 +150,13 @@ def calibrate(
             option("column", "ip=COLUMN"),
         )
     kind = "simulated" if examples.simulated else "measured"
-    return validated(
-        Machine,
-        fields
-        | {
-            "source": (
-                f"{machine.source.partition('Calibrated on ')[0].strip()} Calibrated on "
-                f"{len(examples.shots)} {kind} shots: typical values are medians, and "
-                "ranges span the percentiles {} to {}.".format(*PERCENTILES)
-            ).strip(),
-            "simulated": examples.simulated,
-            "ranges": machine.ranges | ranges,
-        },
-        archive,
+    source = (
+        f"{machine.source.partition('Calibrated on ')[0].strip()} Calibrated on "
+        f"{len(examples.shots)} {kind} shots: typical values are medians, and ranges span the "
+        f"percentiles {PERCENTILES[0]} to {PERCENTILES[1]}."
     )
+    fields |= {"source": source.strip(), "simulated": examples.simulated}
+    return validated(Machine, fields | {"ranges": machine.ranges | ranges}, archive)
 
 
 def dropped(old: Machine, new: Machine) -> list[str]:
@@ -171,14 +164,6 @@ def dropped(old: Machine, new: Machine) -> list[str]:
     lost = [f"typical.{name}" for name in old.typical if name not in new.typical]
     lost += [f"ranges.{name}" for name in old.ranges if name not in new.ranges]
     lost += [f"sample_interval.{n}" for n in old.sample_interval if n not in new.sample_interval]
-    calibrated = {
-        "format_version",
-        "source",
-        "simulated",
-        "typical",
-        "ranges",
-        "sample_interval",
-        "learnt",
-    }
-    stated = old.model_dump(exclude=calibrated, exclude_defaults=True)
+    calibrated = {"typical", "ranges", "sample_interval", "learnt", "simulated", "source"}
+    stated = old.model_dump(exclude={"format_version", *calibrated}, exclude_defaults=True)
     return [field for field in stated if getattr(old, field) != getattr(new, field)] + lost

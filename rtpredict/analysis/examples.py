@@ -46,7 +46,7 @@ class Examples:
         return any(example.shot.simulated for example in self.shots)
 
     def having(self, shots: Iterable[Example]) -> "Examples":
-        return Examples(self.machine, self.rule, self.names, list(shots))
+        return replace(self, shots=list(shots))
 
     def scored(self) -> "Examples":
         """Those that a score would count, which are also those to learn from."""

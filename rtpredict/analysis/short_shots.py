@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rtpredict.analysis.limits import rounded
 from rtpredict.archive import Archive
 from rtpredict.archive.quenches import endings
 from rtpredict.spec.documents import validated
@@ -20,11 +21,8 @@ SHOTS_TO_READ = 200
 
 def _in_place_of_defaults(values: Arming | Machine, **suitable: float) -> dict[str, float]:
     """The suitable values, to two digits, of those fields that nobody has stated."""
-    return {
-        field: float(f"{value:.2g}")
-        for field, value in suitable.items()
-        if field not in values.model_fields_set
-    }
+    stated = values.model_fields_set
+    return {field: rounded(value, 2) for field, value in suitable.items() if field not in stated}
 
 
 def suited_to_shots(archive: Archive, machine: Machine) -> Machine:

@@ -16,7 +16,7 @@ from rtpredict.analysis.scoring.rule import Rule
 from rtpredict.analysis.scoring.thresholds import NO_AIM, Aim
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import verb
-from rtpredict.api.read import Source, usable_signals
+from rtpredict.api.read import Source
 from rtpredict.api.recordings import setup_and_archive
 from rtpredict.api.setups import log_cautions
 from rtpredict.archive.writing import trace_table, trace_writer
@@ -159,12 +159,11 @@ def evaluate(source: Source, options: EvaluateOptions) -> Scores:
     for output in (options.trace, options.report):
         refuse_overwrite(output, *archive.paths)
     log_cautions(setup)
-    needed = setup.signals
+    needed, usable = setup.signals, [name for name in archive.signals if not archive.fault(name)]
 
     def runs(features: bool, both_armings: bool = False) -> Iterator[Run]:
-        # A trace shows every signal. A score needs only those of the models.
-        names = [*needed, *usable_signals(archive)] if features else needed
-        shots = read_shots(archive, setup.machine, names)
+        # A trace shows every signal whose unit is in no doubt. A score needs only the models'.
+        shots = read_shots(archive, setup.machine, [*needed, *usable] if features else needed)
         return run_shots(setup, shots, features=features, both_armings=both_armings)
 
     scored = runs(bool(options.trace or options.report or options.explain), both_armings=True)

@@ -12,7 +12,7 @@ from rtpredict.analysis.conditions import learn_conditions
 from rtpredict.analysis.examples import Examples, read_examples
 from rtpredict.analysis.scoring.rule import Rule
 from rtpredict.api.display import Block, Result
-from rtpredict.api.keywords import verb
+from rtpredict.api.keywords import checked_names, verb
 from rtpredict.api.read import read_source
 from rtpredict.api.setups import log_cautions
 from rtpredict.api.train import call_in_words, model_file
@@ -21,7 +21,7 @@ from rtpredict.spec.errors import InputError, RunError, option
 from rtpredict.spec.machine import Machine, profile_of
 from rtpredict.spec.model import MAX_INPUTS, Model, Origin, save_model
 from rtpredict.spec.options import ShotOptions
-from rtpredict.spec.quantities import checked_name, trend
+from rtpredict.spec.quantities import trend
 from rtpredict.spec.setup import Setup, place
 from rtpredict.spec.signals import SIGNALS
 from rtpredict.spec.verbs import ImportOptions
@@ -80,10 +80,7 @@ class Imported(Result):
 
 
 def _checked_inputs(inputs: list[str]) -> list[str]:
-    try:
-        names = list(map(checked_name, inputs))
-    except ValueError as error:
-        raise InputError(f"{option('inputs')}: {error}") from None
+    names = checked_names("inputs", inputs)
     if not 0 < len(set(names)) == len(names) <= MAX_INPUTS:
         raise InputError(f"{option('inputs')}: give 1 to {MAX_INPUTS} names, each once")
     return names

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from rtpredict.spec.errors import PLURAL_KEYWORDS, InputError, option
 from rtpredict.spec.options import is_repeatable
+from rtpredict.spec.quantities import checked_name
 
 Returned = TypeVar("Returned")
 
@@ -59,6 +60,14 @@ def verb(*positional: str) -> Callable[[Callable[..., Returned]], Callable[..., 
         return call
 
     return decorate
+
+
+def checked_names(keyword: str, names: Iterable[str]) -> list[str]:
+    """Of signals and features."""
+    try:
+        return list(map(checked_name, names))
+    except ValueError as error:
+        raise InputError(f"{option(keyword)}: {error}") from None
 
 
 def require_choice(keyword: str, value: object, choices: Iterable[str]) -> None:

@@ -4,15 +4,15 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from rtpredict.api.display import Block, Result
 from rtpredict.api.keywords import verb
 from rtpredict.archive import Archive, open_archive
+from rtpredict.archive.writing import frame_table
 from rtpredict.spec.machine import Machine, profile_of
 from rtpredict.spec.options import Options, ShotOptions
-from rtpredict.spec.shot import UNSAID, Label
+from rtpredict.spec.shot import Label
 from rtpredict.spec.verbs import SourceOptions
 
 # A path, several paths, a pandas or Polars DataFrame, an xarray Dataset, or what `read` returned.
@@ -45,11 +45,6 @@ def profile_if_any(machine: Any) -> Machine | None:
     return None if machine is None else profile_of(machine)
 
 
-def usable_signals(archive: Archive) -> list[str]:
-    """All of its signals but those whose unit is in doubt."""
-    return [name for name in archive.signals if not archive.fault(name)]
-
-
 @dataclass(frozen=True, repr=False)
 class Shots(Result):
     """Shots as the engine would get them. Any verb takes this as its source."""
@@ -62,16 +57,7 @@ class Shots(Result):
     @cached_property
     def frames(self) -> pl.DataFrame:
         """A row a frame, with each signal under its own name and in its own unit."""
-        parts = [
-            pl.DataFrame(
-                {"shot": np.full(len(shot.time), shot.number), "time": shot.time}
-                | {"armed": shot.armed, **shot.signals},
-                nan_to_null=True,
-            )
-            for shot in self.archive.shots()
-        ]
-        armed = pl.when(pl.col("armed") != UNSAID).then(pl.col("armed") == 1)
-        return pl.concat(parts, rechunk=True).with_columns(armed=armed)
+        return frame_table(self.archive.shots())
 
     @cached_property
     def shots(self) -> pl.DataFrame:

@@ -11,10 +11,11 @@ from rtpredict.analysis.forest import ForestRecipe
 from rtpredict.analysis.inputs import measured_signals, trend_memories
 from rtpredict.analysis.perceptron import PerceptronRecipe
 from rtpredict.analysis.scoring.thresholds import Aim
+from rtpredict.api.keywords import checked_names
 from rtpredict.archive import Archive
 from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine
-from rtpredict.spec.quantities import WINDSOR_INPUTS, checked_name, ingredients, is_signal
+from rtpredict.spec.quantities import WINDSOR_INPUTS, ingredients, is_signal
 from rtpredict.spec.setup import named_model
 from rtpredict.spec.verbs import (
     AimOptions,
@@ -31,10 +32,7 @@ NEW_MACHINE: dict[str, Any] = {"hidden": (8,), "loss": "shots", "fits": 4, "f_fa
 
 
 def _checked(names: Sequence[str], keyword: str) -> tuple[str, ...]:
-    try:
-        return tuple(dict.fromkeys(map(checked_name, names)))
-    except ValueError as error:
-        raise InputError(f"{option(keyword)}: {error}") from None
+    return tuple(dict.fromkeys(checked_names(keyword, names)))
 
 
 @dataclass
@@ -61,13 +59,8 @@ def chosen_inputs(offer: Offer, options: InputOptions) -> tuple[tuple[str, ...],
     """The inputs, and whether they were chosen from the shots, for want of the paper's."""
     plain, unwanted = [*_checked(options.inputs, "inputs")], options.without
     memories, known = options.trends or [], []
-    lacks = (
-        []
-        if plain
-        else unavailable(
-            offer.archive, offer.machine, _without(WINDSOR_INPUTS, unwanted, offer.machine)
-        )
-    )
+    papers = _without(WINDSOR_INPUTS, unwanted, offer.machine)
+    lacks = [] if plain else unavailable(offer.archive, offer.machine, papers)
     if lacks:
         plain, offer.left_out = measured_signals(offer.archive, offer.machine)
         memories = trend_memories(offer.machine) if options.trends is None else memories

@@ -25,6 +25,7 @@ TABLE_ENDINGS = (".csv", ".parquet")
 SIMULATED_SHOTS = OutputKind("shots from `rtpredict simulate`", endings=TABLE_ENDINGS, tag="shots")
 TRACE = OutputKind("a trace", endings=TABLE_ENDINGS, tag="trace")
 
+_ARMED = pl.when(pl.col("armed") != UNSAID).then(pl.col("armed") == 1)
 _GENERAL_REASONS = np.array(REASONS, object)
 
 Columns = Mapping[str, NDArray[Any]]
@@ -95,6 +96,17 @@ def _gathering(path: str | Path, kind: OutputKind, force: bool) -> Iterator[tupl
         yield draft, _Parts(folder)
 
 
+def _frame_columns(shot: Shot) -> Columns:
+    number = np.full(len(shot.time), shot.number)
+    return {"shot": number, "time": shot.time, "armed": shot.armed, **shot.signals}
+
+
+def frame_table(shots: Iterable[Shot]) -> pl.DataFrame:
+    """The rows that `write_shots` would write, in memory, and without the labels."""
+    parts = [_table(_frame_columns(shot)) for shot in shots]
+    return pl.concat(parts, rechunk=True).with_columns(armed=_ARMED)
+
+
 def write_shots(shots: Iterable[Shot], path: str | Path, *, force: bool = False) -> None:
     """Write shots with their labels, so that `open_archive` gives them back.
 
@@ -112,8 +124,7 @@ def write_shots(shots: Iterable[Shot], path: str | Path, *, force: bool = False)
     }
     with _gathering(path, SIMULATED_SHOTS, force) as (draft, parts):
         for shot in shots:
-            number = np.full(len(shot.time), shot.number)
-            parts.add({"shot": number, "time": shot.time, "armed": shot.armed, **shot.signals})
+            parts.add(_frame_columns(shot))
             label = shot.label or Label()
             facts.append(
                 asdict(label)
@@ -124,9 +135,8 @@ def write_shots(shots: Iterable[Shot], path: str | Path, *, force: bool = False)
                     "simulated": shot.simulated,
                 }
             )
-        armed = pl.when(pl.col("armed") != UNSAID).then(pl.col("armed") == 1)
         labels = pl.LazyFrame(facts, schema=schema).with_columns(format_version=FORMAT_VERSION)
-        table = parts.joined().with_columns(armed=armed)
+        table = parts.joined().with_columns(armed=_ARMED)
         is_simulated = all(each["simulated"] for each in facts)
         write_table(
             table.join(labels, on="shot", how="left", maintain_order="left"),

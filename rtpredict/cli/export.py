@@ -1,6 +1,5 @@
 """`rtpredict export`"""
 
-import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,8 +10,6 @@ from rtpredict.spec.settings import SETUP_FIELDS, SettingsFlags
 
 if TYPE_CHECKING:
     from rtpredict.spec.shot import Shot
-
-log = logging.getLogger(__name__)
 
 
 class ExportFlags(SettingsFlags, ForceOptions):
@@ -28,10 +25,10 @@ def export(flags: ExportFlags) -> None:
     """Write a set-up as C source and a library, which need only libc and libm."""
     settings = flags.loaded()
     setup = settings.setup()
+    from rtpredict.api.setups import log_cautions
     from rtpredict.export import frame_signals, write_library
 
-    for caution in setup.cautions():
-        log.warning(caution)
+    log_cautions(setup)
     shots: Iterable[Shot] = ()
     if flags.check:
         from rtpredict.archive import open_archive

@@ -13,7 +13,6 @@ from rtpredict.engine import Engine
 from rtpredict.simulator.reference import reference
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.messages import BLIND
-from rtpredict.spec.model import Boundary, load_model
 from rtpredict.spec.setup import Setup
 from rtpredict.spec.shot import Floats
 from rtpredict.spec.signals import SIGNALS
@@ -32,12 +31,12 @@ class Plasmas(NamedTuple):
 
 def _first_guesses(engine: Engine, signals: Sequence[str]) -> Floats:
     """For each signal: a value, the size of a step in the search, and the plausible range."""
-    machine, limit = engine.setup.machine, load_model("collisionality")
-    assert isinstance(limit, Boundary)
+    machine = engine.setup.machine
     values = engine.plausible_signals() | {"q95": 4.0, "li": 1.0, "beta_n": 1.5}
     values["locked_mode"] = 0.05 * (machine.locked_mode_full_scale or 1.0)
     with suppress(InputError):  # The simulator does not take every profile.
-        values |= {name: float(x) for name, x in reference(machine, limit).typical.items()}
+        typical = reference(machine, "collisionality").typical
+        values |= {name: float(x) for name, x in typical.items()}
         values |= {"p_rad": 0.3 * values["p_input"], "ip_reference": values["ip"]}
     ranges: dict[str, tuple[float, float]] = {}
     for detector in engine.setup.detectors:

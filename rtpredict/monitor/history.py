@@ -22,8 +22,6 @@ from rtpredict.wire.blocks import Block
 
 MAX_ROWS = 3500  # Beyond this, the track is thinned.
 
-_STATE_INDEX = {state: index for index, state in enumerate(STATES)}
-
 
 class ShotHistory:
     def __init__(
@@ -69,7 +67,7 @@ class ShotHistory:
         verdicts = message["detectors"].values()
         row = (
             *(self._frame_count - 1, self._time),
-            *(_STATE_INDEX[message["state"]], message["armed"], message["ready"]),
+            *(STATES.index(message["state"]), message["armed"], message["ready"]),
             message["reason"],
             None if message["ready"] else tracks.suspects(faults_in(message), self.outline),
             *map(message["features"].get, PLOTTED_FEATURES),

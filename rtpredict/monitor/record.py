@@ -121,7 +121,7 @@ def _track_of(rows: RecordedRows, trace: Trace | None) -> tracks.Track:
     for index, detector in enumerate(detectors):
         columns[f"score{index}"] = table[detector_column(detector.name, "score")]
         columns[f"remaining{index}"] = table[detector_column(detector.name, "time_to_disruption")]
-    for name in PLOTTED_FEATURES if trace else ():
+    for name in PLOTTED_FEATURES:
         if trace and name in trace.features:
             columns[name] = trace.features[name][columns["frame"].clip(0).to_numpy()]
     track = tracks.from_columns(columns, len(detectors)).with_columns(measured=table["ip"].abs())

@@ -67,7 +67,10 @@ def test_each_input_is_clipped_in_its_share_of_the_armed_frames(sim_examples):
 def test_gradients_agree_with_differences(by_shot, activation, sim_examples):
     random, line = np.random.default_rng(0), sim_examples.timeline()
     rows = np.flatnonzero(line.watched)
-    loss = losses.by_shot(line, rows) if by_shot else losses.least_squares(line.lead[rows], 0.05)
+    if by_shot:
+        loss = losses.by_shot(line, rows, np.ones(len(line.starts)))
+    else:
+        loss = losses.least_squares(line.lead[rows], 0.05)
     inputs, network = (
         random.normal(size=(len(rows), 3)),
         random_network(random, 3, 4, 2, 1, activation=activation),

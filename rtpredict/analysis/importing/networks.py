@@ -30,10 +30,6 @@ def _as_tensors(*values: Value) -> list[Tensor]:
     return [known.having(known.codes_of(value)) for value in values]
 
 
-def _function(kind: str, x: Tensor) -> Tensor:
-    return x.apply(kind)
-
-
 def _pairwise(kind: str, *values: Value) -> Tensor:
     return reduce(lambda left, right: left.apply(kind, right), _as_tensors(*values))
 
@@ -205,7 +201,7 @@ _PAIRS = {
 _REDUCTIONS = {"ReduceProd": "multiply", "ReduceMax": "maximum", "ReduceMin": "minimum"}
 
 OPERATORS: dict[str, Callable[..., Any]] = {
-    **{name: partial(_function, name.lower()) for name in _FUNCTIONS},
+    **{name: partial(Tensor.apply, kind=name.lower()) for name in _FUNCTIONS},
     **{name: partial(_pairwise, kind) for name, kind in _PAIRS.items()},
     "Less": lambda left, right: _pairwise("above", right, left),
     "GreaterOrEqual": _at_least,

@@ -71,7 +71,7 @@ def thinned_frames(line: Timeline, usable: Flags, random: np.random.Generator) -
     return np.flatnonzero(usable & (draws < shares))
 
 
-def by_shot(line: Timeline, rows: NDArray[np.intp], shot_weights: Floats | None = None) -> Loss:
+def by_shot(line: Timeline, rows: NDArray[np.intp], shot_weights: Floats) -> Loss:
     """A loss on the soft maximum of each stretch of a shot, over the frames `rows`.
 
     A shot is scored by its highest pair of frames. So one part asks for a high pair in the warning
@@ -80,7 +80,6 @@ def by_shot(line: Timeline, rows: NDArray[np.intp], shot_weights: Floats | None 
     """
     shots = len(line.starts)
     shot, lead = line.spread(np.arange(shots))[rows], line.lead[rows]
-    importance = np.ones(shots) if shot_weights is None else shot_weights
     paired = (np.diff(shot, prepend=-1) == 0) & (np.diff(rows, prepend=-1) <= MAX_SEPARATION)
     quiet = np.isinf(lead)
     stretches = {
@@ -97,10 +96,8 @@ def by_shot(line: Timeline, rows: NDArray[np.intp], shot_weights: Floats | None 
     _, starts, bag = np.unique(
         stretch * shots + shot[members], return_index=True, return_inverse=True
     )
-    kind, bag_weights = (
-        np.array(list(stretches))[stretch[starts]],
-        importance[shot[members][starts]],
-    )
+    kind = np.array(list(stretches))[stretch[starts]]
+    bag_weights = shot_weights[shot[members][starts]]
     targets = (kind == "window").astype(float)
     weights = _summing_to(WINDOW_WEIGHT, bag_weights * np.isin(kind, ("window", "early", "quiet")))
     higher = np.flatnonzero(np.isin(kind, ("in time", "30 ms ahead")))
@@ -110,7 +107,7 @@ def by_shot(line: Timeline, rows: NDArray[np.intp], shot_weights: Floats | None 
     pair_weights = _summing_to(RANKING_WEIGHT, bag_weights[higher, None] * np.ones(partners.shape))
     # 1 in the last quarter of the prediction time, and falling to 0 a quarter before its start.
     frame_targets = np.clip(1.25 - lead / line.rule.prediction_time, 0, 1)
-    frame_weights = _summing_to(1.0, importance[shot])
+    frame_weights = _summing_to(1.0, shot_weights[shot])
 
     def loss(logits: Floats) -> tuple[float, Floats]:
         lower = members - (logits[members - 1] < logits[members])  # The two-step rule.

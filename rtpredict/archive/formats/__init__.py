@@ -5,19 +5,17 @@ A format is a module here with a function `read`, which is a `Reader`, and a row
 
 import importlib
 import importlib.util
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from rtpredict.archive import recording
 from rtpredict.archive.column_map import ColumnMap
 from rtpredict.archive.formats.table import MAX_BYTES, Source, Table, Unread, is_zarr_group
 from rtpredict.spec.errors import InputError
 
-
-class Reader(Protocol):
-    def __call__(self, source: Source, column_map: ColumnMap) -> Iterator[Table]:
-        """The source's tables. The caller reads each one's pieces before it takes the next."""
+# It gives a source's tables. The caller reads each one's pieces before it takes the next.
+Reader = Callable[[Source, ColumnMap], Iterator[Table]]
 
 
 class Format(NamedTuple):

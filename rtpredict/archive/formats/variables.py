@@ -59,17 +59,14 @@ def heading_of(group: PurePosixPath, name: str, attributes: Mapping[str, Any]) -
     return Heading(named.name, unit, "/".join(group.parts[1:]), leaf)
 
 
-def constant(group: PurePosixPath, named: Heading, value: Any) -> Variable:
-    return Variable(group, named, {}, np.asarray(value).reshape(()).__getitem__)
-
-
 def constants(
     group: PurePosixPath, attributes: Mapping[str, Any], column_map: ColumnMap
 ) -> Iterator[Variable]:
     """The attributes that give a shot's number or its label."""
     for name, value in attributes.items():
         if column_map.role_of(name) in ("shot", "simulated", *names.LABELS) and np.size(value) == 1:
-            yield constant(group, heading_of(group, name, {}), value)
+            read = np.asarray(value).reshape(()).__getitem__
+            yield Variable(group, heading_of(group, name, {}), {}, read)
 
 
 def sampling(attributes: Mapping[str, Any]) -> dict[str, Any]:

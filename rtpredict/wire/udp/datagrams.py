@@ -13,7 +13,7 @@ from rtpredict.engine.verdicts.words import reason_in_words
 from rtpredict.spec import messages
 from rtpredict.spec.evidence import NO_EVIDENCE
 from rtpredict.spec.messages import UNSAID, Frame, Verdict
-from rtpredict.spec.setup import Outline
+from rtpredict.spec.setup import Outline, needed_signals
 from rtpredict.wire.udp.layout import check_signals, frame_bytes
 
 # A client may send QUESTION to either of the service's sockets. The answer is ANSWER, followed by
@@ -109,8 +109,7 @@ class DatagramReader:
             outline = known["service"]
             names = list(outline["detectors"])
             warnings = [each.get("warning", NO_EVIDENCE) for each in outline["detectors"].values()]
-            used = {name for each in outline["detectors"].values() for name in each["signals"]}
-            used.update(outline["arming_signals"])
+            used = needed_signals(outline)
             needed = {name: place for place, name in enumerate(known["signals"]) if name in used}
         if (record := self._record[0]).detectors > messages.MAX_DETECTORS:
             raise ValueError("too many detectors")
