@@ -96,13 +96,8 @@ class Examples:
         That is Maris's phase where it is labelled, and else the prediction time before the event.
         """
         labels = [example.shot.label for example in self.shots]
-        starts, ends = np.array(
-            [
-                (label.precursor_start, label.precursor_end) if label else (None, None)
-                for label in labels
-            ],
-            float,
-        ).T
+        starts = np.array([label and label.precursor_start for label in labels], float)
+        ends = np.array([label and label.precursor_end for label in labels], float)
         begun = line.time >= line.spread(starts) - SLACK
         unstable = np.where(line.spread(np.isnan(starts)), ~line.early, begun)
         return line.watched & ~(line.time > line.spread(ends) + SLACK), unstable

@@ -85,9 +85,7 @@ class StudyResult(Result):
 
     def blocks(self) -> list[Block]:
         blocks = describe_study(self.study)
-        if (
-            len(self.study.rows) <= 2
-        ):  # It has many figures, and fits a terminal better on its side.
+        if len(self.study.rows) <= 2:  # Its many figures fit a terminal better on its side.
             blocks["study"] = list(zip(*blocks["study"], strict=True))
         return list(blocks.values())
 

@@ -33,9 +33,8 @@ from rtpredict.spec.errors import InputError, option
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.shot import Shot
 
-SMALL_FILE = (
-    64 * 2**20
-)  # Bytes. Such a file is quick to read again, as is a part of a Parquet file.
+# Bytes. Such a file is quick to read again, as is a part of a Parquet file.
+SMALL_FILE = 64 * 2**20
 
 _NOT_BINNED = {"shot", "simulated", *LABELS}
 _NOT_SIGNALS = {"time", "rho", "armed"}

@@ -98,10 +98,8 @@ class _Draft:
         if len(repeats) > 1:  # Each serves the columns on its right. pandas numbers them.
             for at in range(repeats[1], len(columns)):
                 clocks[at] = max(clock for clock in repeats if clock <= at)
-        if source.is_shot_list or any(
-            column.known_as == "time" for column in columns
-        ):  # Its reader has chosen one.
-            return {}
+        if source.is_shot_list or any(column.known_as == "time" for column in columns):
+            return {}  # Its reader has chosen one.
         has_time = any(claim and claim.role == "time" for claim in claims)
         links = []
         for clock, column in enumerate(columns):
@@ -143,10 +141,8 @@ class _Draft:
                 self._notes.append(f"{role} is taken from {winner.path}, ahead of {loser.path}")
         for lesser, greater in _SUPERSEDED.items():
             if lesser in found and greater in found:
-                winner, loser = (
-                    self._columns[found[greater][0]],
-                    self._columns[found.pop(lesser)[0]],
-                )
+                winner = self._columns[found[greater][0]]
+                loser = self._columns[found.pop(lesser)[0]]
                 self._notes.append(f"{winner.path} is taken ahead of {loser.path}")
         return found
 
@@ -220,11 +216,11 @@ class _Draft:
 
     def plan(self) -> Plan:
         readings = self._readings()
-        roles = {
-            *readings,
-            *(r for r, edge in EDGE.items() if self._is_profile and edge in readings),
-        }
-        roles |= {"time"} if self._clocks else set()
+        roles = {*readings}
+        if self._is_profile:
+            roles |= {role for role, edge in EDGE.items() if edge in readings}
+        if self._clocks:
+            roles.add("time")
         self._column_map.note_use(self._table.source, self._columns, roles)
         shared = {role: readings.pop(role) for role in PLACES if role in readings}
 

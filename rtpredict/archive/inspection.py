@@ -87,9 +87,7 @@ def _tally(summary: SignalSummary, known: Signal, frames: Frames, name: str) -> 
     summary.expired += int(((latest < first) | (age > known.max_age + 1e-6)).sum())
     if has.any():
         extremes = [float(values[good].min()), float(values[good].max())]
-        extremes += (
-            [] if summary.low is None or summary.high is None else [summary.low, summary.high]
-        )
+        extremes += [so_far for so_far in (summary.low, summary.high) if so_far is not None]
         summary.low, summary.high = min(extremes), max(extremes)
         longest = np.maximum.reduceat(age, starts)[has].max()
         summary.longest_gap = max(summary.longest_gap, round(float(longest), 9))

@@ -124,9 +124,8 @@ class UnitCheck:
         is_mixed = sound.sum() > odd.sum() / 10
         if is_mixed:  # A shot that no unit makes like the others has only failed.
             usual, within = np.median(level[sound]), 3 if role in AUXILIARY else ALIKE
-            odd &= (likely & (converted > usual / within) & (converted < usual * within)).any(
-                axis=1
-            )
+            alike = (converted > usual / within) & (converted < usual * within)
+            odd &= (likely & alike).any(axis=1)
             odd &= role not in AUXILIARY or level < _OFFSETS[0]
         if not odd.any():
             return

@@ -183,9 +183,8 @@ def _table(data: bytes, header: list[str], detectors: Sequence[str], version: in
     table = (
         pl.read_csv(data, infer_schema=False, schema_overrides=types)
         .lazy()
-        .filter(
-            pl.col("recording_version").is_not_null() | pl.col("time").is_not_null()
-        )  # Blank lines.
+        # A blank line has neither of these.
+        .filter(pl.col("recording_version").is_not_null() | pl.col("time").is_not_null())
         .rename({in_file: name for name, in_file in written.items()})
         .with_columns(pl.lit(None, schema[name]).alias(name) for name in absent)
         .select(*schema)

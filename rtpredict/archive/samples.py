@@ -174,10 +174,8 @@ def check_one_shot(
             )
     if is_in_runs and "ip" in rows:
         before, after = (time[part][~np.isnan(rows["ip"][part])] for part in np.s_[:at, at:])
-        if (
-            len(before)
-            and ((after > before[0]) & (after < before[-1]) & ~np.isin(after, before)).any()
-        ):
+        unseen = ~np.isin(after, before)
+        if len(before) and np.any((after > before[0]) & (after < before[-1]) & unseen):
             return (
                 f"{table}: {restart}, and all rows are read as one shot. If they are of several, "
                 "add a column `shot`"

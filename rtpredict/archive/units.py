@@ -81,9 +81,8 @@ def parsed_factor(unit: str, target: str) -> float | None:
 
 
 def refusal(role: str, column: str, unit: str, target: str) -> str:
-    return f"{column}: cannot convert {unit!r} to {target}; state its unit, as in " + option(
-        "column", f"{role}={column}[{target}]"
-    )
+    choice = option("column", f"{role}={column}[{target}]")
+    return f"{column}: cannot convert {unit!r} to {target}; state its unit, as in {choice}"
 
 
 def likely_units(level: float, target: str, low: float, high: float) -> list[str]:

@@ -63,8 +63,7 @@ def listen(
     with suppress(KeyboardInterrupt), receiver:
         for verdict in changes(receiver):
             if as_json:
-                print(
-                    json.dumps(verdict or {"state": "silent", "alarm": receiver.alarm}), flush=True
-                )
+                line = json.dumps(verdict or {"state": "silent", "alarm": receiver.alarm})
             else:
-                print(_in_words(verdict, receiver.alarm), flush=True)
+                line = _in_words(verdict, receiver.alarm)
+            print(line, flush=True)

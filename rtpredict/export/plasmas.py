@@ -68,10 +68,8 @@ def find_plasmas(setup: Setup, signals: Sequence[str]) -> Plasmas:
         frame.shot, frame.armed = frame.shot + 1, True
         for seq in range(frames):
             frame.seq, frame.time = seq, seq * setup.machine.period
-            frame.last, frame.samples[: len(plasma)] = (
-                seq == frames - 1,
-                plasma * (1 + 1e-6 * seq),
-            )
+            frame.last = seq == frames - 1
+            frame.samples[: len(plasma)] = plasma * (1 + 1e-6 * seq)
             engine.step_record()
         scores = verdict.score[: len(setup.detectors)]
         doubts = np.isnan(scores).sum() + np.count_nonzero(verdict.signal_status[: len(plasma)])

@@ -181,10 +181,8 @@ class Streams:
         for pace, test in (1, False), (20, False), (20, True):
             events = self._shot(long=pace > 1 and not test)
             start = 100.0 * events["frame"]["shot"]
-            events["seconds"], events["frame"]["test"] = (
-                start + pace * events["frame"]["time"],
-                test,
-            )
+            events["seconds"] = start + pace * events["frame"]["time"]
+            events["frame"]["test"] = test
             yield f"a wall clock that is {pace} times as fast", events
 
     def _silences(self) -> Iterator[Stream]:
@@ -203,9 +201,8 @@ class Streams:
             ("far too late", "time", 1e3),
         ):
             events = self._shot()
-            events["frame"][field][self._stage :] += change * np.arange(
-                1, 1 + 3 * self._stage, dtype="u4"
-            )
+            counts = np.arange(1, 1 + 3 * self._stage, dtype="u4")
+            events["frame"][field][self._stage :] += change * counts
             events["silent"][self._stage + 2 :: 3] = True
             events["seconds"][events["silent"] == 1] = STALE_TIME
             yield f"silence, between frames that are {name}", events

@@ -13,9 +13,8 @@ from prometheus_client.registry import Collector
 from rtpredict.monitor.watch import Watch, dropped_frames
 from rtpredict.spec.messages import STATES, STATUSES
 
-LATENCY_BUCKETS = [
-    round(step * 10.0**power, 9) for power in range(-5, -1) for step in (1, 2, 5)
-]  # s
+# In seconds.
+LATENCY_BUCKETS = [round(step * 10.0**power, 9) for power in range(-5, -1) for step in (1, 2, 5)]
 
 
 def _labelled(

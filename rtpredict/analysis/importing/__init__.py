@@ -51,10 +51,9 @@ class OnnxFile:
             if trend(name := self._inputs[column]):
                 continue
             signal = machine.signal(name)
-            low, high = (
-                max(signal.low, machine.arming.min_current if name == "ip" else signal.low),
-                signal.high,
-            )
+            low, high = signal.low, signal.high
+            if name == "ip":
+                low = max(low, machine.arming.min_current)
             if measured is not None and len(measured):
                 least, most = measured[:, column].min(), measured[:, column].max()
                 low = max(low, least / FAR) if least > 0 else low

@@ -74,9 +74,8 @@ class PerceptronRecipe(CheckedRecipe):
     # The typical confinement time over the target's time constant. With None, that constant is
     # half the prediction time.
     f_factor: float | None = 8.0
-    fits: int = (
-        1  # Merged into one wider network. Of several, each leaves out a share of the shots.
-    )
+    # Several fits are merged into one wider network, and each leaves out a share of the shots.
+    fits: int = 1
     aim: Aim = NO_AIM  # For the threshold. Without one it has the fewest failures.
     seed: int = 0
     tune: bool = False  # Whether to choose the next two within the training shots.

@@ -124,10 +124,8 @@ def ranked_figure(values: Floats, shots: int, never_alarm: float) -> Figure | No
 def _summed(values: NDArray[Any], weights: Weights) -> Floats:
     rows = np.flatnonzero(values)
     # Not a matrix product: on a busy machine, its threads took thirty times as long.
-    sums: Floats = np.einsum("s,sr->r", values[rows].astype(np.float32), weights[rows]).astype(
-        float
-    )
-    return sums
+    sums: Floats = np.einsum("s,sr->r", values[rows].astype(np.float32), weights[rows])
+    return sums.astype(float)
 
 
 def ratio(above: NDArray[Any], below: NDArray[Any], weights: Weights) -> Floats:
@@ -189,12 +187,9 @@ def _ranked(
     premature = Ranking(tally["peak_early"], np.ones(len(tally), bool), weights)
     spared = (premature.below(limits) - in_time.below(limits)).max(axis=0)
     fewer = min(len(quiet.rows), len(in_time.rows))
+    disruptive_share = float(disrupts.sum() / max(len(tally), 1))
     return {
-        "best_failure_rate": (
-            1 - spared / premature.total,
-            len(tally),
-            float(disrupts.sum() / max(len(tally), 1)),
-        ),
+        "best_failure_rate": (1 - spared / premature.total, len(tally), disruptive_share),
         "auc": (quiet.chance_below(in_time, weights), fewer, 0.5),
         "tpr_at_5_fpr": (1 - uncaught, fewer, 0.0),
         "auc_30ms": (quiet.chance_below(ahead, weights), fewer, 0.5),

@@ -58,9 +58,8 @@ def fewest_failures(tally: Tally, miss_cost: float = 1.0, above: float = 0.0) ->
     costs = _costs(tally, levels, _once(tally), miss_cost)[:, 0]
     best = costs.argmin()
     squares = _costs(tally, levels[[best]], _once(tally), miss_cost**2).item()
-    near_best = levels[
-        costs <= costs[best] + max(squares - costs[best] ** 2 / len(tally), 0) ** 0.5
-    ]
+    error = max(squares - costs[best] ** 2 / len(tally), 0) ** 0.5
+    near_best = levels[costs <= costs[best] + error]
     return float(near_best[len(near_best) // 2])
 
 

@@ -207,12 +207,11 @@ class _ShotArrays:
                 rivals = [v for v in self._signals if self._role(v) and self._is_spare(clock, v)]
                 is_doubt = rivals and not clock.named_dimensions
                 choice = option("column", f"time_SIGNAL={clock.heading.path}")
-                reason = "it is the time base of no signal" + f"; if it is, give {choice}" * bool(
-                    is_doubt
-                )
-                self.unread.append(
-                    Unread(clock.heading.path, reason, "clock" if is_doubt else None)
-                )
+                reason = "it is the time base of no signal"
+                if is_doubt:
+                    reason += f"; if it is, give {choice}"
+                role = "clock" if is_doubt else None
+                self.unread.append(Unread(clock.heading.path, reason, role))
         return found
 
     def _leave(self, variable: Variable, reason: str) -> None:

@@ -359,17 +359,14 @@ class Expressions:
             case [number] if callee is abs and number.type.kind == "i":
                 return self._helped("abs", INT, "a < 0 ? -a : a", number)
             case [number] if callee in TESTS:
-                return _call(
-                    callee.__name__, BOOL, cast(number, promoted(number, Value("", SINGLE)))
-                )
+                real = cast(number, promoted(number, Value("", SINGLE)))
+                return _call(callee.__name__, BOOL, real)
             case [number] if callee in ROUNDINGS:
                 return cast(_libm(callee.__name__, number), INT)
             case [_, *_] if callee in LIBM:
                 return _libm(callee.__name__, *arguments)
-            case [_, _, *_] if callee in (
-                min,
-                max,
-            ):  # Unlike fmin, it keeps a NaN that comes first.
+            case [_, _, *_] if callee in (min, max):
+                # Unlike fmin, it keeps a NaN that comes first.
                 result = "b < a ? b : a" if callee is min else "b > a ? b : a"
 
                 def either(a: Value, b: Value) -> Value:

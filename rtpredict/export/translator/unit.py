@@ -173,10 +173,8 @@ class Unit:
         if not all(map(is_number, kinds)):
             raise Unsupported("a tuple of anything but numbers")
         if len(set(kinds)) == 1:
-            name, fields = (
-                f"{kinds[0].name}_x{len(kinds)}",
-                f"{number_type(kinds[0])} at[{len(kinds)}];",
-            )
+            name = f"{kinds[0].name}_x{len(kinds)}"
+            fields = f"{number_type(kinds[0])} at[{len(kinds)}];"
         else:
             name = "_and_".join(kind.name for kind in kinds)
             fields = " ".join(f"{number_type(kind)} at{n};" for n, kind in enumerate(kinds))
@@ -304,11 +302,8 @@ class Unit:
 def _numbers(array: NDArray[Any], indent: str) -> list[str]:
     """C fills in the zeros at the end."""
     used = np.flatnonzero(np.ascontiguousarray(array).view(f"u{array.itemsize}"))
-    words = (
-        [spelt(each, array.dtype) for each in array[: used[-1] + 1].tolist()]
-        if len(used)
-        else ["0"]
-    )
+    numbers = array[: used[-1] + 1].tolist() if len(used) else []
+    words = [spelt(each, array.dtype) for each in numbers] or ["0"]
     if len(words) < WIDTH and len(line := f"{indent}{{{', '.join(words)}}}") < WIDTH - 20:
         return [line]
     each = max((WIDTH - len(indent + INDENT)) // (max(map(len, words)) + 2), 1)

@@ -61,9 +61,8 @@ def is_record(kind: Type) -> bool:
 
 
 def number_type(kind: np.dtype[Any]) -> str:
-    return {"bool": "bool", "float32": "float", "float64": "double"}.get(
-        kind.name, f"{kind.name}_t"
-    )
+    names = {"bool": "bool", "float32": "float", "float64": "double"}
+    return names.get(kind.name, f"{kind.name}_t")
 
 
 def made_of(text: str, kind: Type, binding: int, *parts: Value, in_order: bool = False) -> Value:

@@ -46,18 +46,16 @@ _SUBSCRIBING: dict[int, Any] = {
     zmq.TCP_KEEPALIVE_CNT: 2,
     zmq.TCP_MAXRT: 2000,  # ms. TCP sends no probes while it is retrying, which takes minutes.
 }
+_KEY_REFUSED = int(zmq.EVENT_HANDSHAKE_FAILED_AUTH)
+_MISMATCHED = int(zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL)
+_HUNG_UP = int(zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL)
 _REFUSALS = {
-    int(zmq.EVENT_HANDSHAKE_FAILED_AUTH): "the client's key is not among those allowed",
-    int(
-        zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
-    ): "only one end uses keys, or the service's key is wrong",
-    int(
-        zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
-    ): "the peer hung up; do both ends have the right keys?",
+    _KEY_REFUSED: "the client's key is not among those allowed",
+    _MISMATCHED: "only one end uses keys, or the service's key is wrong",
+    _HUNG_UP: "the peer hung up; do both ends have the right keys?",
 }
 _ACCEPTED, _DISCONNECTED = int(zmq.EVENT_ACCEPTED), int(zmq.EVENT_DISCONNECTED)
-_JOINED = int(zmq.EVENT_HANDSHAKE_SUCCEEDED)
-_RETRIED, _HUNG_UP = int(zmq.EVENT_CONNECT_RETRIED), int(zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL)
+_JOINED, _RETRIED = int(zmq.EVENT_HANDSHAKE_SUCCEEDED), int(zmq.EVENT_CONNECT_RETRIED)
 
 
 def readable(socket: zmq.Socket[bytes]) -> bool:
@@ -113,9 +111,7 @@ class Link:
         else:
             options[zmq.MAXMSGSIZE] = MAX_SETUP_BYTES
         if self._judges_keys:
-            options[zmq.RECONNECT_IVL] = (
-                100  # ms, which is longer than from one `poll` to the next.
-            )
+            options[zmq.RECONNECT_IVL] = 100  # ms: longer than from one `poll` to the next.
         with ExitStack() as stack:
             self.socket = stack.enter_context(context.socket(zmq.XPUB if self._binds else zmq.SUB))
             for option, value in options.items():
