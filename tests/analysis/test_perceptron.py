@@ -46,7 +46,7 @@ def test_the_engine_agrees_with_the_forward_pass_and_a_seed_repeats(recipe, sim_
         -log_expit(logits[watched]) * model.time_constant,
         rtol=1e-9,
     )
-    assert score_traces(sim_examples, found).overall.figures["failure_rate"].value < 0.1
+    assert score_traces(sim_examples, found, model).overall.figures["failure_rate"].value < 0.1
     assert recipe.fit(sim_examples) == model
     assert replace(recipe, seed=1).fit(sim_examples).layers != model.layers
 
