@@ -97,8 +97,12 @@ def _gathering(path: str | Path, kind: OutputKind, force: bool) -> Iterator[tupl
 
 
 def _frame_columns(shot: Shot) -> Columns:
-    number = np.full(len(shot.time), shot.number)
-    return {"shot": number, "time": shot.time, "armed": shot.armed, **shot.signals}
+    """A recorded frame may have carried a signal with the name of one of its own fields."""
+    own: dict[str, NDArray[Any]] = {"shot": np.full(len(shot.time), shot.number)}
+    own |= {"time": shot.time, "armed": shot.armed}
+    return own | {
+        f"signals.{name}" if name in own else name: values for name, values in shot.signals.items()
+    }
 
 
 def frame_table(shots: Iterable[Shot]) -> pl.DataFrame:

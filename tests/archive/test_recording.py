@@ -92,6 +92,10 @@ def test_signals_named_like_the_envelope_stay_signals(tmp_path, setup):
     assert read_recording(path).signals["armed"].tolist() == [
         frame["signals"]["armed"] for frame in frames
     ]
+    table = rtpredict.read(path).frames
+    assert table["time"].to_list() == [frame["time"] for frame in frames]
+    assert table["armed"].to_list() == [frame.get("armed") for frame in frames]
+    assert table["signals.armed"].to_list() == [frame["signals"]["armed"] for frame in frames]
 
 
 def test_a_large_set_up_is_written_once_beside_the_recordings(tmp_path, setup, monkeypatch):
