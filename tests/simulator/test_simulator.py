@@ -84,7 +84,7 @@ def without_arming(shot):
     ids=["column", "current"],
 )
 def test_the_shipped_pair_is_right_under_both_kinds_of_arming(shots, arming, doubted):
-    """The usual ranges leave out the rarest 2% of shots, and such a shot may ramp down beyond them."""
+    """The usual ranges leave out the rarest 2% of shots, which may ramp down beyond them."""
     engine, invalid = Engine.load("sim", "sim-perceptron", "collisionality"), 0
     for shot in shots:
         trace, end = engine.run(arming(shot)), shot.label.disruption_time
