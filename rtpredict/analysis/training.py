@@ -131,7 +131,7 @@ def train(
             "quiet. Left out: {left_out}. Blind: {blind}."
         ).format(folds=folds, armed_by=ARMING_TITLES[evaluation.arming], **evaluation.summary())
         alarms = model.threshold, rounded(evaluation.counts()["alarms"] / len(evaluation.shots))
-        evidence = evaluation.evidence(model.threshold)
+        evidence = evaluation.evidence(model.threshold, model.basis(examples.machine))
         figures = evaluation.overall.figures
         for name in (name for name in RECORDED if name in figures):
             parts = zip(("", "_low", "_high", "_never_alarm"), figures[name], strict=True)

@@ -92,7 +92,7 @@ def evidence(source: Source, options: EvidenceOptions) -> Evidenced:
             f"{shots.archive}: no shot is both labelled and armed; `rtpredict label` makes a shot "
             f"list for {option('labels')}"
         )
-    found = scored.evidence(detector.threshold)
+    found = scored.evidence(detector.threshold, detector.model.basis(machine))
     model = _bare(detector.model).model_copy(update={"evidence": found})
     seen, path = len(scored.remarks["in_training"]), options.output
     result = Evidenced(detector.name, model, found, machine.mitigation_time, seen, path)

@@ -91,6 +91,12 @@ def header(engine: Engine, signals: Sequence[str]) -> str:
     )
 
 
+def _formulas_of(name: str, setup: Setup) -> str:
+    """Of a derived input. Two models may each have their own."""
+    texts = (each.model.profile(setup.machine).derived.get(name) for each in setup.detectors)
+    return "".join(f", in {' '.join(text.split())}" for text in dict.fromkeys(texts) if text)
+
+
 def library(engine: Engine, signals: Sequence[str]) -> str:
     """It has only the operators and the formulas that the set-up uses."""
     assembly = assemble(engine.setup, carried=signals)
@@ -104,7 +110,10 @@ def library(engine: Engine, signals: Sequence[str]) -> str:
     labels = {
         "channels": assembly.channel_names,
         "checks": assembly.check_names,
-        "features": list(compress(assembly.feature_names, used)),
+        "features": [
+            f"{name}, by {formula.__name__}{_formulas_of(name, engine.setup)}"
+            for name, formula in zip(compress(assembly.feature_names, used), formulas, strict=True)
+        ],
         "detectors": [detector.name for detector in engine.setup.detectors],
         "operators": [operator.__name__ for operator in operators],
     }

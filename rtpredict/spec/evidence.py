@@ -25,10 +25,11 @@ NO_EVIDENCE: WarningTime = {"warning_low": None, "warning_high": None, "chance_i
 
 
 class Evidence(Spec):
-    """It holds only on this machine, and at this threshold."""
+    """It holds only on this machine, at this threshold, and for this way to compute the score."""
 
     machine: str
     threshold: Positive
+    basis: str  # As `BaseModel.basis` gives it.
     warnings: list[
         Annotated[float, Field(strict=True, ge=0)]
     ]  # s, from an alarm to its disruption.

@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from rtpredict.physics.formulas import FEATURES
 from rtpredict.spec.documents import Positive, Spec, validated
 from rtpredict.spec.errors import InputError, option
-from rtpredict.spec.evidence import NO_EVIDENCE, WarningTime
+from rtpredict.spec.evidence import NO_EVIDENCE, Evidence, WarningTime
 from rtpredict.spec.limits import MODEL, TURNED_OFF, Limits, guard_of
 from rtpredict.spec.machine import Machine, Profile, profile_of
 from rtpredict.spec.messages import MAX_DETECTORS
@@ -62,11 +62,15 @@ class Detector(Spec):
         """True if it cannot raise the alarm."""
         return self.role != "alarm"
 
-    def warning(self, machine: Machine) -> WarningTime:
+    def evidence(self, machine: Machine) -> Evidence | None:
+        """The model's, if it was gathered as the model now runs."""
         known = self.model.evidence
-        if known and (known.machine, known.threshold) == (machine.name, self.threshold):
-            return known.warning(machine.mitigation_time)
-        return NO_EVIDENCE
+        holds = known and (known.machine, known.threshold) == (machine.name, self.threshold)
+        return known if known and holds and known.basis == self.model.basis(machine) else None
+
+    def warning(self, machine: Machine) -> WarningTime:
+        known = self.evidence(machine)
+        return known.warning(machine.mitigation_time) if known else NO_EVIDENCE
 
     def outline(self, machine: Machine) -> "DetectorOutline":
         constants = self.model.profile(machine).constants
@@ -195,10 +199,10 @@ class Setup(Spec):
                     f"{self.machine.name}"
                 )
             cautions = model.cautions(detector, self.machine)
-            if (known := model.evidence) and known.threshold != detector.threshold:
+            if model.evidence and not detector.evidence(self.machine):
                 cautions.append(
-                    f"has evidence for a threshold of {known.threshold:g}, so at this one its "
-                    "alarms give no warning interval; `rtpredict evidence` gathers it again"
+                    "has evidence for another threshold, machine or formula, so its alarms give "
+                    "no warning interval; `rtpredict evidence` gathers it again"
                 )
             cautions += model.conditions.cautions(self.machine) if model.conditions else []
             found += [f"{name} {caution}" for caution in cautions]

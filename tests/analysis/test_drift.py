@@ -80,3 +80,13 @@ def test_the_outcomes_at_the_found_threshold_are_those_of_a_run_with_it(later, m
     assert found["outcomes"] == again.evaluation.overall.counts
     assert found["low"] <= found["value"] <= found["high"]
     assert "Alone, for" in str(result) and "Alone, for" not in str(again)
+
+
+@pytest.mark.parametrize(("factor", "named"), [(1.2, ["li"]), (1.0, []), (0.94, [])])
+def test_a_shift_on_mast_is_the_same_under_either_arming(measured, factor, named):
+    rows = pl.read_parquet(measured / "mast.parquet").with_columns(pl.col("li") * factor)
+    by_column, by_current = (
+        rtpredict.evaluate(rows, "mast", "mast-network", arming=arming).summary["drift"]
+        for arming in ("archive", "profile")
+    )
+    assert [row["signal"] for row in by_column] == named and by_column == by_current

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rtpredict import InputError
+from rtpredict.export.sources import library
 from rtpredict.spec.conditions import Conditions
 from rtpredict.spec.machine import new_machine
 from tests.engine import rigs
@@ -119,3 +120,9 @@ def test_a_fitted_model_keeps_its_own_formula(derived):
 def test_a_mistake_gets_a_message_that_points_to_it(derived, message):
     with pytest.raises(InputError, match=message):
         new_machine({"format_version": 3, "name": "a", "source": "", "derived": derived}, "profile")
+
+
+def test_the_exported_source_shows_each_formula_and_names_its_operations():
+    text = library(peaking(), ["ip", "te_core", "te_rim"])
+    assert "peaking, by divide, in te_core / (te_rim + 1)" in text
+    assert "feature->formula == FORMULA_DIVIDE" in text and "code == OPERATOR_POWER_LAW" in text

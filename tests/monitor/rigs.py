@@ -17,6 +17,7 @@ from rtpredict.engine import Engine
 from rtpredict.monitor.recorder import Recorder
 from rtpredict.monitor.watch import Watch
 from rtpredict.spec.evidence import Evidence
+from rtpredict.spec.machine import load_machine
 from rtpredict.spec.model import load_model, save_model
 from rtpredict.wire import FramePublisher
 from tests.compiling import compile_for_shots
@@ -52,8 +53,12 @@ def network(folder, name="net", evidence=False):
     """)
     if evidence:
         warnings = [step / 100 for step in range(1, 10)]
-        known = Evidence(machine="sim", threshold=0.1, warnings=warnings, other_alarms=1)
-        save_model(load_model(path).model_copy(update={"evidence": known}), path)
+        model = load_model(path)
+        basis = model.basis(load_machine("sim"))
+        known = Evidence(
+            machine="sim", threshold=0.1, basis=basis, warnings=warnings, other_alarms=1
+        )
+        save_model(model.model_copy(update={"evidence": known}), path)
     return path
 
 

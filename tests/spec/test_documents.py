@@ -139,7 +139,7 @@ def test_a_threshold_that_can_never_be_in_time_is_said_at_the_start():
 
     assert "never be in time" in cautions(0.04)
     assert re.fullmatch(
-        r"sim-perceptron has evidence for a threshold of [^;]+; [^;]+", cautions(0.06)
+        r"sim-perceptron has evidence for another threshold[^;]+; [^;]+", cautions(0.06)
     )
     assert not cautions(load_model("sim-perceptron").threshold)
     assert "may trip every shot" in cautions(5.0)

@@ -8,8 +8,10 @@ from rtpredict.spec.setup import load_setup
 from tests.engine import rigs
 
 
-def evidence(warnings, other_alarms=0):
-    return Evidence(machine="rig", threshold=1.0, warnings=warnings, other_alarms=other_alarms)
+def evidence(warnings, other_alarms=0, basis=""):
+    return Evidence(
+        machine="rig", threshold=1.0, basis=basis, warnings=warnings, other_alarms=other_alarms
+    )
 
 
 @pytest.mark.parametrize("count", [9, 14, 19, 60])
@@ -26,12 +28,21 @@ def test_false_and_late_alarms_lower_the_chance_and_too_few_give_none():
     assert evidence(warnings[:8], 6).warning(0.03) == NO_EVIDENCE
 
 
-def test_evidence_belongs_to_a_threshold_and_a_machine():
-    model = "x", rigs.boundary("x").model_copy(update={"evidence": evidence([0.05] * 9)})
+def test_evidence_belongs_to_a_threshold_a_machine_a_model_and_its_formulas():
+    profile, bare = rigs.machine(derived={"x": "2 * a"}), rigs.boundary("x")
+    model = bare.model_copy(update={"evidence": evidence([0.05] * 9, 0, bare.basis(profile))})
 
-    def known(machine, **options):
-        return load_setup(machine, [model], **options).outline()["detectors"]["x"].get("warning")
+    def known(profile=profile, model=model, **options):
+        setup = load_setup(profile, [("x", model)], **options)
+        warning = setup.outline()["detectors"]["x"].get("warning")
+        assert (warning is None) == any("no warning interval" in c for c in setup.cautions())
+        return warning
 
-    assert known(rigs.machine())["chance_in_time"] == 1
-    assert known(rigs.machine(), mitigation_time=0.06)["chance_in_time"] == 0
-    assert known(rigs.machine(), thresholds={"x": 0.9}) is known(rigs.machine(name="other")) is None
+    assert known()["chance_in_time"] == 1
+    assert known(mitigation_time=0.06)["chance_in_time"] == 0
+    assert known(rigs.machine(derived={"x": "2*a", "y": "a"})) == known()
+    assert known(model=model.model_copy(update={"description": "Reworded."})) == known()
+    assert known(thresholds={"x": 0.9}) is None
+    assert known(profile.model_copy(update={"name": "other"})) is None
+    assert known(rigs.machine(derived={"x": "3 * a"})) is None
+    assert known(model=model.model_copy(update={"prefactor": 2.0})) is None

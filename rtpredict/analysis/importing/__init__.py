@@ -106,6 +106,11 @@ class OnnxFile:
             else "That is more than rounding, so one of the two misreads the graph: compare ONNX "
             "Runtime with the model that was trained, or export it in another way"
         )
+        if difference >= ROUNDING and conversion.layout.any_length:
+            cause = (
+                "If its first frames are treated apart, as by an average that leaves out the "
+                f"padding, give the length of its window with {option('window')}. {cause}"
+            )
         raise InputError(
             f"{path}: the engine and ONNX Runtime differ by up to {min(difference, 1):.2g} in "
             f"probability, and the limit is {TOLERANCE:g}, so nothing was written. {cause}"

@@ -17,7 +17,9 @@ from rtpredict.spec.shot import Floats, Shot
 
 SAMPLES = 15  # Of each shot, evenly spread, whose median is its level.
 QUANTILES = 20
-FLAT_TOP = 0.9  # Of the median current while armed. It leaves out ramps, however a shot is armed.
+FLAT_TOP = (
+    0.9  # Of the upper quartile of the current. The arming plays no part, since it may differ.
+)
 # Between a third of the range, which must not be named, and the whole of it, which must.
 LEAST_SHIFT = 0.65
 LEAST_SIGNIFICANCE = 3.0  # Standard errors of a rank test, so that a few odd shots name nothing.
@@ -38,7 +40,10 @@ def _medians(values: Floats, chosen: Flags, bounds: Floats) -> Floats:
 def shot_levels(
     shots: Sequence[Shot], armed: Flags, names: Iterable[str], machine: Machine
 ) -> dict[str, Floats]:
-    """By signal, a level for each shot. `armed` has the frames of all the shots, end to end."""
+    """By signal, a level for each shot. `armed` has the frames of all the shots, end to end.
+
+    It stands for the flat-top only where the current is not known.
+    """
     lengths = [len(shot.time) for shot in shots]
     bounds = np.cumsum([0, *lengths])
 
@@ -49,7 +54,10 @@ def shot_levels(
         return np.abs(values) if machine.signal(name).signless else values
 
     current = joined("ip")
-    flat = armed & ~(current < FLAT_TOP * np.repeat(_medians(current, armed, bounds), lengths))
+    upper = current >= machine.arming.min_current
+    upper &= current >= np.repeat(_medians(current, upper, bounds), lengths)
+    top = np.repeat(_medians(current, upper, bounds), lengths)
+    flat = np.where(np.isnan(top), armed, current >= FLAT_TOP * top)
     return {name: _medians(joined(name), flat, bounds) for name in names}
 
 

@@ -150,7 +150,7 @@ class Evaluation:
                 found[detector.name] = AlarmShare(now, before, change if is_clear else None)
         return found
 
-    def evidence(self, threshold: float) -> Evidence:
+    def evidence(self, threshold: float, basis: str) -> Evidence:
         """What the alarms were worth, in the scored shots that no model was trained on."""
         alarmed = [
             result
@@ -163,6 +163,7 @@ class Evaluation:
         return Evidence(
             machine=self.outline["machine"],
             threshold=threshold,
+            basis=basis,
             warnings=[leads[(2 * at + 1) * len(leads) // (2 * kept)] for at in range(kept)],
             other_alarms=round((len(alarmed) - len(leads)) * (kept / len(leads) if leads else 1)),
         )

@@ -18,14 +18,17 @@ from rtpredict.spec.model import KINDS
 
 MODULES = {kind: import_module(f"{__name__}.{kind}") for kind in KINDS}
 
+_NAMES = [operator.__name__.strip("_") for operator in OPERATORS]
 _apply = generated(
     "apply",
     ["def apply(code, inputs, outputs, weights, integers, result):"]
     + [
-        f"    if code == {code}: return operator_{code}(inputs, outputs, weights, integers, result)"
-        for code in range(LAYER + 1, len(OPERATORS))
+        f"    if code == OPERATOR_{name.upper()}: "
+        f"return {name}(inputs, outputs, weights, integers, result)"
+        for name in _NAMES[LAYER + 1 :]
     ],
-    {f"operator_{code}": operator for code, operator in enumerate(OPERATORS)},
+    dict(zip(_NAMES, OPERATORS, strict=True))
+    | {f"OPERATOR_{name.upper()}": code for code, name in enumerate(_NAMES)},
 )
 
 

@@ -64,14 +64,18 @@ FORMULA_NAMES = [each.formula.__name__ for each in FORMULAS]
 
 
 def _lines() -> list[str]:
-    """Such as `if feature.formula == 7: return shaping(values[feature.arguments[0]])`."""
+    """A line for each, which calls it if `feature.formula` is its index, such as `FORMULA_ADD`."""
     lines = ["def derive(feature, values):"]
-    for index, (name, feature) in enumerate(zip(FORMULA_NAMES, FORMULAS, strict=True)):
+    for name, feature in zip(FORMULA_NAMES, FORMULAS, strict=True):
         arguments = (f"values[feature.arguments[{n}]]" for n in range(len(feature.arguments)))
-        lines.append(f"    if feature.formula == {index}: return {name}({', '.join(arguments)})")
+        call = f"{name}({', '.join(arguments)})"
+        lines.append(f"    if feature.formula == FORMULA_{name.upper()}: return {call}")
     return [*lines, "    return 0.0"]
 
 
 derive = generated(
-    "derive", _lines(), {each.formula.__name__: kernel(each.formula) for each in FORMULAS}
+    "derive",
+    _lines(),
+    {each.formula.__name__: kernel(each.formula) for each in FORMULAS}
+    | {f"FORMULA_{name.upper()}": index for index, name in enumerate(FORMULA_NAMES)},
 )

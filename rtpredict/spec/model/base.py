@@ -1,6 +1,7 @@
 """What every kind of model holds, and what other code may ask of any model."""
 
 import hashlib
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -9,15 +10,31 @@ from pydantic import Field
 from rtpredict.spec.conditions import Conditions
 from rtpredict.spec.documents import Number, Spec
 from rtpredict.spec.evidence import Evidence
+from rtpredict.spec.formulas import parsed
 from rtpredict.spec.limits import MODEL, Limits
 from rtpredict.spec.machine import Machine
-from rtpredict.spec.quantities import signals_behind
+from rtpredict.spec.quantities import ingredients, signals_behind
 
 if TYPE_CHECKING:
     from rtpredict.spec.setup import Detector
     from rtpredict.spec.shot import Floats
 
 MAX_INPUTS = 256
+
+# The last three are the threshold, and the weights have their own hash.
+_NO_BASIS: Any = {"weights": {"content"}} | dict.fromkeys(
+    [
+        "format_version",
+        "description",
+        "origin",
+        "conditions",
+        "evidence",
+        "threshold",
+        "above",
+        "below",
+    ],
+    True,
+)
 
 
 class Origin(Spec):
@@ -117,6 +134,14 @@ class BaseModel(Spec):
     def digest(self) -> str:
         """A hash of the content, which comments, layout and line endings do not change."""
         return hashlib.sha256(self.hashed_text().encode()).hexdigest()[:16]
+
+    def basis(self, machine: Machine) -> str:
+        """A hash of all that sets the score on this machine, but for the threshold."""
+        profile, parts = self.profile(machine), self.model_dump(mode="json", exclude=_NO_BASIS)
+        used = ingredients(self.input_names, profile.derived)
+        stated = profile.parameters() | {name: parsed(x) for name, x in profile.derived.items()}
+        content = parts, self.in_words(1.0), {name: stated[name] for name in used if name in stated}
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
     def lacks(self, machine: Machine) -> list[str]:
         """The fields that this machine's profile must gain before the model can run there."""
