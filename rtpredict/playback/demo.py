@@ -4,6 +4,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count
+from time import sleep
 from typing import NamedTuple
 
 from rtpredict.playback.children import child, own_service, wait_for_line
@@ -18,6 +19,7 @@ SETTINGS = Settings(machine="sim", model=["collisionality", "sim-perceptron"])
 PROGRAMME = ("stable", *CAUSES, "near-miss")
 # Each shot takes its number as its seed, so none is one that `sim-perceptron` was fitted to.
 FIRST_SHOT = 9001
+PAUSE = 4.0  # s after each shot, to read the page. An alarm stays latched for longer than this.
 PAGE_PORT = 8642  # As for `rtpredict monitor`.
 
 
@@ -66,5 +68,7 @@ def demo(page_port: int | None = None) -> Iterator[Demo]:
                     if page and page.poll():
                         raise RunError(f"the page's server has stopped:\n{log.read_text()}")
                     yield kind, played
+                    if page:
+                        sleep(PAUSE)
 
         yield Demo(settings, url, shots())

@@ -26,6 +26,7 @@ WINDOW = 512  # Frames in flight: enough to keep both ends busy, and well within
 UDP_WINDOW = 128  # The verdicts of these fit in the socket buffer that Linux grants by default.
 ANSWER_TIMEOUT = 5.0  # s without an answer before the replay fails.
 START_TIMEOUT = 15.0  # s for a service that was started just before, and may be compiling.
+ANOTHER_PUBLISHER = "the service is taking frames from another publisher; stop that"
 
 
 def favour_throughput() -> None:
@@ -42,6 +43,15 @@ def _built_in_bursts(frames: Iterator[Frame]) -> Iterator[Frame]:
     """Frames that are sent in a quick burst share one waking of libzmq's I/O thread."""
     while burst := list(islice(frames, WINDOW)):
         yield from burst
+
+
+def _real_shot(verdict: Verdict) -> str | None:
+    """Why the service ignores test frames, if a real shot is the cause."""
+    is_live = not verdict["heartbeat"] or verdict["live"]
+    if verdict["test"] or not (is_live or verdict["alarm"] or verdict["requests"]):
+        return None
+    phase = "live" if is_live else "latched"
+    return f"the service ignores test frames while the real shot {verdict['shot']} is {phase}"
 
 
 def _receiver(settings: Settings) -> VerdictReceiver | MonitorReceiver:
@@ -96,12 +106,16 @@ class Player:
         deadline = monotonic() + START_TIMEOUT + 2 * ANSWER_TIMEOUT
         if not self._receiver.receive(1.0):
             log.info("waiting for a service on %s", self._receiver.endpoint)
+        said = None
         while verdict := self._receiver.receive(START_TIMEOUT):
+            if real := _real_shot(verdict):
+                if real != said:
+                    log.info("waiting, since %s", said := real)
             # Over UDP, only a heartbeat that follows the service's description has `service`.
-            if verdict["heartbeat"] and not verdict["live"] and "service" in verdict:
+            elif verdict["heartbeat"] and not verdict["live"] and "service" in verdict:
                 return verdict
             if monotonic() > deadline:
-                raise RunError("the service is taking frames from another publisher; stop that")
+                raise RunError(real or ANOTHER_PUBLISHER)
         cause = self._receiver.refusal or "start `rtpredict serve`, or give --machine and --model"
         raise RunError(f"no service answers on {self._receiver.endpoint}: {cause}")
 
@@ -162,6 +176,8 @@ class Player:
     def _collect(self, timeout: float) -> None:
         verdict = self._receiver.receive(timeout)
         played, seq, sent_at = self._in_flight[0]
+        if verdict and (real := _real_shot(verdict)):
+            raise RunError(f"shot {played.shot.number}: frame {seq} got no verdict: {real}")
         if verdict is None or verdict["heartbeat"]:
             waited, number = monotonic() - sent_at, played.shot.number
             if waited > ANSWER_TIMEOUT:
@@ -179,7 +195,7 @@ class Player:
         """Frames before this one went unanswered, as in a restart. They stand as `invalid`."""
         awaited = [(played.shot.number, seq) for played, seq, _ in self._in_flight]
         if (verdict["shot"], verdict["seq"]) not in awaited:
-            raise RunError("the service is taking frames from another publisher; stop that")
+            raise RunError(ANOTHER_PUBLISHER)
         stand_in = verdict.copy()
         stand_in["state"], stand_in["alarm"] = "invalid", None
         stand_in["reason_code"], stand_in["requests"] = FAILED, {}

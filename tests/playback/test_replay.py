@@ -5,6 +5,7 @@ import re
 import shlex
 import signal
 import subprocess
+from itertools import count
 from urllib.request import urlopen
 
 import numpy as np
@@ -12,15 +13,18 @@ import polars as pl
 import psutil
 import pytest
 
-from rtpredict import VerdictReceiver
+from rtpredict import FramePublisher, VerdictReceiver
 from rtpredict.archive import write_shots
 from rtpredict.playback.children import own_service
 from rtpredict.playback.player import Player
 from rtpredict.simulator import simulate
+from rtpredict.spec.errors import RunError
 from rtpredict.spec.settings import Settings
 from rtpredict.spec.shot import Shot
 from rtpredict.wire import MonitorReceiver
+from tests.monitor.rigs import played as frames_of
 from tests.support import (
+    DOOMED,
     QUIET,
     RTPREDICT,
     Process,
@@ -143,6 +147,27 @@ def test_it_plays_on_through_a_restart_and_fails_for_the_frames_that_were_lost(a
         assert "frames got no verdict" in replay.output()
 
 
+def test_it_names_a_real_shot_that_keeps_its_frames_out(runtime, monkeypatch):
+    at = free_udp_endpoints()  # Over ZeroMQ, only one publisher at a time has the endpoint.
+    given = Settings(machine="sim", model=["collisionality"], signals=list(QUIET), **at)
+    with own_service(given) as service:
+        settings = service.ready()
+        with (
+            Player(settings) as player,
+            FramePublisher.from_settings(settings) as control,
+            MonitorReceiver.from_settings(settings) as watcher,
+        ):
+            control.wait_for_service()
+            for frame in frames_of([DOOMED] * 10, shot=77, test=False):
+                control.send(frame)
+            next_verdict(watcher, lambda verdict: verdict["alarm"] and verdict["heartbeat"])
+            with pytest.raises(RunError, match="while the real shot 77 is live"):
+                list(player.play(simulate("sim", 1), math.inf))
+        monkeypatch.setattr("rtpredict.playback.player.monotonic", count(step=1000).__next__)
+        with pytest.raises(RunError, match="while the real shot 77 is latched"):
+            Player(settings)
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -189,6 +214,8 @@ def test_the_live_demo_serves_its_page_until_it_is_stopped(runtime, usual_port):
         listen = shlex.split(re.search(r"To listen: rtpredict (.*)", demo.output())[1])
         with Process(runtime, [*RTPREDICT, *listen]) as listener:
             listener.wait_for("900")
+        with VerdictReceiver(listen[-1]) as watcher:
+            next_verdict(watcher, lambda verdict: verdict["frame_age"] > 1)  # The pause.
         with urlopen(re.search(r"http://127\S+/", demo.output())[0] + "metrics") as metrics:
             assert "rtpredict_monitor_missed_frames_total 0.0" in metrics.read().decode()
         children = psutil.Process(demo.popen.pid).children()
