@@ -6,22 +6,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from rtpredict.analysis.running import read_shots
 from rtpredict.analysis.scoring.comparison import Difference, paired
-from rtpredict.analysis.scoring.evaluation import ARMING_TITLES, ShotResult
+from rtpredict.analysis.scoring.evaluation import ARMING_TITLES, REPORTED_RUNS, ShotResult
 from rtpredict.analysis.scoring.metrics import TITLES
 from rtpredict.analysis.scoring.rule import OUTCOMES
 from rtpredict.api.display import Block, Result, Rows
 from rtpredict.api.evaluate import Scores, evaluate
 from rtpredict.api.keywords import verb
-from rtpredict.api.read import Source, read_source
+from rtpredict.api.read import Source, read_source, usable_signals
 from rtpredict.api.setups import named_setup
+from rtpredict.archive import Archive
+from rtpredict.report import replacing_report
+from rtpredict.report.shot_list import disagreement_list
 from rtpredict.report.tables import MAX_LISTED, counted, remarks, with_interval
 from rtpredict.spec.errors import InputError, option
+from rtpredict.spec.files import refuse_overwrite
 from rtpredict.spec.machine import profile_of
 from rtpredict.spec.model import Model
-from rtpredict.spec.setup import named_model
+from rtpredict.spec.setup import Setup, named_model
 from rtpredict.spec.verbs import CompareOptions
 
 # The figures that the table shows, each with whether a higher value is better.
@@ -73,19 +79,17 @@ class Comparison(Result):
         }
 
     @cached_property
-    def _by_shot(self) -> list[tuple[ShotResult, ...]]:
-        return list(zip(*(each.evaluation.shots for each in self.scores.values()), strict=True))
-
-    @cached_property
-    def _disagreeing(self) -> list[tuple[ShotResult, ...]]:
-        return [row for row in self._by_shot if len({result.outcome for result in row}) > 1]
+    def _disagreeing(self) -> dict[int, tuple[ShotResult, ...]]:
+        """By the shot's place in the archive, since a recorded shot may be there twice."""
+        rows = zip(*(each.evaluation.shots for each in self.scores.values()), strict=True)
+        return {at: row for at, row in enumerate(rows) if len({one.outcome for one in row}) > 1}
 
     def _only_good(self, other: str) -> dict[str, int]:
         """How many shots the first model gets right and the other does not, and the reverse."""
         names = list(self.scores)
         good = Counter(
             (row[0].outcome == "good", row[names.index(other)].outcome == "good")
-            for row in self._disagreeing
+            for row in self._disagreeing.values()
         )
         return {names[0]: good[True, False], other: good[False, True]}
 
@@ -146,27 +150,31 @@ class Comparison(Result):
                 )
         return rows
 
-    def _listed(self) -> list[Block]:
+    def _listed(self) -> dict[str, Block]:
         if not self._disagreeing:
-            return ["Every shot has the same outcome under each model."]
+            return {"agreement": "Every shot has the same outcome under each model."}
         rows = [
             [
                 row[0].shot,
                 "-" if row[0].disruption_time is None else f"{row[0].disruption_time:.4g}",
                 *map(_alarm_in_words, row),
             ]
-            for row in self._disagreeing[:MAX_LISTED]
+            for row in list(self._disagreeing.values())[:MAX_LISTED]
         ]
         hidden = len(self._disagreeing) - len(rows)
-        return [
-            f"The outcomes differ in {len(self._disagreeing)} shots:",
-            [["Shot", "Disruption, s", *self.scores], *rows],
-            f"{hidden} more are in the JSON, and in Python's `shots`." if hidden else "",
-        ]
+        more = f"{hidden} more are in the JSON, in a report, and in Python's `shots`."
+        return {
+            "agreement": f"The outcomes differ in {counted(len(self._disagreeing))}.",
+            "shots": [["Shot", "Disruption, s", *self.scores], *rows],
+            "shots:more": more if hidden else "",
+        }
 
     def blocks(self) -> list[Block]:
+        return list(self._named_blocks().values())
+
+    def _named_blocks(self) -> dict[str, Block]:
         first = next(iter(self.scores.values()))
-        blocks: list[Block] = [
+        heading = [
             "{title} on {machine}, armed by {armed_by}.\nScored {scored}: "
             "{disruptive} disruptive and {quiet} quiet.\nMeasured against {event}. An alarm is "
             "good {soonest:g} to {earliest:g} ms ahead.".format(
@@ -179,8 +187,11 @@ class Comparison(Result):
         ]
         for name, scores in self.scores.items():
             if seen := scores.summary["in_training"]:
-                blocks.append(f"This is no fair test: {name} was trained on {seen} of these shots.")
-        for other in self._differences:
+                heading.append(
+                    f"This is no fair test: {name} was trained on {seen} of these shots."
+                )
+        blocks: dict[str, Block] = {"heading": "\n".join(heading)}
+        for index, other in enumerate(self._differences):
             counts = ", and ".join(
                 f"{n} only under {by}" for by, n in self._only_good(other).items()
             )
@@ -191,12 +202,32 @@ class Comparison(Result):
                     f"{with_interval(live['failure_rate'], '+.3f')}, and the AUC by "
                     f"{with_interval(live.get('auc'), '+.3f')}."
                 )
-            blocks += [self._figures(other), text]
+            blocks[f"differences:{index}"] = self._figures(other)
+            blocks[f"differences:{index}:words"] = text
         # What is true of a shot under every model is said once.
         lines = {name: remarks(each.evaluation).splitlines() for name, each in self.scores.items()}
         common = [x for x in next(iter(lines.values())) if all(x in y for y in lines.values())]
         apart = [f"{name}: {x}" for name, said in lines.items() for x in said if x not in common]
-        return [*blocks, *self._listed(), "\n".join(common + apart)]
+        return blocks | self._listed() | {"remarks": "\n".join(common + apart)}
+
+    def _page(self, setup: Setup, archive: Archive) -> str:
+        """The shots with traces are spread evenly over those whose outcomes differ."""
+        from rtpredict.report.documents import comparison_page  # Bokeh takes a second to load.
+
+        evaluations = {name: each.evaluation for name, each in self.scores.items()}
+        listed = None
+        if places := list(self._disagreeing):
+            picks = np.linspace(0, len(places) - 1, 2 * REPORTED_RUNS // len(self.scores)).round()
+            wanted = {places[pick]: pick for pick in map(int, picks)}
+            shots = read_shots(archive, setup.machine, [*setup.signals, *usable_signals(archive)])
+            traced = {wanted[at]: shot for at, shot in enumerate(shots) if at in wanted}
+            rule = next(iter(evaluations.values())).rule
+            listed = disagreement_list(setup, rule, list(self._disagreeing.values()), traced)
+        differences = {
+            other: {TITLES[name]: found[name] for name in SHOWN if name in found}
+            for other, found in self._differences.items()
+        }
+        return comparison_page(setup, evaluations, self._named_blocks(), differences, listed)
 
 
 def _with_distinct_names(models: list[Any]) -> dict[str, Model]:
@@ -219,23 +250,28 @@ def compare(source: Source, options: CompareOptions) -> Comparison:
     if len(named) < 2:
         raise InputError(f"give at least two models to compare, with {option('model')}")
     # A fault of any model is refused before the work.
-    named_setup(options.model_copy(update={"model": list(named.items())}))
+    setup = named_setup(options.model_copy(update={"model": list(named.items())}))
     shots = read_source(source, profile, options)
-    scores = {
-        name: evaluate(
-            shots,
-            profile,
-            {name: model},
-            thresholds={key: value for key, value in options.threshold.items() if key == name},
-            mitigation_time=options.mitigation_time,
-            event=options.event,
-        )
-        for name, model in named.items()
-    }
-    results = next(iter(scores.values())).evaluation.shots
-    if not any(result.outcome in OUTCOMES for result in results):
-        raise InputError(
-            f"{shots.archive}: no shot is both labelled and armed, so there is nothing to compare; "
-            f"`rtpredict label` makes a shot list for {option('labels')}"
-        )
-    return Comparison(scores)
+    refuse_overwrite(options.report, *shots.archive.paths)
+    with replacing_report(options.report, force=options.force) as draft:
+        scores = {
+            name: evaluate(
+                shots,
+                profile,
+                {name: model},
+                thresholds={key: value for key, value in options.threshold.items() if key == name},
+                mitigation_time=options.mitigation_time,
+                event=options.event,
+            )
+            for name, model in named.items()
+        }
+        results = next(iter(scores.values())).evaluation.shots
+        if not any(result.outcome in OUTCOMES for result in results):
+            raise InputError(
+                f"{shots.archive}: no shot is both labelled and armed, so there is nothing to "
+                f"compare; `rtpredict label` makes a shot list for {option('labels')}"
+            )
+        comparison = Comparison(scores)
+        if draft:
+            draft.write_text(comparison._page(setup, shots.archive), encoding="utf-8")
+    return comparison

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from rtpredict.analysis.scoring.comparison import Difference
 from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.analysis.studies.faults import FaultStudy
 from rtpredict.analysis.studies.result import Study
@@ -14,7 +15,7 @@ from rtpredict.report import Block, score_plots, tables, view
 from rtpredict.report.canvas import BOKEH_SCRIPT, WEB, Key, Panel, embedded
 from rtpredict.report.shot_list import TAGS, shot_list
 from rtpredict.report.shot_plots import shot_plots
-from rtpredict.report.threshold_plots import Card
+from rtpredict.report.threshold_plots import Card, choices
 from rtpredict.spec.setup import Setup
 
 # What a sensor fault can cost, by its field of `Cost`.
@@ -39,15 +40,18 @@ def _page(
     setup: Setup | None = None,
     evaluation: Evaluation | None = None,
     faults: Mapping[str, Any] | None = None,
+    disagreements: Mapping[str, Any] | None = None,
 ) -> str:
     """`blocks` are what the terminal prints."""
     drawn = [panel for panel in panels if panel]
     data: dict[str, Any] = {
         "plots": embedded({f"plot{index}": panel.plot for index, panel in enumerate(drawn)})
     }
-    if evaluation:
-        data |= shot_list(evaluation)
-        data["shot_plots"] = embedded(shot_plots(evaluation.outline, setup))
+    outline = evaluation.outline if evaluation else setup and setup.outline()
+    if outline and (shots := shot_list(evaluation) if evaluation else disagreements):
+        data |= shots
+        data["legend"] = view.legend(outline, setup)
+        data["shot_plots"] = embedded(shot_plots(outline, setup))
     return _TEMPLATES.get_template("report.html").render(
         title=title,
         simulated=simulated,
@@ -71,6 +75,33 @@ def evaluation_page(evaluation: Evaluation) -> str:
         score_plots.evaluation_panels(evaluation),
         setup=evaluation.setup,
         evaluation=evaluation,
+    )
+
+
+def comparison_page(
+    setup: Setup,
+    evaluations: Mapping[str, Evaluation],
+    blocks: Mapping[str, Block],
+    differences: Mapping[str, Mapping[str, Difference]],
+    disagreements: Mapping[str, Any] | None,
+) -> str:
+    """`differences` are the first model's scores minus each other's, by the figure's title."""
+    name, first = next(iter(evaluations.items()))
+    panels = [
+        score_plots.differences_panel(f"{name} minus {other}", found, "Difference", "No difference")
+        for other, found in differences.items()
+    ]
+    cards = [
+        Card(Key(model, view.colour(index)), each.overall, each.rule, choices(each, model))
+        for index, (model, each) in enumerate(evaluations.items())
+    ]
+    return _page(
+        f"{' against '.join(evaluations)} on {setup.machine.name}",
+        first.simulated,
+        blocks,
+        [*panels, *score_plots.curves(cards)],
+        setup=setup,
+        disagreements=disagreements,
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from bokeh.models import ColumnDataSource, FixedTicker, HoverTool, PlainText, PrintfTickFormatter
 
 from rtpredict.analysis.scoring import drift
+from rtpredict.analysis.scoring.comparison import Difference
 from rtpredict.analysis.scoring.evaluation import Evaluation
 from rtpredict.analysis.scoring.metrics import TITLES
 from rtpredict.analysis.studies.result import Study
@@ -229,23 +230,30 @@ def fault_panel(kinds: Mapping[str, Any], count: str, title: str) -> Panel | Non
     return Panel(title, plot, keys, "By kind of fault.", rows=len(found))
 
 
-def _changes_panel(study: Study, name: str) -> Panel | None:
-    found = {row.key: change for row in study.rows if (change := study.change(row, name))}
+def differences_panel(
+    title: str, found: Mapping[Any, Difference], x_label: str, zero: str
+) -> Panel | None:
+    """A labelled row for each. `zero` says what the line of no difference stands for."""
     if not found:
         return None
     value, low, high = zip(*found.values(), strict=True)
-    plot, places = _labelled_rows("Change", list(found)), list(range(len(found)))
+    plot, places = _labelled_rows(x_label, list(found)), list(range(len(found)))
     plot.vspan(x=[0], line_color=GREY, line_dash="dashed", line_width=2)
     plot.segment(low, places, high, places, color=BLUE, line_width=2)
     plot.scatter(value, places, color=BLUE, size=8)
-    keys = [Key(f"{study.key}: {study.rows[0].key}", GREY, "┇")]
-    return Panel(TITLES[name], plot, keys, "Paired, with its 95% interval.", rows=len(found))
+    plot.scatter([0], [0], alpha=0)  # So that zero is always in view.
+    keys = [Key(zero, GREY, "┇")]
+    return Panel(title, plot, keys, "Paired, with its 95% interval.", rows=len(found))
 
 
 def study_panel(study: Study, name: str) -> Panel | None:
     """One figure, with its interval, against whatever the study varied."""
     if study.against_first:
-        return _changes_panel(study, name)
+        changes = {row.key: change for row in study.rows if (change := study.change(row, name))}
+        first = f"{study.key}: {study.rows[0].key}"
+        panel = differences_panel(TITLES[name], changes, "Change", first)
+        order = " The greatest loss of AUC is first."
+        return panel and panel._replace(caption=panel.caption + order)
     found = [
         (row.key if study.scan else index, figure)
         for index, row in enumerate(study.rows)

@@ -9,7 +9,7 @@ from bokeh.models import ColumnDataSource, DataRange1d, Range1d
 
 from rtpredict.report.canvas import canvas
 from rtpredict.report.track import schema
-from rtpredict.report.view import COLOURS, DANGER, GREY, SCORE_RANGE, colour, plane_limits
+from rtpredict.report.view import DANGER, GREY, SCORE_RANGE, colour, plane_limits
 from rtpredict.spec.messages import WARNING_SCORE
 from rtpredict.spec.setup import Outline, Setup
 
@@ -33,7 +33,7 @@ def time_plots(outline: Outline, setup: Setup | None) -> Any:
     scores.hspan(y=[WARNING_SCORE], line_color=GREY, line_dash="dotted")
     plots = [scores]
 
-    remaining = canvas("", "To disruption, ms", x_range=time, y_range=DataRange1d(start=0))
+    remaining = canvas("", "Predicted, ms", x_range=time, y_range=DataRange1d(start=0))
     remaining.hstrip(
         y0=[0], y1=[outline["mitigation_time"] * 1e3], color=DANGER, alpha=0.25, line_alpha=0
     )
@@ -64,7 +64,7 @@ def time_plots(outline: Outline, setup: Setup | None) -> Any:
         plot.vstrip(source=invalid, fill_alpha=0, **_HATCH, **strip)
         plot.vspan(x="time", source=alarm, line_color=DANGER, line_width=2)
         plot.vspan(x="time", source=event, line_color=GREY, line_width=2, line_dash="dashed")
-        plot.vspan(x="time", source=request, line_color=COLOURS[1], line_width=2)
+        plot.vspan(x="time", source=request, line_color=DANGER, line_width=2, line_dash="dotted")
         plot.xaxis.visible = plot is current
     return column(plots, sizing_mode="stretch_both")
 

@@ -168,6 +168,11 @@ def invalid_stretches(track: Track) -> list[Stretch]:
     return [Stretch(*run) for run in runs.drop("run").rows()]
 
 
+def row_at(track: Track, time: float) -> dict[str, Any] | None:
+    rows = track.filter(pl.col("time") == time)
+    return rows.row(0, named=True) if len(rows) else None
+
+
 def alarm_row(track: Track) -> dict[str, Any] | None:
     alarmed = track.filter(pl.col("state") == ALARM)
     return alarmed.row(0, named=True) if len(alarmed) else None

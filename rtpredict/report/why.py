@@ -5,13 +5,14 @@ are made from that signal follow it, so they count as part of it. The change in 
 signal's effect. None of this runs in the service.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import isclose, log
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rtpredict.report.track import Track, row_at
 from rtpredict.report.view import SCORE_RANGE, number, signal_rows
 from rtpredict.spec.machine import Machine
 from rtpredict.spec.messages import STATUSES, WARNING_SCORE, Detail
@@ -164,3 +165,16 @@ def explain(engine: "Engine", shot: Shot, scores: list[float | None]) -> dict[st
         "detectors": list(map(of_detector, setup.detectors, needs, calms, scores)),
         "signals": signal_rows(setup.machine, outline, _last_detail(shot, trace, features)),
     }
+
+
+def explained_request(
+    engine: "Engine", track: Track, frames_of: Callable[[int], Shot], detector: str, time: float
+) -> dict[str, Any]:
+    """A request, with a sentence on its own moment. `frames_of` gives the frames up to one."""
+    request: dict[str, Any] = {"detector": detector, "time": time, "sentence": None}
+    if (row := row_at(track, time)) and len((frames := frames_of(row["frame"])).time):
+        names = [each.name for each in engine.setup.detectors]
+        scores = [number(row[f"score{index}"]) for index in range(len(names))]
+        found = explain(engine, frames, scores)["detectors"][names.index(detector)]
+        request["sentence"] = found.get("sentence")
+    return request

@@ -103,7 +103,7 @@ class EvaluateOptions(SetupOptions, ConfigOptions, ShotOptions, AimOptions, Scor
     explain: bool = switch("Say why each shot alarmed or did not.")
 
 
-class CompareOptions(ModelOptions, ShotOptions, EventOptions):
+class CompareOptions(ModelOptions, ShotOptions, EventOptions, ReportOptions):
     model: Models = setting([], "X", "A shipped model or a model's path. Give two or more.")
 
 

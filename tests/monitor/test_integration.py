@@ -1,4 +1,4 @@
-"""The monitor with a real Prometheus, with keys, and in Firefox."""
+"""The monitor with a real Prometheus and with keys, and the pages in Firefox."""
 
 import json
 import shutil
@@ -9,7 +9,9 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from rtpredict import FramePublisher
+from rtpredict import FramePublisher, evaluate
+from rtpredict.archive import write_shots
+from rtpredict.simulator import simulate
 from tests.compiling import compile_for_shots
 from tests.monitor.rigs import LOCKED, Feed, Monitor, played, room
 from tests.service.test_keys import Site
@@ -85,12 +87,13 @@ def test_a_monitor_with_keys_records_and_one_with_a_wrong_key_says_why_it_cannot
         assert not list((tmp_path / "shots" / "stranger").iterdir())
 
 
-@pytest.fixture
-def firefox(tmp_path):
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    log = tmp_path_factory.mktemp("firefox") / "firefox.log"
     options = {"bin": installed("firefox-esr", "firefox"), "port": free_port(), "headless": True}
     marionette = pytest.importorskip("marionette_driver.marionette")
     compile_for_shots()
-    driver = marionette.Marionette(**options, gecko_log=str(tmp_path / "firefox.log"))
+    driver = marionette.Marionette(**options, gecko_log=str(log))
     try:
         driver.start_session()
         yield driver
@@ -114,3 +117,25 @@ def test_the_page_in_firefox(firefox, tmp_path):
         shows("#detectors tbody tr", "locked_mode")
         drawn = "return Bokeh.documents[0].get_model_by_name('track').data.time.length"
         assert firefox.execute_script(drawn, sandbox=None) == 40
+
+
+def test_a_report_in_firefox(firefox, tmp_path):
+    def value(expression):
+        return firefox.execute_script(f"return {expression}", sandbox=None)
+
+    archive, report = tmp_path / "shots.parquet", tmp_path / "report.html"
+    write_shots(simulate("sim", 8, seed=4), archive)
+    scores = evaluate(archive, "sim", "sim-perceptron", report=report)
+    shot = scores.shots.drop_nulls("alarm_time").row(-1, named=True)
+    firefox.navigate(report.as_uri())
+    wait_until(lambda: value("document.body.dataset.ready"), "the plots")
+    panels, drawn = (
+        value(f"document.querySelectorAll('.figures {part}').length")
+        for part in ("h2", ".plot > *")
+    )
+    assert panels == drawn > 3
+    firefox.find_element("xpath", f"//*[@id='rows']//button[.='{shot['shot']}']").click()
+    assert f"Shot {shot['shot']}:" in firefox.find_element("id", "shot-title").text
+    assert "Score if calm" in firefox.find_element("id", "detectors").text
+    alarm = "Bokeh.documents.map((each) => each.get_model_by_name('alarm')).find(Boolean)"
+    assert value(f"{alarm}.data.time[0]") == shot["alarm_time"]

@@ -35,10 +35,11 @@ from tests.support import (
 
 pytestmark = pytest.mark.usefixtures("runtime")
 
-ON_ONE_LINE = """(cells) => cells.every((cell) => {
+# It finds and measures in one step, since a live page replaces its cells between two.
+LINES_IN_EACH = """(selector) => [...document.querySelectorAll(selector)].map((cell) => {
     const text = document.createRange();
     text.selectNodeContents(cell);
-    return text.getClientRects().length === 1;
+    return text.getClientRects().length;
 })"""
 
 
@@ -209,5 +210,5 @@ def test_a_small_window_in_tokyo_shows_it_all_while_an_explanation_is_slow(page,
         assert 250 < plots["height"] <= 650 - plots["y"]
         warnings = page.locator("#health .trouble small, #detail")
         assert warnings.evaluate_all("(all) => all.every((e) => e.scrollWidth <= e.clientWidth)")
-        names = page.locator("#signals td:first-child, #detectors td:first-child")
-        assert names.evaluate_all(ON_ONE_LINE)
+        names = "#signals td:first-child, #detectors td:first-child"
+        assert set(page.evaluate(LINES_IN_EACH, names)) == {1}

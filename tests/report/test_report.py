@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from rtpredict import compare
 from rtpredict.analysis.scoring import score_shots
 from rtpredict.analysis.studies.result import Row, Study
 from rtpredict.archive import write_shots
@@ -134,6 +136,40 @@ def test_a_study(page, tmp_path, shots, keys):
     assert [cell.split()[0] for cell in cells] == [
         f"{row.evaluation.overall.figures['failure_rate'].value:.3f}" for row in rows
     ]
+
+
+def test_a_comparison_holds_its_tables_and_each_disagreement_with_both_traces(
+    page, tmp_path, shots
+):
+    archive, report = tmp_path / "shots.parquet", tmp_path / "r.html"
+    write_shots(shots, archive)
+    models = {"collisionality": "collisionality", MARKUP: network(tmp_path)}
+    found = compare(archive, "sim", models, report=report)
+    assert opened(page, report) == [f"collisionality minus {MARKUP}", "ROC", "Warning time"]
+    assert "SIMULATED" in page.inner_text("h1")
+    printed = str(found).partition("The outcomes differ")[0]
+    assert " ".join(printed.split()) in " ".join(page.inner_text("main").split())
+    listed = page.locator("#rows button").all_inner_texts()
+    assert listed == [str(shot) for shot in found.shots["shot"] for _ in models]
+
+    last = found.shots.row(-1, named=True)
+    for place, name in enumerate(models):
+        page.locator("#rows tr").nth(place - len(models)).click()
+        assert f"Shot {last['shot']} under {name}" in page.inner_text("#shot-title")
+        alarm = last[f"{name}.alarm_time"]
+        assert plotted(page, "alarm", "time") == ([] if alarm is None else [alarm])
+        for index, (model, scores) in enumerate(found.scores.items()):
+            highest = scores.trace.filter(shot=last["shot"])[f"{model}.score"].max()
+            drawn = np.nanmax(plotted(page, "track", f"score{index}"))
+            assert drawn == pytest.approx(min(highest, 0.95 * 30), rel=1e-3)
+
+
+def test_a_comparison_of_models_that_agree_says_so(page, tmp_path, shots):
+    write_shots(shots[:8], tmp_path / "shots.parquet")
+    models = ["--machine", "sim", *["--model", "collisionality"] * 2]
+    rtpredict("compare", tmp_path / "shots.parquet", *models, "--report", tmp_path / "r.html")
+    opened(page, tmp_path / "r.html")
+    assert "same outcome" in page.inner_text("#agreement")
 
 
 @pytest.mark.parametrize("command", [["evaluate"], ["replay", "--speed", "max"]])

@@ -102,7 +102,7 @@ async function refreshSignals({ state, service }) {
 async function refreshExplanation() {
   if (!shown) return;
   const { name } = shown;
-  const asking = JSON.stringify([name, shown.moment]);
+  const asking = JSON.stringify([name, shown.moment, shown.requests]);
   if (asking === explained) return;
   const slow = setTimeout(() => (byId("pending").hidden = false), PATIENCE_MS);
   const moment = await ask(`why?${queryFor(name)}`, 120000).finally(() => {

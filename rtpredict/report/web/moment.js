@@ -5,6 +5,8 @@ const ROLE_WORDS = { request: ", only requests", advise: ", only advises" };
 const MAX_OUTSIDE = 3; // Inputs that are named as outside their range.
 const SMALL_EFFECT = 0.05; // A signal that changes the score by less than this share has no effect.
 
+const requestInWords = (request) => `Request from ${raisedInWords(request)}. ${request.sentence ?? ""}`;
+
 function effectsTable(effects, ranked) {
   // While the values change, rows that kept changing places could not be read.
   const ordered = ranked ? effects.toSorted((a, b) => (b.effect ?? 0) - (a.effect ?? 0)) : effects;
@@ -61,7 +63,8 @@ function showMoment(moment, legend, ranked = true) {
   const general = moment.why_not.filter(([name]) => name == null).map(([, words]) => element("p", "why-not", words));
   const cards = legend.detectors.map((detector, index) => detectorCard(detector, index, moment, ranked));
   const unknown = moment.explanation === null && element("p", "soft", "The signals behind these scores are not known.");
-  byId("detectors").replaceChildren(...[...general, ...cards, unknown].filter(Boolean));
+  const requests = (moment.requests ?? []).map((request) => element("p", "why", requestInWords(request)));
+  byId("detectors").replaceChildren(...[...general, ...cards, ...requests, unknown].filter(Boolean));
 }
 
 function showSignals(signals) {

@@ -57,7 +57,7 @@ class ShotPlots {
       ...(legend.detectors.some((detector) => detector.predicts_time)
         ? [key("threshold", "#8a94a3", "╍"), key("too late to mitigate", "#e5484d66", "█")]
         : []),
-      ...(legend.detectors.some((detector) => detector.role === "request") ? [key("request", "#e69f00", "┃")] : []),
+      ...(legend.detectors.some((detector) => detector.role === "request") ? [key("request", "#e5484d", "┋")] : []),
       key("held current", "#8a94a3", "┈"),
       key("not armed", "#8a94a366", "█"),
       key("invalid", "#a371f7", "▨"),

@@ -55,8 +55,8 @@ async function listShots() {
     say(byId("no-trace-shot"), result.shot);
     say(byId("no-trace-flag"), `--shot ${result.shot} --report shot${result.shot}.html`);
     if (shot) {
-      say(byId("shot-title"), `Shot ${result.shot}: ${[result.outcome, result.cause].filter(Boolean).join(", ")}`);
-      say(byId("shot-notes"), shot.requests.map((request) => `Request from ${raisedInWords(request)}. ${request.sentence ?? ""}`).join(" "));
+      say(byId("shot-title"), `Shot ${result.shot}${result.under ? ` under ${result.under}` : ""}: ${[result.outcome, result.cause].filter(Boolean).join(", ")}`);
+      say(byId("shot-notes"), shot.requests.map(requestInWords).join(" "));
       plots.show(result.index, shot);
       showMoment(shot.moment, data.legend);
       showSignals(shot.moment.explanation?.signals ?? []);
