@@ -17,7 +17,7 @@ from rtpredict.analysis.scoring.rule import OUTCOMES
 from rtpredict.api.display import Block, Result, Rows
 from rtpredict.api.evaluate import Scores, evaluate
 from rtpredict.api.keywords import verb
-from rtpredict.api.read import Source, read_source, usable_signals
+from rtpredict.api.read import Source, read_source
 from rtpredict.api.setups import named_setup
 from rtpredict.archive import Archive
 from rtpredict.report import replacing_report
@@ -219,7 +219,7 @@ class Comparison(Result):
         if places := list(self._disagreeing):
             picks = np.linspace(0, len(places) - 1, 2 * REPORTED_RUNS // len(self.scores)).round()
             wanted = {places[pick]: pick for pick in map(int, picks)}
-            shots = read_shots(archive, setup.machine, [*setup.signals, *usable_signals(archive)])
+            shots = read_shots(archive, setup.machine, setup.signals)
             traced = {wanted[at]: shot for at, shot in enumerate(shots) if at in wanted}
             rule = next(iter(evaluations.values())).rule
             listed = disagreement_list(setup, rule, list(self._disagreeing.values()), traced)

@@ -4,7 +4,6 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count
-from time import sleep
 from typing import NamedTuple
 
 from rtpredict.playback.children import child, own_service, wait_for_line
@@ -69,6 +68,6 @@ def demo(page_port: int | None = None) -> Iterator[Demo]:
                         raise RunError(f"the page's server has stopped:\n{log.read_text()}")
                     yield kind, played
                     if page:
-                        sleep(PAUSE)
+                        player.pause(PAUSE)
 
         yield Demo(settings, url, shots())

@@ -145,6 +145,12 @@ class Player:
         self._collect_down_to(0)
         yield from self._take_finished()
 
+    def pause(self, seconds: float) -> None:
+        """Between shots. It reads on, so that the service still counts it as a receiver."""
+        end = monotonic() + seconds
+        while monotonic() < end:
+            self._receiver.receive(SILENCE_TIME)
+
     def _take_finished(self) -> Iterator[Played]:
         while self._finished:
             played = self._finished.popleft()
