@@ -35,9 +35,8 @@ def longest_standstill(limits: Record, held: Record) -> float:
 @kernel
 def longest_wait(limits: Record, channel: Record, held: Record, period: float) -> float:
     """For the next sample."""
-    return LATE_INTERVALS * (
-        limits.interval if limits.interval > 0 else interval(channel, held, period)
-    )
+    due: float = limits.interval if limits.interval > 0 else interval(channel, held, period)
+    return LATE_INTERVALS * due
 
 
 @kernel

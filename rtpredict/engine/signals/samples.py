@@ -1,7 +1,7 @@
 """Whether a number that a frame brings is a new sample of its signal.
 
-Only what cannot be a measurement is rejected. No learnt limit acts here, so none can change what a
-model computes. `health.py` then says how far the samples are trusted.
+Only what cannot be a measurement is rejected. No learnt range, size or standstill acts here, so
+none can change what a model computes. `health.py` then says how far the samples are trusted.
 """
 
 from math import isfinite, nan
