@@ -43,7 +43,7 @@ class ShotHistory:
         self._signals = list(first["ages"])
         self._frame_count = 0
         self._recent = array("d")  # The time, `armed` and the signals of each of the newest frames.
-        self._kept: dict[int, Floats] = {}  # The frames up to the telling one, by its index.
+        self._kept: dict[int, Floats] = {}  # The frames up to each telling one, by its index.
 
     def add(
         self,
@@ -125,10 +125,14 @@ class ShotHistory:
         return np.array(self._recent).reshape(-1, len(self._signals) + 2)
 
     def _keep_telling_frames(self) -> None:
-        requests = requests_in(self._requests)
-        frame = telling_moment(self._whole_track(), self.outline, requests)["frame"]
-        if frame not in self._kept:
-            self._kept = {frame: _up_to(self._recent_frames(), self._frame_count, frame).copy()}
+        track, requests = self._whole_track(), requests_in(self._requests)
+        frames = [row["frame"] for each in requests if (row := tracks.row_at(track, each.time))]
+        self._kept = {
+            frame: self._kept[frame]
+            if frame in self._kept
+            else _up_to(self._recent_frames(), self._frame_count, frame).copy()
+            for frame in [telling_moment(track, self.outline, requests)["frame"], *frames]
+        }
 
     def finish(self, end: End) -> None:
         self.end = end

@@ -35,12 +35,11 @@ def requests_in(requests: Mapping[str, Any]) -> list[Raised]:
 def telling_moment(track: tracks.Track, outline: Outline, requests: list[Raised]) -> view.Moment:
     """The alarm, or else the first request, or else the row that came nearest to an alarm."""
     moment = view.telling_moment(track, outline)
-    if requests and not tracks.alarm_row(track):
-        rows = track.filter(pl.col("time") == min(request.time for request in requests))
-        if len(rows):
-            at_request = view.moment_at(rows.row(0, named=True), "At the request", outline)
-            at_request["why_not"] = moment["why_not"]
-            return at_request
+    first = tracks.row_at(track, min(request.time for request in requests)) if requests else None
+    if first and not tracks.alarm_row(track):
+        at_request = view.moment_at(first, "At the request", outline)
+        at_request["why_not"] = moment["why_not"]
+        return at_request
     return moment
 
 
@@ -52,7 +51,9 @@ class ShotRecord:
     setup: Setup
     outline: Outline  # Of that set-up.
     track: tracks.Track
-    frames_up_to: Callable[[int], Shot]  # It can give the frames up to the row of `moment`.
+    frames_up_to: Callable[
+        [int], Shot
+    ]  # It can give the frames up to `moment` and to each request.
     alarm: Raised | None
     requests: list[Raised]
     test: bool  # True if any frame was marked as a test.

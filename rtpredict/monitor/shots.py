@@ -16,7 +16,7 @@ from rtpredict.archive.recording import SUFFIX, RecordedRows
 from rtpredict.monitor.record import ShotRecord, from_recording
 from rtpredict.monitor.watch import Watch
 from rtpredict.report import view
-from rtpredict.report.why import explain, frames_up_to
+from rtpredict.report.why import explain, explained_request, frames_up_to
 from rtpredict.spec.errors import InputError
 from rtpredict.spec.setup import Setup
 from rtpredict.spec.shot import Shot, Trace
@@ -145,7 +145,7 @@ class Shots:
         return entry and self._opened(entry, self._size(entry))
 
     def explained(self, record: ShotRecord, *, following: bool) -> dict[str, Any]:
-        """The shot's moment, with what lay behind its scores."""
+        """The shot's moment, with what lay behind its scores and behind other requests."""
         moment = record.moment(following=following)
         frames = record.frames_up_to(moment["frame"])
         if not len(frames.time):
@@ -153,4 +153,10 @@ class Shots:
         if moment["title"] == view.LATEST_FRAME:
             frames = frames_up_to(frames, len(frames.time) - 1, LIVE_HISTORY_FRAMES)
         with self._engine_for(record.setup) as engine:
-            return {**moment, "explanation": explain(engine, frames, moment["scores"])}
+            requests = [
+                explained_request(engine, record.track, record.frames_up_to, *request)
+                for request in record.requests
+                if request.time != moment["time"]
+            ]
+            explanation = explain(engine, frames, moment["scores"])
+        return {**moment, "explanation": explanation, "requests": requests}

@@ -169,6 +169,17 @@ def test_a_request_is_listed_and_counted(tmp_path):
         assert moment["explanation"]["detectors"][1]["effects"]
 
 
+def test_a_request_that_an_alarm_follows_is_explained_at_its_own_frame(tmp_path):
+    setup = load_setup("sim", [network(tmp_path)], request=["collisionality"])
+    frames = played([QUIET] * 20 + [DOOMED] * 10 + [LOCKED] * 10) + played([QUIET] * 5, shot=2)
+    watch = watched(messages(setup, frames), tmp_path / "shots")
+    for shots in (Shots(watch), Shots(Watch(Recorder(tmp_path / "shots")))):
+        moment = shots.explained(shots.record(listed(watch)[0]["name"]), following=False)
+        (request,) = moment["requests"]
+        assert request["time"] < moment["time"]
+        assert "_edge raises the score most" in request["sentence"]
+
+
 def test_frames_that_count_on_after_last_stay_in_their_shot_and_its_recording(setup, tmp_path):
     frames = [alive(seq, LOCKED if seq > 24 else QUIET, last=seq in (19, 29)) for seq in range(30)]
     stream = messages(setup, [*frames[:20], 0.03, *frames[20:]])
