@@ -43,7 +43,7 @@ from rtpredict.simulator import simulate
 
 # The size of the database of Maris et al. Simulated shots of this machine are about as long.
 MARIS_SHOTS, MARIS_FRAMES = 4786, 1_400_000
-STEP_LIMIT = 500  # ns, with both papers' detectors.
+STEP_LIMIT = 300  # ns, with both papers' detectors.
 LOGISTIC_REGRESSION = """
     <ir_version: 10, opset_import: ["": 20]>
     site (float[N, 2] x) => (float[N, 1] p) <float[2, 1] w = {-0.5, 15}, float[1] b = {-3}> {
