@@ -51,6 +51,6 @@ class InvalidShots:
         found = self.as_json()
         signals = ", ".join(f"{name} {share:.1%}" for name, share in found["by_signal"].items())
         return (
-            f"{self.invalid} of {self.shots} scored shots ({found['share']:.1%}) read invalid at "
+            f"{self.invalid} of the scored shots ({found['share']:.1%}) read invalid at "
             f"some time before they ended{': ' * bool(signals)}{signals}."
         )
