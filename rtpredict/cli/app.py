@@ -63,7 +63,8 @@ def _typed_as(annotation: Any, repeatable: bool) -> Any:
     if origin in (Annotated, Union, UnionType) or (origin is list and repeatable):
         inner = next(part for part in get_args(annotation) if part is not NoneType)
         return _typed_as(inner, repeatable)
-    return annotation if origin is Literal or annotation in (bool, int, float) else str
+    is_choice = origin is Literal and not repeatable  # Typer 0.19 takes no list of choices.
+    return annotation if is_choice or annotation in (bool, int, float) else str
 
 
 def _flag(name: str, field: FieldInfo, required: bool) -> Parameter:
